@@ -11,6 +11,7 @@ from typing import Any
 from streamproc import models, ops
 from streamproc.config import schema
 from streamproc.config.checking import check
+from streamproc.config.classifier_schema import Classifier
 from streamproc.config.document import Document
 from streamproc.config.sink_schema import SinkItem
 from streamproc.errors import ConfigError
@@ -113,7 +114,7 @@ def make_outputs(items: Iterable[SinkItem]) -> list[Output]:
     return outputs
 
 
-def classifiers(stream: schema.Stream) -> dict[str | None, schema.Classifier]:
+def classifiers(stream: schema.Stream) -> dict[str | None, Classifier]:
     """The complete settings of each region's classifier."""
     if not stream.regions:
         return {None: stream.classifier}

@@ -5,8 +5,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from streamproc.config.classifier_schema import Classifier
 from streamproc.config.document import Document, read_document
-from streamproc.config.schema import Classifier, Source
+from streamproc.config.schema import Source
 from streamproc.sources import is_location
 
 _LONE_KEYS = {"source": Source.lone, "classifier": Classifier.lone}

@@ -2,25 +2,14 @@
 
 from typing import Annotated, Any, ClassVar, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, WrapValidator, model_validator
+from pydantic import BeforeValidator, Field, WrapValidator
 
 from streamproc.config import values
+from streamproc.config.classifier_schema import Classifier
 from streamproc.config.section import Choice, Section, Switch
 from streamproc.config.sink_schema import SinkItem
-from streamproc.config.values import File, Name, Names, Numbers, Positive, Rectangle, Score, Size, one_of
+from streamproc.config.values import File, Filter, Fit, Name, Positive, Rectangle, Score, Size, must, one_of
 from streamproc.sources import SourceOptions
-
-Fit = Annotated[str, one_of("stretch", "crop", "pad")]
-Filter = Annotated[str, one_of("area", "bilinear", "nearest")]
-
-
-def _must(holds: Any, expected: str) -> AfterValidator:
-    def check(value: Any) -> Any:
-        if not holds(value):
-            raise ValueError(f"expected {expected}, not {value}")
-        return value
-
-    return AfterValidator(check)
 
 
 def _empty_is(empty: Any) -> BeforeValidator:
@@ -82,7 +71,7 @@ class Step(Choice):
 
     crop: Rectangle | None = None
     """[x, y, width, height]."""
-    rotate: Annotated[int, _must(lambda degrees: degrees % 90 == 0, "a multiple of 90 degrees")] | None = None
+    rotate: Annotated[int, must(lambda degrees: degrees % 90 == 0, "a multiple of 90 degrees")] | None = None
     """Clockwise degrees."""
     flip: Annotated[str, one_of("horizontal", "vertical")] | None = None
     resize: Resize | None = None
@@ -92,49 +81,6 @@ class Step(Choice):
 def _step_or_operator(value: Any, validate: Any) -> Any:
     """From Python, a step may be an operator or a function."""
     return value if callable(value) or hasattr(value, "apply") else validate(value)
-
-
-class Classifier(Section):
-    """The arguments of ImageClassifier."""
-
-    lone = "model"
-
-    model: values.Model = "resnet18"
-    """A .tflite file, hf://owner/repo/file.tflite, resnet18 or resnet18-160."""
-    labels: values.Labels | None = None
-    """A file or a list."""
-    max_results: Annotated[int, _must(bool, "a positive number, or a negative one for all")] = 3
-    score_threshold: float | None = None
-    allow: Names | None = None
-    deny: Names | None = None
-    locale: str = "en"
-    preset: Annotated[str, one_of("teachable-machine", "ultralytics", "imagenet")] | None = None
-    mean: Numbers | None = None
-    std: Numbers | None = None
-    fit: Fit | None = None
-    filter: Filter = "area"
-    activation: Annotated[str, one_of("auto", "softmax", "sigmoid", "none")] = "auto"
-    threads: Annotated[int, Field(ge=1)] | None = None
-    """For one inference. By default it has one, and several frames run at once."""
-    device: Annotated[str, one_of("cpu", "gpu", "auto")] = "cpu"
-    optimize: bool = False
-    """Try equivalent forms of the model, and keep the fastest."""
-    delegate: values.Library | None = None
-    """An external delegate library, such as libedgetpu.so.1."""
-    delegate_options: dict[str, Any] | None = None
-
-    @model_validator(mode="after")
-    def _one_list(self) -> Self:
-        if self.allow and self.deny:
-            raise ValueError("give allow or deny, not both")
-        return self
-
-    def for_region_of(self, base: "Classifier") -> "Classifier":
-        """With a model of its own, it takes from the stream's only what is true of any model."""
-        if "model" in self.model_fields_set:
-            general = ("max_results", "locale", "filter", "threads", "device", "optimize")
-            base = Classifier().model_copy(update={name: getattr(base, name) for name in general})
-        return self.over(base)
 
 
 class Region(Section):
@@ -222,7 +168,7 @@ class Config(Stream):
 
     lone = None
 
-    version: Annotated[int, _must(lambda version: version == 1, "version 1")] = 1
+    version: Annotated[int, must(lambda version: version == 1, "version 1")] = 1
     frames: Annotated[int, Field(ge=1)] | None = None
     """Stop each stream after so many frames."""
     seconds: Positive | None = None

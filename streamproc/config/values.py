@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, PlainValidator, ValidationInfo
+from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, ValidationInfo
 
 from streamproc import frames
 from streamproc.errors import choose
@@ -26,6 +26,15 @@ def either_case(words: Iterable[str]) -> Any:
 
 def one_of(*words: str) -> PlainValidator:
     return typed(lambda value: choose("it", value, words), either_case(words))
+
+
+def must(holds: Any, expected: str) -> AfterValidator:
+    def check(value: Any) -> Any:
+        if not holds(value):
+            raise ValueError(f"expected {expected}, not {value}")
+        return value
+
+    return AfterValidator(check)
 
 
 def _whole_numbers(value: Any) -> Any:
@@ -100,6 +109,8 @@ Lie = Annotated[
         Literal[1, 2, 3, 4, 5, 6, 7, 8] | either_case(Orientation.__members__),
     ),
 ]
+Fit = Annotated[str, one_of("stretch", "crop", "pad")]
+Filter = Annotated[str, one_of("area", "bilinear", "nearest")]
 Matrix = Annotated[str, one_of(*MATRICES)]
 Raw = Annotated[tuple[frames.Size, PixelFormat], typed(_raw, str)]
 File = Annotated[Path, typed(_path, str)]

@@ -6,12 +6,10 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache, partial
 from numbers import Integral
 from pathlib import Path
-from typing import cast
 
 from streamproc.errors import ArgumentError, ModelError, choose
-from streamproc.frames import Descriptor, Frame, Rect, as_rect
+from streamproc.frames import Descriptor, Frame, as_rect
 from streamproc.frames.frame import as_frame
-from streamproc.kernels import Sampler
 from streamproc.models import report
 from streamproc.models.devices import Placement, shared_engine
 from streamproc.models.file import open_model
@@ -20,9 +18,9 @@ from streamproc.models.hub import find_model, is_model_name
 from streamproc.models.labels import read_labels
 from streamproc.models.preparation import Choice, prepare
 from streamproc.models.results import Classification
-from streamproc.ops import Crop, Operator
+from streamproc.ops import Operator
 from streamproc.ops.base import Array
-from streamproc.ops.fusion import Fused, fuse
+from streamproc.ops.filling import Filler
 
 log = logging.getLogger(__name__)
 
@@ -89,15 +87,14 @@ class ImageClassifier:
             engine.threads,
             engine.runs_on,
         )
-        self._kernel = lru_cache(maxsize=64)(partial(_kernel, self.preprocess))
+        self._fill = Filler(self.preprocess)
         for sentence in report.assumptions(self._choices, self._scorers):
             _warn_once(path.absolute(), sentence)
 
     def classify(self, frame: Frame, roi: tuple[int, int, int, int] | None = None) -> Classification:
         """The categories of a frame, or of `roi`, which is (x, y, width, height) in the upright picture."""
-        source = as_frame(frame).descriptor
-        kernel = self._kernel(source, None if roi is None else as_rect(roi, source.upright_size))
-        return self.infer(partial(kernel, frame))
+        size = as_frame(frame).descriptor.upright_size
+        return self.infer(partial(self._fill, frame, None if roi is None else as_rect(roi, size)))
 
     def infer(self, fill: Callable[[Array], object]) -> Classification:
         """The categories of the tensor that `fill` writes into the array that it is given.
@@ -123,9 +120,3 @@ class ImageClassifier:
 @lru_cache(maxsize=256)
 def _warn_once(model: Path, sentence: str) -> None:
     log.warning("%s: %s", model.name, sentence)
-
-
-def _kernel(preprocess: tuple[Operator, ...], source: Descriptor, roi: Rect | None) -> Sampler:
-    """The chain resamples once and casts last, so all of it fuses into one call."""
-    (fused,) = fuse([Crop(roi), *preprocess] if roi else preprocess, source)
-    return cast(Fused, fused).sampler
