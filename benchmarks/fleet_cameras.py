@@ -11,13 +11,13 @@ import numpy as np
 import psutil
 import skimage.data
 from ai_edge_litert.interpreter import Interpreter
+from streamproc.config.assembly import stream_specs
+from streamproc.runtime.local import LocalEngine
 
 import streamproc as sp
-from streamproc.config.assembly import stream_specs
 from streamproc.config.checking import check
 from streamproc.config.document import Document
 from streamproc.runtime.handle import Handle
-from streamproc.runtime.local import LocalEngine
 from streamproc.sources import Capture, Source
 
 cv2.setNumThreads(1)  # before any fork, which OpenCV's threads do not survive

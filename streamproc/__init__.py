@@ -9,15 +9,18 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from streamproc import graph as graph
     from streamproc import ops as ops
-    from streamproc.config.bench import TargetMissed as TargetMissed
-    from streamproc.config.bench import bench as bench
-    from streamproc.config.pipeline import Pipeline as Pipeline
+    from streamproc.benchmarking import TargetMissed as TargetMissed
+    from streamproc.benchmarking import bench as bench
     from streamproc.errors import ArgumentError as ArgumentError
     from streamproc.errors import ConfigError as ConfigError
     from streamproc.errors import ModelError as ModelError
     from streamproc.errors import SinkError as SinkError
     from streamproc.errors import SourceError as SourceError
     from streamproc.errors import StreamprocError as StreamprocError
+    from streamproc.events import Event as Event
+    from streamproc.events import Picture as Picture
+    from streamproc.events import Result as Result
+    from streamproc.events import Stats as Stats
     from streamproc.frames import Descriptor as Descriptor
     from streamproc.frames import Frame as Frame
     from streamproc.frames import Orientation as Orientation
@@ -34,10 +37,8 @@ if TYPE_CHECKING:
     from streamproc.ops import ImageProcessor as ImageProcessor
     from streamproc.ops import TensorLabel as TensorLabel
     from streamproc.ops import TensorProcessor as TensorProcessor
-    from streamproc.sinks import Picture as Picture
-    from streamproc.sinks import Result as Result
+    from streamproc.pipeline import Pipeline as Pipeline
     from streamproc.sinks import Sink as Sink
-    from streamproc.sinks import Stats as Stats
 
 __version__ = "0.1.0"
 
@@ -47,9 +48,10 @@ _EXPORTS = {
     "kernels": ["convert", "orient", "to_rgb", "to_tensor"],
     "ops": ["Category", "ImageProcessor", "TensorLabel", "TensorProcessor"],
     "models": ["Classification", "Head", "ImageClassifier"],
-    "sinks": ["Picture", "Result", "Sink", "Stats"],
-    "config.pipeline": ["Pipeline"],
-    "config.bench": ["TargetMissed", "bench"],
+    "events": ["Event", "Picture", "Result", "Stats"],
+    "sinks": ["Sink"],
+    "pipeline": ["Pipeline"],
+    "benchmarking": ["TargetMissed", "bench"],
 }
 _PACKAGES = ["graph", "ops"]
 _HOMES = {name: package for package, names in _EXPORTS.items() for name in names}

@@ -28,6 +28,11 @@ class SinkError(StreamprocError):
     """An output cannot be opened or written."""
 
 
+def in_words(error: BaseException) -> str:
+    """Our own errors explain themselves. Any other is named too."""
+    return str(error) if isinstance(error, StreamprocError) else repr(error)
+
+
 def suggest(word: object, known: Iterable[str]) -> str:
     """The end of a message about a misspelt word, or nothing if no known word is close.
 

@@ -14,6 +14,14 @@ def cache_folder() -> Path:
     return Path(os.environ.get("STREAMPROC_CACHE") or platformdirs.user_cache_dir("streamproc"))
 
 
+def file_stamp(path: Path) -> tuple[int, int, int] | None:
+    """A value that changes whenever the file is saved, in place or by renaming. None while there is none."""
+    with suppress(OSError):
+        status = path.stat()
+        return status.st_size, status.st_mtime_ns, status.st_ino
+    return None
+
+
 def usable_cores() -> int:
     """The cores that this process may really use: its affinity, capped by a container's or unit's quota."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

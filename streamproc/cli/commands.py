@@ -87,28 +87,39 @@ def run(
     ray: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Spread it over this Ray cluster.")
     ] = None,
+    watch: Annotated[
+        bool,
+        typer.Option("--watch", help="Take in each saved change to the YAML file, a model or its labels."),
+    ] = False,
 ) -> None:
     """Classify a camera, a file, a stream or a YAML pipeline."""
-    _run(source, flags, ray)
+    if watch and ray is not None:
+        raise ArgumentError("--watch cannot change a pipeline that runs on Ray: leave out --watch or --ray")
+    _run(source, flags, ray, watch=watch)
 
 
-def _run(source: str, flags: Flags, ray: str | None = None) -> None:
-    from streamproc.cluster import cluster_engine
-    from streamproc.config.assembly import local_engine
-    from streamproc.config.bench import limit_if_endless
+def _run(source: str, flags: Flags, ray: str | None = None, *, watch: bool = False) -> None:
+    from streamproc.benchmarking import limit_if_endless
+    from streamproc.cli.findings import Findings
+    from streamproc.cluster import cluster_driver
+    from streamproc.pipeline import supervisor_for
     from streamproc.sinks.window import has_display
+    from streamproc.watching import Watcher
 
-    document = document_for(source, flags)
+    document, findings = document_for(source, flags), Findings()
     unseen = source == "demo" and "web" not in flags and ("headless" in flags or not has_display())
     if unseen and limit_if_endless(document, DEMO_SECONDS):
         say(f"The demo runs for {DEMO_SECONDS:g} seconds. To see it, add --web 8080 or --record demo.mp4")
-    engine = local_engine(document) if ray is None else cluster_engine(document, ray)
-    watcher = progress.Watcher(engine)
+    watcher, producer = None, None
+    if ray is None:
+        producer = supervisor = supervisor_for(document, sinks=[findings])
+        watcher = Watcher(supervisor, document.file, lambda: document_for(source, flags)) if watch else None
+    running = producer or cluster_driver(document, str(ray), [findings])
     try:
-        watcher.run(states=True)
+        progress.run(running, findings, watcher)
     finally:
-        if (stats := engine.stats()).seconds:
-            say(reports.summary(stats, watcher.findings()))
+        if (stats := running.router.stats()).seconds:
+            say(reports.summary(stats, findings.lines()))
 
 
 @app.command()
@@ -123,14 +134,14 @@ def bench(
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
     """Measure frame rates and latency, with no display. A source with no end runs for five seconds."""
-    from streamproc.config.bench import bench_engine, hold_to
+    from streamproc.benchmarking import bench_supervisor, hold_to
 
-    engine = bench_engine(document_for(source, flags))
-    if as_json and progress.prints_results(engine):
+    supervisor = bench_supervisor(document_for(source, flags))
+    if as_json and any(sink and sink.uses_stdout for sink in supervisor.draft.sinks.values()):
         raise ArgumentError("--json and a jsonl sink cannot both write to stdout: add --jsonl PATH")
-    progress.Watcher(engine).run(states=False)
-    stats = engine.stats()
-    models = list(dict.fromkeys(f"{each.name} on {each.runs_on}" for each in engine.classifiers))
+    progress.run(supervisor)
+    stats = supervisor.router.stats()
+    models = list(dict.fromkeys(f"{each.name} on {each.runs_on}" for each in supervisor.classifiers))
     if as_json:
         print(json.dumps(stats.to_dict() | {"models": models}))
     else:
@@ -146,10 +157,11 @@ def explain(
     format: Annotated[str, typer.Option(metavar="text|dot", help="How to print it.")] = "text",
 ) -> None:
     """Print each step with its descriptor, what was fused, and the queue policy."""
-    from streamproc.config import assembly, explain
+    from streamproc.pipeline import supervisor_for
+    from streamproc.runtime.explain import explain
 
-    engine = assembly.local_engine(document_for(source, flags))
-    print(progress.interruptible(lambda: explain.explain(engine, format)))
+    supervisor = supervisor_for(document_for(source, flags))
+    print(progress.interruptible(lambda: explain(supervisor, format)))
 
 
 @app.command()

@@ -50,6 +50,7 @@ _FLAGS = {
     "seconds": _Flag("", float, "S", "Stop S seconds after warm-up."),
     "headless": _Flag("sinks", bool, " ", "Open no window."),
     "jsonl": _Flag("sinks", str, "PATH|-", "Write a JSON line for each result."),
+    "events": _Flag("sinks", str, "PATH|-", "Write a JSON line for each change of state and outage."),
     "record": _Flag("sinks", Path, "PATH", "Record the video with its overlay."),
     "web": _Flag("sinks", str, "[HOST:]PORT", "Serve the browser view. Off loopback, set STREAMPROC_TOKEN."),
     "save_input": _Flag("sinks", Path, "PATH", "Save the exact picture that the model is first given."),
@@ -97,14 +98,14 @@ def _parameter(name: str) -> inspect.Parameter:
 def document_for(source: str, flags: Flags) -> "Document":
     """A YAML file or a lone source, with the flags laid over it. A flag's path is relative to here."""
     from streamproc.config import edits
-    from streamproc.config.sink_schema import Web
     from streamproc.models import is_model_name
+    from streamproc.sinks.web.sink import Web
 
     document = edits.document_at(source)
     if isinstance(document.data, dict):
         document.data.setdefault("sinks", ["window"])
     for name, value in flags.items():
-        if (name == "model" and not is_model_name(value)) or (name == "jsonl" and value != "-"):
+        if (name == "model" and not is_model_name(value)) or (name in ("jsonl", "events") and value != "-"):
             value = Path(value)
         elif name in ("mean", "std"):
             value = value.split(",")

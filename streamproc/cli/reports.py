@@ -33,6 +33,8 @@ def summary(stats: "Stats", findings: Iterable[str]) -> str:
     )
     if stats.classified:
         line += f"; latency {stats.latency_ms.p50:.1f} ms, p95 {stats.latency_ms.p95:.1f} ms"
+    if missed := sum(stats.sink_losses.values()):
+        line += f"; sinks missed {missed}"
     return "\n".join([line, *findings])
 
 

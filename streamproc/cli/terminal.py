@@ -7,6 +7,8 @@ from rich.text import Text
 
 stderr = Console(stderr=True, markup=False, highlight=False, emoji=False)
 
+MOST_ROWS = 16  # of the live line, and of the summary
+
 _STYLES = {logging.WARNING: "yellow", logging.ERROR: "bold red"}
 
 
@@ -16,6 +18,12 @@ def plain(value: object, style: str = "") -> Text:
 
 def count_of_frames(count: int) -> str:
     return f"{count} frame{'s' * (count != 1)}"
+
+
+def place(stream: str, region: str | None, several_streams: bool) -> str:
+    """What stands before a state: `garage/door: `, or less where there is only one."""
+    names = [stream] * several_streams + [region or ""] * (region is not None)
+    return f"{'/'.join(names)}: " if names else ""
 
 
 def say(message: object, level: int = logging.INFO) -> None:

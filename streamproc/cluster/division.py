@@ -4,27 +4,21 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from streamproc.config import schema
-from streamproc.config.sink_schema import SinkItem
 from streamproc.errors import ConfigError, SourceError
+from streamproc.sinks.registry import SINKS
 from streamproc.sources.locations import IMAGE_SUFFIXES, files_in, media_files
 
 Streams = dict[str, schema.Stream]
-
-_OF_RESULTS = ("jsonl", "mqtt", "web")
-
-
-def for_driver(sinks: list[SinkItem]) -> list[SinkItem]:
-    return [sink for sink in sinks if sink.kind in _OF_RESULTS]
 
 
 def for_workers(config: schema.Config) -> Streams:
     """Each stream with the sinks that need its pictures, and with its source's path made absolute."""
     streams = config.each_stream()
-    shared = [sink.record.path for sink in config.sinks if sink.record]
+    shared = [sink.settings.path for sink in config.sinks if sink.kind == "record"]
     if len(streams) > 1 and any("{stream}" not in str(path) for path in shared):
         raise ConfigError("with several streams, a shared `record` path needs {stream} in it")
     for name, stream in streams.items():
-        sinks = [sink for sink in config.sinks + stream.sinks if sink.kind not in (*_OF_RESULTS, "window")]
+        sinks = [sink for sink in config.sinks + stream.sinks if SINKS[sink.kind].with_ray == "worker"]
         if stream.source.uri == "-":
             raise ConfigError("stdin cannot be read with --ray")
         if is_spread(stream) and (sinks or config.frames):
@@ -41,11 +35,16 @@ def is_spread(stream: schema.Stream) -> bool:
 
 
 def divide(streams: Streams, workers: int) -> Iterator[tuple[list[Streams], int]]:
-    """Lists of work, each with how many workers share it. Cameras are dealt out; a folder's files queue."""
-    whole = [name for name, stream in streams.items() if not is_spread(stream)]
-    for first in range(min(workers, len(whole))):
-        yield [{name: streams[name] for name in whole[first::workers]}], 1
-    for name in streams.keys() - whole:
+    """Lists of work, each with how many workers share it.
+
+    Cameras are dealt out. Files queue, one to a worker at a time, so that a crash has a single suspect.
+    """
+    live = [name for name, each in streams.items() if each.source.options().endless or each.source.realtime]
+    for first in range(min(workers, len(live))):
+        yield [{name: streams[name] for name in live[first::workers]}], 1
+    if lone := [{name: each} for name, each in streams.items() if name not in live and not is_spread(each)]:
+        yield lone, min(workers, len(lone))
+    for name in (name for name, stream in streams.items() if is_spread(stream)):
         folder = Path(str(streams[name].source.uri))
         if not (files := files_in(folder, None) if streams[name].source.raw else media_files(folder)):
             raise SourceError(f"{folder} has no images or videos")

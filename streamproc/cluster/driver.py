@@ -1,67 +1,107 @@
-"""Polls the workers, and feeds their results to the sinks. Placement and restarts are Ray's."""
+"""Polls the workers, and feeds their results to the router. Placement and restarts are Ray's."""
 
 import logging
 import math
 import threading
+import time
 from collections import defaultdict, deque
-from contextlib import suppress
-from functools import partial
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
 from itertools import count
 from pathlib import Path
 from typing import Any
 
 import ray
-from ray.exceptions import GetTimeoutError, RayError, RayTaskError
+from ray.exceptions import ActorUnavailableError, GetTimeoutError, RayActorError, RayError, RayTaskError
 
+from streamproc.analysis.changes import Changes
 from streamproc.cluster import division
+from streamproc.cluster.connecting import connect
 from streamproc.cluster.remote import RemoteStream
 from streamproc.cluster.worker import CORES, Assignment, Batch, Progress, Worker
-from streamproc.config.assembly import classifiers, files_read, make_outputs
 from streamproc.config.checking import check
 from streamproc.config.document import Document
+from streamproc.config.specs import classifiers, files_read, pipeline_spec
 from streamproc.errors import ConfigError, ModelError, SourceError, StreamprocError
 from streamproc.models import find_model
-from streamproc.runtime.engine import Engine, Grace, join_all
+from streamproc.runtime.lifetime import Grace, Lifetime
+from streamproc.runtime.router import Router
+from streamproc.sinks.base import Output
+from streamproc.sinks.registry import SINKS
+from streamproc.sources import redact
 
 log = logging.getLogger(__name__)
 
-SILENCE_SECONDS = 3.0  # after which a worker's streams count as offline
+SILENCE_SECONDS = 3.0  # after which a worker's cameras count as offline
 STARTING_SECONDS = 60.0  # the same, while it loads models and compiles
+MOST_CRASHES = 3  # in a row with no new result, before a file is given up
 
 # A worker claims only a sliver of a core, so that the nodes that are left can take in those of a lost one.
-_Actor = ray.remote(num_cpus=0.01, max_restarts=-1, max_task_retries=-1, scheduling_strategy="SPREAD")(Worker)
+_Actor = ray.remote(num_cpus=0.01, max_restarts=-1, scheduling_strategy="SPREAD")(Worker)
 
 
-class ClusterEngine(Engine):
-    def __init__(self, document: Document, address: str) -> None:
+class Driver:
+    def __init__(self, document: Document, address: str, own_sinks: Sequence[Output]) -> None:
         config = check(document)
-        self._address, self._frames, self._file = address, config.frames, document.file
-        self._streams = division.for_workers(config)
-        shared = make_outputs(division.for_driver(config.sinks))
-        self._remote = {
-            name: RemoteStream(name, stream, [*shared, *make_outputs(division.for_driver(stream.sinks))])
-            for name, stream in config.each_stream().items()
-        }
+        self._address, self._frames = address, config.frames
+        self._spec, self._streams = pipeline_spec(config, document.file), division.for_workers(config)
+        self.life = Lifetime(config.seconds)
+        self.router = Router(self.life, self._streams)
+        self._remote = {name: RemoteStream(spec) for name, spec in self._spec.streams.items()}
+        infos = {name: stream.route.info for name, stream in self._remote.items()}
+        sinks = dict.fromkeys(sink for stream in self._spec.streams.values() for sink in stream.sinks)
+        self._served = {
+            output: {name: info for name, info in infos.items() if sink.stream in (None, name)}
+            for sink in sinks
+            if SINKS[sink.kind].with_ray == "driver" and (output := SINKS[sink.kind].create(sink.keys))
+        } | dict.fromkeys(own_sinks, infos)
         self._threads: list[threading.Thread] = []
-        self._ready: list[threading.Event] = []
         self._go = threading.Event()
         self._actors: list[Any] = []
-        super().__init__(list(self._remote.values()), config.seconds)
 
-    def _open_sources(self) -> list[Path]:
-        try:
-            ray.init(self._address, logging_level=logging.ERROR, log_to_driver=False)
-        except (OSError, ValueError, RuntimeError, RayError) as error:
-            raise StreamprocError(f"cannot reach Ray at {self._address}: {error}".splitlines()[0]) from None
+    def start(self) -> None:
+        connect(self._address)
         sources = [s.source.uri for s in self._streams.values() if isinstance(s.source.uri, Path)]
-        others = [path for stream in self._streams.values() for path in files_read(stream)]
-        return [*sources, *others, *filter(None, [self._file])]
+        routes = [stream.route for stream in self._remote.values()]
+        with ExitStack() as undo:
+            outlets = self.router.open(self._served, [*sources, *self._spec.reads], undo)
+            for ready in self._start_workers():
+                ready.wait()
+            errors = [route.error for route in routes]
+            for error in errors:  # one that cannot open is reported, and the others run
+                if error and (isinstance(error, ValueError) or all(errors)):
+                    raise error
+            undo.pop_all()
+        self.router.start(routes, outlets, self._served)
+        for route in routes:
+            route.attach(
+                route.info, [outlets[o] for o in outlets if route.name in self._served[o]], route.waits
+            )
+        self.router.settle()
+        self.life.began = time.monotonic()
+        self._go.set()
 
-    def _warm_up(self) -> None:
+    def finished(self) -> bool:
+        return self.router.finished()
+
+    def drain(self) -> None:
+        for stream in self._remote.values():
+            stream.stopping.set()
+        self._go.set()
+        self.life.join(self._threads, Grace.MODEL)
+
+    def release(self) -> None:
+        if self._actors:
+            with suppress(RayError):  # so that they finish their recordings
+                ray.get([actor.stop.remote() for actor in self._actors], timeout=2)
+
+    def _start_workers(self) -> list[threading.Event]:
+        """Each event is set once a worker has answered, or failed."""
         files, numbers, several = self._send_files(), count(), len(self._streams) > 1
         places: defaultdict[frozenset[tuple[str, str]], division.Streams] = defaultdict(dict)
         for name, stream in self._streams.items():
             places[frozenset(stream.node.items())][name] = stream
+        answers, threads = [], []
         for labels, streams in places.items():
             for parts, workers in division.divide(streams, _workers_on(dict(labels))):
                 queue = deque(Assignment(next(numbers), part, several, self._frames, files) for part in parts)
@@ -69,15 +109,14 @@ class ClusterEngine(Engine):
                     self._remote[name].expect_part()
                 for _ in range(workers):
                     self._actors.append(actor := _Actor.options(label_selector=dict(labels)).remote())
-                    self._ready.append(ready := threading.Event())
-                    self._threads.append(
+                    answers.append(ready := threading.Event())
+                    threads.append(
                         threading.Thread(target=self._serve, args=(actor, queue, ready), daemon=True)
                     )
-        for thread in self._threads:
+        self._threads = threads
+        for thread in threads:
             thread.start()
-        for ready in self._ready:
-            ready.wait()
-        self._refuse_a_failed_start()
+        return answers
 
     def _send_files(self) -> dict[Any, tuple[str, Any]]:
         """Through Ray's object store. A model by name is fetched here, so workers need no internet."""
@@ -89,18 +128,6 @@ class ClusterEngine(Engine):
             return {key: (path.name, ray.put(path.read_bytes())) for key, path in paths.items()}
         except OSError as error:
             raise ModelError(f"cannot read {error.filename}: {error.strerror}") from None
-
-    def _begin(self) -> None:
-        self._go.set()
-
-    def _drain(self) -> None:
-        self._wait(partial(join_all, self._threads), Grace.MODEL)
-
-    def _release(self) -> None:
-        self._go.set()
-        if self._actors:
-            with suppress(RayError):  # so that they finish their recordings
-                ray.get([actor.stop.remote() for actor in self._actors], timeout=2)
 
     def _serve(self, actor: Any, queue: deque[Assignment], ready: threading.Event) -> None:
         while assignment := _take(queue):
@@ -117,40 +144,53 @@ class ClusterEngine(Engine):
         self, actor: Any, work: Assignment, streams: list[RemoteStream], ready: threading.Event
     ) -> None:
         progress, stored = dict.fromkeys(work.streams, Progress()), ray.put(work)
-        for call in count():
-            if all(stream.stopped for stream in streams):
-                return
-            patience = SILENCE_SECONDS if call else STARTING_SECONDS
-            batch = self._await(actor.poll.remote(stored, call, progress), streams, patience)
+        changes = Changes() if division.is_spread(self._streams[streams[0].name]) else None
+        call, crashes, patience = 0, 0, STARTING_SECONDS
+        while not all(stream.stopping.is_set() for stream in streams):
+            try:
+                batch = self._await(actor.poll.remote(stored, call, progress), streams, patience) or Batch()
+            except RayActorError:
+                self._await_restart(actor, streams)
+                if (crashes := crashes + 1) >= MOST_CRASHES and all(stream.finite for stream in streams):
+                    files = ", ".join(redact(stream.source.uri or 0) for stream in work.streams.values())
+                    raise SourceError(f"gave up on {files}: it crashed its worker {crashes} times") from None
+                continue
+            call, crashes, patience = call + 1, 0 if batch.frames else crashes, SILENCE_SECONDS
             for name, waits in batch.waits.items():
-                self._remote[name].source_waits = waits
+                self._remote[name].route.waits = waits
             ready.set()
             self._go.wait()
-            for result in batch.results:
-                before = progress[result.stream]
-                self._remote[result.stream].receive(result, before.last)
-                progress[result.stream] = Progress(before.results + 1, result)
+            for results in batch.frames:
+                before = progress[name := results[0].stream]
+                self._remote[name].receive(results, before.last, changes)
+                progress[name] = Progress(before.frames + 1, results[0])
             for stream in streams:
-                if stream.name in batch.errors and not stream.stopped:
+                if stream.name in batch.errors and not stream.stopping.is_set():
                     self._part_failed(work, batch.errors[stream.name], stream.name)
-                elif stream.name in batch.outages and stream.outage is None:
-                    stream.go_offline(batch.outages[stream.name])
-                if stream.waits:
-                    stream.wait_for_room()
+                elif stream.name in batch.outages:
+                    stream.route.go_offline(batch.outages[stream.name])
+                if stream.route.waits:
+                    stream.route.wait_for_room(stream.stopping)
             if batch.done:
                 return
 
-    def _await(self, call: Any, streams: list[RemoteStream], patience: float) -> Batch:
-        while True:
+    def _await(self, call: Any, streams: list[RemoteStream], patience: float) -> Any:
+        """The call's answer, or None once the streams are stopped."""
+        while not all(stream.stopping.is_set() for stream in streams):
             try:
-                batch: Batch = ray.get(call, timeout=patience)
-                return batch
+                return ray.get(call, timeout=patience)
             except GetTimeoutError:
-                for stream in streams:
-                    if stream.outage is None:
-                        stream.go_offline("its worker does not answer")
-                if all(stream.stopped for stream in streams):
-                    return Batch()
+                _lose_cameras(streams)
+        return None
+
+    def _await_restart(self, actor: Any, streams: list[RemoteStream]) -> None:
+        """Ray restarts the actor. Until then, calls fail at once."""
+        _lose_cameras(streams)
+        while not all(stream.stopping.is_set() for stream in streams):
+            with suppress(ActorUnavailableError):
+                self._await(actor.ping.remote(), streams, SILENCE_SECONDS)
+                return
+            time.sleep(0.2)
 
     def _part_failed(self, work: Assignment, error: BaseException, *names: str) -> None:
         """One bad file of a folder is skipped, as it is on one machine."""
@@ -161,7 +201,14 @@ class ClusterEngine(Engine):
                 log.warning("Skipping a file: %s", error)
                 self._remote[name].skipped = error
             else:
-                self._remote[name].fail(error)
+                self._remote[name].route.end(error)
+
+
+def _lose_cameras(streams: list[RemoteStream]) -> None:
+    """A file is only late: it is run again from where it was, with the same states."""
+    for stream in streams:
+        if not stream.finite:
+            stream.route.go_offline("its worker does not answer")
 
 
 def _take(queue: deque[Assignment]) -> Assignment | None:

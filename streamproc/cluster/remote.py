@@ -1,40 +1,31 @@
 """A stream as the driver sees it."""
 
 import threading
-from collections.abc import Sequence
 
-from streamproc.config import schema
-from streamproc.config.edits import never_ends
-from streamproc.runtime.channel import Channel
-from streamproc.sinks import Result
-from streamproc.sinks.base import Output, StreamInfo
+from streamproc.analysis.changes import Changes
+from streamproc.analysis.spec import StreamSpec
+from streamproc.events import Result
+from streamproc.runtime.route import Route
+from streamproc.sinks.base import StreamInfo
 from streamproc.sources import redact
 
 
-class RemoteStream(Channel):
-    """Its figures are counted from the results that arrive."""
+class RemoteStream:
+    """Feeds a route with what workers send. Its figures are counted from the results that arrive."""
 
-    def __init__(self, name: str, stream: schema.Stream, outputs: Sequence[Output]) -> None:
-        super().__init__(name, outputs)
-        source, regions = stream.source, tuple(stream.regions) or (None,)
-        self._info = StreamInfo(name, redact(source.uri or 0), regions, never_ends(source), source.fps)
-        self.source_waits = False  # its worker says
+    def __init__(self, spec: StreamSpec) -> None:
+        source, self.name = spec.source, spec.name
+        self.stopping = threading.Event()
+        info = StreamInfo(spec.name, redact(source.uri), tuple(spec.regions), source.endless, source.fps)
+        self.route = Route(info, self.stopping.set)
+        self.skipped: BaseException | None = None  # why a file of its folder was
         self._lock = threading.Lock()  # several workers may be on a folder's files
         self._parts = 0
-        self._classified = False
-        self.stopped = False
-        self.skipped: BaseException | None = None
 
     @property
-    def info(self) -> StreamInfo:
-        return self._info
-
-    @property
-    def waits(self) -> bool:
-        return self.source_waits
-
-    def stop(self) -> None:
-        self.stopped = True
+    def finite(self) -> bool:
+        """Whether it has an end. Of a URL, only its worker can say."""
+        return not self.route.info.live or self.route.waits
 
     def expect_part(self) -> None:
         self._parts += 1
@@ -42,21 +33,10 @@ class RemoteStream(Channel):
     def part_ended(self) -> None:
         with self._lock:
             self._parts -= 1
-            if self._parts:
-                return
-        if self.skipped and not self.meter.tally().counts:  # not one file of a folder could be read
-            self.fail(self.skipped)
-        self.ended(self)
+            if not self._parts:  # it has failed if not one file of its folder could be read
+                self.route.end(None if self.route.has_worked else self.skipped)
 
-    def receive(self, result: Result, before: Result | None) -> None:
-        if self.error:
-            return
-        with self._lock:
-            self.go_online(again=before is not None)
-            for _ in range(before.frame + 1 if before else 0, result.frame):
-                self.meter.count("dropped")
-            self._classified |= not result.reused
-            if result.region == self._info.regions[-1]:
-                self.meter.count("classified" if self._classified else "reused", result.latency_ms)
-                self._classified = False
-            self.publish(result)
+    def receive(self, results: list[Result], before: Result | None, changes: Changes | None) -> None:
+        for _ in range(before.frame + 1 if before else 0, results[0].frame):
+            self.route.meter.count("dropped")
+        self.route.publish(results, changes=changes)

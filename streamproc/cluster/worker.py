@@ -2,6 +2,7 @@
 
 import tempfile
 import time
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -9,12 +10,13 @@ from typing import Any
 import ray
 
 from streamproc.config import schema
-from streamproc.config.assembly import classifiers, stream_specs
+from streamproc.config.specs import classifiers, pipeline_spec
+from streamproc.events import Result
 from streamproc.host import usable_cores
-from streamproc.runtime.local import LocalEngine
-from streamproc.runtime.spec import StreamSpec
-from streamproc.sinks import Result
-from streamproc.sources.files import PipeSource
+from streamproc.runtime.draft import Draft
+from streamproc.runtime.handle import Handle
+from streamproc.runtime.stream import Stream
+from streamproc.runtime.supervisor import Supervisor
 
 CORES = 8  # for one worker; a larger node has several, since Python's lock limits one process
 _GATHER_SECONDS = 0.05
@@ -33,13 +35,13 @@ class Assignment:
 class Progress:
     """What the driver has received of one stream."""
 
-    results: int = 0
+    frames: int = 0
     last: Result | None = None
 
 
 @dataclass
 class Batch:
-    results: list[Result] = field(default_factory=list)
+    frames: list[list[Result]] = field(default_factory=list)
     waits: dict[str, bool] = field(default_factory=dict)  # only an open source knows whether it is live
     outages: dict[str, str] = field(default_factory=dict)
     errors: dict[str, BaseException] = field(default_factory=dict)
@@ -56,20 +58,20 @@ class Worker:
     def _start(self, assignment: Assignment, progress: dict[str, Progress]) -> None:
         streams = {name: self._with_copies(stream, assignment) for name, stream in assignment.streams.items()}
         config = schema.Config.model_construct(streams=streams, frames=assignment.frames)
-        specs = stream_specs(config, among_others=assignment.among_others)
-        self._engine = LocalEngine(specs, None, min(CORES, usable_cores()))
-        self._engine.start()
+        spec = replace(pipeline_spec(config), several=assignment.among_others)
+        self._supervisor = Supervisor(Draft().revised(spec), cores=min(CORES, usable_cores()))
+        self._handle = Handle(self._supervisor)
+        self._handle.start()
         self._number, self._resumed = assignment.number, time.time()
-        self._repeats = {
-            stream.name: progress[stream.name].results
-            for stream in self._engine.streams
-            if _repeatable(stream.spec)
-        }
+        self._repeats = {n: progress[n].frames for n, s in self._supervisor.streams.items() if _repeatable(s)}
         self._before = {name: done.last for name, done in progress.items() if done.last}
         self._frames = assignment.frames
 
+    def ping(self) -> None:
+        """It returns once the actor is up."""
+
     def poll(self, assignment: Assignment, call: int, progress: dict[str, Progress]) -> Batch:
-        """The results since the last call. Ray repeats a call after a restart, or if its reply is lost."""
+        """The results since the last call. The driver repeats a call whose reply it did not get."""
         if assignment.number != self._number:
             self._start(assignment, progress)
         if self._sent[0] != (assignment.number, call):
@@ -77,37 +79,43 @@ class Worker:
         return self._sent[1]
 
     def _gather(self) -> Batch:
-        batch, results = Batch(), self._engine.results
+        batch, router = Batch(), self._supervisor.router
         deadline = time.monotonic() + _GATHER_SECONDS
-        while (left := deadline - time.monotonic()) > 0 and results.wait(left):
-            if (result := results.get()) is None:
+        while (left := deadline - time.monotonic()) > 0 and router.results.wait(left):
+            if (results := router.results.get()) is None:
                 batch.done = True
                 break
-            batch.results += self._continued(result)
-        for name, channel in self._engine.channels.items():
-            batch.waits[name] = channel.waits
-            unfinished = [outlet.error for outlet in channel.outlets if batch.done]
-            if error := next(filter(None, [channel.error, *unfinished]), None):
+            if continued := self._continued(results):
+                batch.frames.append(continued)
+        for name, route in router.routes.items():
+            batch.waits[name] = route.waits
+            outage, error = route.outage, route.error if route.ended else None
+            unfinished = [error for outlet in route.outlets if batch.done for error in outlet.errors.values()]
+            if router.results.waiting(name):  # what has happened since follows those results
+                continue
+            if error := next(filter(None, [error, *unfinished]), None):
                 batch.errors[name] = error
-            elif channel.outage:
-                batch.outages[name] = channel.outage
+            elif outage:
+                batch.outages[name] = outage.reason or ""
         return batch
 
     def stop(self) -> None:
         if self._number >= 0:
-            self._engine.close()
+            self._handle.stop()
+            with suppress(Exception):  # the driver has had its errors
+                self._handle.close()
         self._folder.cleanup()
 
-    def _continued(self, result: Result) -> list[Result]:
+    def _continued(self, results: list[Result]) -> list[Result]:
         """A file is run again, and what was already sent is left out. A camera's counters carry on."""
-        name = result.stream
+        name = results[0].stream
         if name in self._repeats:
             self._repeats[name] -= 1
-            return [result] if self._repeats[name] < 0 else []
+            return results if self._repeats[name] < 0 else []
         if last := self._before.get(name):
-            gap = max(0.0, self._resumed - last.timestamp)
-            result = replace(result, frame=last.frame + 1 + result.frame, time=last.time + gap + result.time)
-        return [] if self._frames and result.frame >= self._frames else [result]
+            later = last.time + max(0.0, self._resumed - last.timestamp)
+            results = [replace(r, frame=last.frame + 1 + r.frame, time=later + r.time) for r in results]
+        return [] if self._frames and results[0].frame >= self._frames else results
 
     def _with_copies(self, stream: schema.Stream, assignment: Assignment) -> schema.Stream:
         def local(section: Any, *keys: str) -> Any:
@@ -131,7 +139,7 @@ class Worker:
         return self._copies[original]
 
 
-def _repeatable(spec: StreamSpec) -> bool:
+def _repeatable(stream: Stream) -> bool:
     """Whether running it again gives the same results, and in a bounded time."""
-    source, options = spec.source, spec.options
-    return spec.waits and not (source.live or isinstance(source, PipeSource) or (options and options.loop))
+    source, spec = stream.reader.source, stream.planner.spec
+    return spec.waits(source.live) and not (source.live or source.once or spec.source.loop)

@@ -1,1 +1,1 @@
-"""YAML and flags, both into one validated configuration; `Pipeline`, which runs it."""
+"""YAML and flags, both into one checked configuration, and that into specs for the runtime."""

@@ -8,8 +8,8 @@ from pydantic import ValidationError
 
 from streamproc.config.document import Document, Key
 from streamproc.config.schema import Config
-from streamproc.config.section import Section
 from streamproc.errors import ConfigError, suggest
+from streamproc.settings.section import Section
 from streamproc.sources.locations import redact, redact_within
 
 MOST_SHOWN = 50
@@ -32,7 +32,7 @@ def check(document: Document, *, has_source: bool = False) -> Config:
     faults += [(key, f"duplicate key, already given on line {n}") for key, n in document.duplicates.items()]
     config = None
     try:
-        config = Config.model_validate(document.data, context=document.file and document.file.parent)
+        config = Config.model_validate(document.data, context=document.folder)
     except ValidationError as error:
         for details in error.errors():
             key = details["loc"]
@@ -66,6 +66,8 @@ def _explain(key: Key, details: Mapping[str, Any]) -> str:
         return f"unknown key{_what_was_meant(key)}"
     if kind == "missing":
         return "a value is required"
+    if kind == "too_long":
+        return f"at most {details['ctx']['max_length']:,} are allowed, not {len(value):,}"
     if kind == "value_error":
         return redact_within(str(details["ctx"]["error"]).removeprefix("it "))[:300]
     message = details["msg"].replace("Input should be", "expected")

@@ -4,9 +4,9 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
-from streamproc.config import values
-from streamproc.config.section import Section
-from streamproc.config.values import Filter, Fit, Names, Numbers, must, one_of
+from streamproc.settings import values
+from streamproc.settings.section import Section
+from streamproc.settings.values import Filter, Fit, Names, Numbers, must, one_of
 
 
 class Classifier(Section):

@@ -41,6 +41,7 @@ class Document:
 
     data: Any
     file: Path | None = None
+    folder: Path | None = None  # that its paths are relative to
     lines: dict[Key, int] = field(default_factory=dict)
     flags: dict[Key, str] = field(default_factory=dict)  # the keys that a flag has set
     duplicates: dict[Key, int] = field(default_factory=dict)  # with the line where each first stood
@@ -85,7 +86,7 @@ def read_document(path: str | os.PathLike[str]) -> Document:
         raise ConfigError(f"cannot read {file}: {error.strerror}") from None
     if len(content) > MAX_BYTES:
         raise ConfigError(f"{file} is too large: a pipeline file may have {MAX_BYTES // 1024} KiB")
-    document = Document({}, file)
+    document = Document({}, file, file.parent)
     try:
         root = yaml.compose(content, _Loader)
         if root is not None:

@@ -1,8 +1,6 @@
 """Changes to a document before it is checked: what flags, and a frame-rate test, do to it."""
 
 from collections.abc import Callable, Iterator
-from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 from streamproc.config.classifier_schema import Classifier
@@ -60,12 +58,3 @@ def _streams(document: Document) -> Iterator[tuple[tuple[str, ...], dict[str, An
         if isinstance(streams := data.get("streams"), dict):
             data["streams"] = streams = {n: dict(s) if isinstance(s, dict) else s for n, s in streams.items()}
             yield from ((("streams", name), s) for name, s in streams.items() if isinstance(s, dict))
-
-
-def never_ends(source: Source) -> bool:
-    """Whether it is a camera, a stream or a loop."""
-    with suppress(OSError):
-        if isinstance(source.uri, Path):
-            return source.loop or source.uri.is_char_device()
-        return source.uri != "-"
-    return False  # the source will say why it cannot be read

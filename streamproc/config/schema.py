@@ -1,14 +1,16 @@
 """The keys of a configuration. Their JSON Schema is generated from these classes."""
 
-from typing import Annotated, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
 
-from pydantic import BeforeValidator, Field, WrapValidator
+from pydantic import BeforeValidator, Field, WrapValidator, create_model
 
-from streamproc.config import values
+from streamproc.analysis.gate import GateRules
+from streamproc.analysis.state import StateRules
 from streamproc.config.classifier_schema import Classifier
-from streamproc.config.section import Choice, Section, Switch
-from streamproc.config.sink_schema import SinkItem
-from streamproc.config.values import File, Filter, Fit, Name, Positive, Rectangle, Score, Size, must, one_of
+from streamproc.settings import values
+from streamproc.settings.section import Choice, Section
+from streamproc.settings.values import File, Filter, Fit, Name, Positive, Rectangle, Size, must, one_of
+from streamproc.sinks.registry import SINKS
 from streamproc.sources import SourceOptions
 
 
@@ -103,26 +105,16 @@ class Queue(Section):
     size: Annotated[int, Field(ge=1, le=256)] | None = None
 
 
-class State(Switch):
-    """A steady label, from scores smoothed in stream time."""
-
-    enter: Score = 0.5
-    """The smoothed score at which a label becomes the state."""
-    exit: Score | None = None
-    """The smoothed score below which it is lost: 0.2, or `enter` if that is less."""
-    hold: Annotated[float, Field(ge=0)] = 0.25
-    """Seconds for which a change must be due."""
-    smoothing: Annotated[float, Field(ge=0)] = 0.3
-    """The time constant of the moving average, in seconds."""
-
-
-class Gate(Switch):
-    """Skip the model while nothing changes."""
-
-    max_age: Positive = 2.0
-    """The most seconds of stream time for which a result is reused."""
-    threshold: Annotated[float, Field(gt=0, le=255)] = 6.0
-    """The change, in grey levels, of any small cell's mean that counts."""
+if TYPE_CHECKING:
+    SinkItem = Choice
+else:
+    _kinds = {kind: (sink.keys | None, None) for kind, sink in SINKS.items()}
+    SinkItem = create_model("SinkItem", __base__=Choice, __doc__="Where results and pictures go.", **_kinds)
+    SinkItem.bare = tuple(
+        kind
+        for kind, sink in SINKS.items()
+        if not any(key.is_required() for key in sink.keys.model_fields.values())
+    )
 
 
 class Overlay(Section):
@@ -143,9 +135,11 @@ class Stream(Section):
     ] = []
     classifier: Annotated[Classifier, _empty_is({})] = Classifier.model_construct()
     regions: Annotated[dict[Name, Region], Field(max_length=256), _empty_is({})] = {}
+    reference_size: Size | None = None
+    """The size of the upright picture that regions and crops were drawn on. They scale to any other."""
     queue: Annotated[Queue, _empty_is({})] = Queue.model_construct()
-    state: State = State.model_construct()
-    gate: Gate = Gate.model_construct(enabled=False)
+    state: StateRules = StateRules.model_construct()
+    gate: GateRules = GateRules.model_construct(enabled=False)
     overlay: Annotated[Overlay, _empty_is({})] = Overlay.model_construct()
     max_fps: Positive | None = None
     """Classify no more frames a second than this, in stream time."""

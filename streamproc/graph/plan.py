@@ -1,6 +1,7 @@
 """A checked and rewritten graph, ready to run."""
 
 import math
+import threading
 from collections.abc import Iterable
 from time import perf_counter
 from typing import Any
@@ -14,7 +15,7 @@ from streamproc.graph.graph import Graph
 from streamproc.graph.nodes import InputNode, ModelNode, OperatorNode, OutputNode
 from streamproc.graph.passes import PASSES, Pass, unpack_frames
 from streamproc.graph.printers import TextPrinter
-from streamproc.ops.base import Array, upright
+from streamproc.ops.base import Array, Fusable, Operator, upright
 from streamproc.ops.fusion import Fused
 
 
@@ -52,23 +53,28 @@ class Plan:
 
 
 class Evaluation:
-    """One frame's way through a plan. A node runs when its value is first asked for."""
+    """One frame's way through a plan. A node runs once, when any thread first asks for its value."""
 
     def __init__(self, plan: Plan, frame: Frame) -> None:
         if as_frame(frame).descriptor != plan.source:
             raise ArgumentError(f"the plan is for {plan.source}, but the frame is {frame.descriptor}")
         self._plan = plan
         self._values: dict[str, Any] = {plan._input.name: frame}
+        self._locks: dict[str, threading.Lock] = {}
         self.preparing = 0.0  # seconds spent filling the inputs of models
 
     def value(self, name: str) -> Any:
         if name not in self._values:
-            node, producer = self._plan.graph.nodes[name], self._plan._producers[name]
-            if isinstance(node, ModelNode):
-                self._values[name] = node.classifier.infer(lambda tensor: self._prepare(producer, tensor))
-            else:
-                self._values[name] = self._checked(name, node.run(self.value(producer)))
+            with self._locks.setdefault(name, threading.Lock()):
+                if name not in self._values:
+                    self._values[name] = self._run(name)
         return self._values[name]
+
+    def _run(self, name: str) -> Any:
+        node, producer = self._plan.graph.nodes[name], self._plan._producers[name]
+        if isinstance(node, ModelNode) and type(node).run is ModelNode.run:  # else a subclass has its own
+            return node.classifier.infer(lambda tensor: self._prepare(producer, tensor))
+        return self._checked(name, node.run(self.value(producer)))
 
     def write(self, name: str, out: Array) -> None:
         """Put a node's value in `out`: straight from the kernel, where it ends in one."""
@@ -101,8 +107,8 @@ class Evaluation:
 def footprint(graph: Graph, model: str) -> Rect:
     """The part of the stored frame that a model sees: all of it, where a step cannot say."""
     node = graph.producer(model)
-    corners: list[Point] = [(0, 0), graph.descriptors[node.name].upright_size]
-    while isinstance(node, OperatorNode):
+    corners: list[Point] = [(0, 0), getattr(graph.descriptors[node.name], "upright_size", (0, 0))]
+    while isinstance(node, OperatorNode) and _maps_back(node.operator):
         producer = graph.producer(node)
         corners = [node.operator.map_back(c, upright(graph.descriptors[producer.name])) for c in corners]
         node = producer
@@ -117,3 +123,8 @@ def footprint(graph: Graph, model: str) -> Rect:
     if right <= x or bottom <= y:  # it sees only padding
         return Rect(0, 0, *source.size)
     return Orientation.TOP_LEFT.map((x, y, right - x, bottom - y), size, to=source.orientation)
+
+
+def _maps_back(operator: Operator) -> bool:
+    """A function, or a user's operator with no `map_back` of its own, may have moved any pixel anywhere."""
+    return isinstance(operator, Fusable) or type(operator).map_back is not Operator.map_back

@@ -1,1 +1,1 @@
-"""Threads, queues, scheduling and statistics: runs a plan."""
+"""The threads. docs/architecture.md follows one frame through these files."""

@@ -1,66 +1,94 @@
 """The caller's side of a run: `with`, `for` and their async forms, and where errors are raised."""
 
 import asyncio
+import atexit
+import math
 import threading
+import time
+from collections import deque
 from collections.abc import AsyncIterator, Iterator
-from typing import Self
+from typing import Protocol, Self
 
-from streamproc.runtime.engine import Engine
-from streamproc.sinks import Result, Stats
+from streamproc.events import Result, Stats
+from streamproc.runtime.lifetime import Grace, Lifetime
+from streamproc.runtime.router import Router
 
 _POLL = 0.1  # a wait with a timeout can be interrupted, or cancelled, on every system
 
 
+class Producer(Protocol):
+    """Where the results come from: this process's supervisor, or a cluster."""
+
+    life: Lifetime
+    router: Router
+
+    def start(self) -> None:
+        """Let results flow, or raise, having damaged nothing."""
+
+    def finished(self) -> bool: ...
+
+    def drain(self) -> None:
+        """Stop every source, and return once nothing more will reach the sinks."""
+
+    def release(self) -> None:
+        """The last step, whether or not it ever began."""
+
+
 class Handle:
-    def __init__(self, engine: Engine) -> None:
-        self._engine = engine
-        self._starting = threading.Lock()
+    def __init__(self, producer: Producer) -> None:
+        self._producer, self._life, self._router = producer, producer.life, producer.router
+        self._starting, self._finished = threading.Lock(), threading.Event()
         self._started = self._raised = False
+        self._unread: deque[Result] = deque()  # the rest of a frame's results
 
     def start(self) -> None:
         """Open the sources, load the models, compile and begin. `with` and `for` do this themselves."""
         self._start()
 
     def stop(self) -> None:
-        """Ask it to end, and return at once. It is safe on any thread and in a signal handler."""
-        self._engine.stop()
+        """Ask for a quick end, and return at once. It is safe on any thread and in a signal handler."""
+        self._life.stop()
 
     def close(self) -> None:
         """End it, finish its files, and raise any error that the loop has not."""
-        self._engine.close()
+        self._close(hurry=False)
         self._raise_error()
 
     def run(self) -> Stats:
         """Run to the end, for the sinks alone."""
+        self._router.results.close(discard=True)
         with self:
-            for _ in self:
+            while not self._finished.wait(_POLL):
                 pass
         return self.stats()
 
     def stats(self) -> Stats:
         """Counts, rates and latency so far. It is safe on any thread, during the run or after it."""
-        return self._engine.stats()
+        return self._router.stats()
 
     def __enter__(self) -> Self:
         self._start()
         return self
 
     def __exit__(self, kind: object, error: object, traceback: object) -> None:
-        self._engine.close()
+        self._close(hurry=error is not None)
         if error is None:
             self._raise_error()
 
     def __iter__(self) -> Iterator[Result]:
-        owner, results = self._start(), self._engine.results
+        owner, interrupted = self._start(), False
         try:
             while True:
-                if results.wait(_POLL):
-                    if (result := results.get()) is None:
+                if self._unread or self._router.results.wait(_POLL):
+                    if (result := self._next()) is None:
                         break
                     yield result
+        except KeyboardInterrupt:
+            interrupted = True
+            raise
         finally:
             if owner:
-                self._engine.close()
+                self._close(hurry=interrupted)
         self._raise_error()
 
     async def __aenter__(self) -> Self:
@@ -71,31 +99,42 @@ class Handle:
         await asyncio.to_thread(self.__exit__, kind, error, traceback)
 
     async def __aiter__(self) -> AsyncIterator[Result]:
-        owner, results = await self._start_aside(), self._engine.results
+        owner, results = await self._start_aside(), self._router.results
         try:
             while True:
                 await asyncio.sleep(0)  # results that are always ready must not starve the loop
                 # The thread only waits, so a cancellation loses no result.
-                if results.wait(0) or await asyncio.to_thread(results.wait, _POLL):
-                    if (result := results.get()) is None:
+                if self._unread or results.wait(0) or await asyncio.to_thread(results.wait, _POLL):
+                    if (result := self._next()) is None:
                         break
                     yield result
         finally:
             if owner:
-                await asyncio.to_thread(self._engine.close)
+                await asyncio.to_thread(self._close, False)
         self._raise_error()
+
+    def _next(self) -> Result | None:
+        if not self._unread:
+            self._unread.extend(self._router.results.get() or ())
+        return self._unread.popleft() if self._unread else None
 
     def _start(self) -> bool:
         """Whether this call started it."""
         with self._starting:
             if self._started:
                 return False
-            self._started = True
+            self._started, ending = True, threading.Thread(target=self._end, name="streamproc", daemon=True)
             try:
-                self._engine.start()
+                self._producer.start()
+                ending.start()
             except BaseException:
                 self._raised = True
+                self.stop()
+                self._end()
                 raise
+            atexit.register(self._close)
+            if self._finished.is_set():
+                atexit.unregister(self._close)
             return True
 
     async def _start_aside(self) -> bool:
@@ -105,7 +144,31 @@ class Handle:
             self.stop()  # the start goes on, and then ends at once
             raise
 
+    def _close(self, hurry: bool = True) -> None:
+        self._life.stop(hurry=hurry)
+        try:
+            while self._life.began < math.inf and not self._finished.wait(_POLL):
+                pass
+        finally:
+            self.stop()  # for Ctrl-C during the wait
+
+    def _end(self) -> None:
+        """Each stage empties into the next. A source stuck in a read, or a stuck sink, is left behind."""
+        life, router = self._life, self._router
+        life.wait_for_end(self._producer.finished)
+        try:
+            if not any(route.waits for route in router.routes.values()):  # only a file may wait for ever
+                life.stopped = min(life.stopped, time.monotonic() + Grace.LIVE_END)
+            self._producer.drain()
+            life.ended = min(life.ended, time.monotonic())
+            router.close()
+            self._producer.release()
+        finally:
+            router.results.close()
+            self._finished.set()
+            atexit.unregister(self._close)
+
     def _raise_error(self) -> None:
-        if not self._raised and (error := self._engine.error()):
+        if not self._raised and (error := self._router.error()):
             self._raised = True
             raise error

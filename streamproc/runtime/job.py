@@ -1,61 +1,101 @@
-"""One frame on its way from capture to results."""
+"""One frame on its way from capture to results, with the plan that it was made under."""
 
-import time
-from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from time import perf_counter
 
+from streamproc.analysis.evidence import evidence
+from streamproc.analysis.gate import Gate, Need
+from streamproc.analysis.plan import StreamPlan
+from streamproc.analysis.spec import RegionName
+from streamproc.analysis.target import Target
+from streamproc.errors import ArgumentError
+from streamproc.events import Evidence
+from streamproc.frames import Frame
 from streamproc.frames.pool import Pool
-from streamproc.graph.blueprint import RegionName
+from streamproc.graph.plan import Evaluation
 from streamproc.kernels.summary import Summary
-from streamproc.runtime.gate import Why
-from streamproc.runtime.setup import Setup
-from streamproc.sinks.events import Evidence
-from streamproc.sources.base import Capture
-
-if TYPE_CHECKING:
-    from streamproc.models import Classification
+from streamproc.models import Classification
 
 
-@dataclass
+@dataclass(eq=False)
 class Job:
-    capture: Capture
+    plan: StreamPlan
+    targets: Mapping[RegionName, Target]
+    frame: Frame
+    source: str
     number: int
-    timestamp: float
-    setup: Setup
-    lent: Pool | None  # where to copy its frame, while that is still the source's own memory
+    time: float  # seconds into the stream
+    timestamp: float  # Unix time at capture
+    clock: float  # time.monotonic() at capture
+    live: bool
+    waits: bool  # whether its stream must lose nothing
+    lent: Pool | None = None  # where to copy the frame, while that is still the source's own memory
     skipped: bool = False  # by the rate cap: it has no results, but a recording still needs its picture
-    due: dict[RegionName, Why] = field(default_factory=dict)
-    summaries: dict[RegionName, Summary] = field(default_factory=dict)
-    outcomes: dict[RegionName, "Classification"] = field(default_factory=dict)
+    due: dict[RegionName, Need] = field(default_factory=dict)
+    summaries: dict[RegionName, tuple[Gate, Summary]] = field(default_factory=dict)
+    answers: dict[RegionName, Classification] = field(default_factory=dict)
     stages: dict[str, float] = field(default_factory=dict)
     queued: float = 0.0
     error: BaseException | None = None
     done: bool = False
+    _evaluation: Evaluation | None = None
 
     @property
     def urgent(self) -> bool:
-        return not self.due or Why.CHANGED in self.due.values()
+        return not self.due or Need.CHANGED in self.due.values()
 
-    def keep(self) -> None:
-        """Call it before another thread is given the frame. Most of a still scene's frames never are."""
-        if self.lent:
-            began = time.perf_counter()
-            self.capture, self.lent = replace(self.capture, frame=self.lent.copy(self.capture.frame)), None
-            self.stages["capture"] += time.perf_counter() - began
+    def keep(self) -> Evaluation:
+        """Call it before another thread is given the job. Most of a still scene's frames never are."""
+        if self._evaluation is None:
+            if self.lent:
+                began = perf_counter()
+                self.frame = self.lent.copy(self.frame)
+                self.stages["capture"] += perf_counter() - began
+            self._evaluation = Evaluation(self.plan.steps, self.frame)
+        return self._evaluation
 
     def evidence(self, region: RegionName) -> Evidence:
-        self.keep()
-        return self.setup.evidence(self.capture.frame, region)
+        return evidence(self.plan, self.keep(), region)
 
-    def pass_gates(self) -> None:
+    def ask_gates(self) -> None:
         """Find the regions that need the model."""
-        for region, gate in self.setup.gates.items():
-            self.summaries[region], why = gate.look(self.capture.frame, self.capture.time)
-            if why:
-                self.classify(region, why)
+        if not (rules := self.plan.spec.gate).enabled:
+            self.due = dict.fromkeys(self.targets, Need.CHANGED)
+            return
+        began = perf_counter()
+        for region, target in self.targets.items():
+            assert target.gate
+            summary, need = target.gate.compare(rules, self.frame, self.time)
+            self.summaries[region] = target.gate, summary
+            if need:
+                self.require(region, need)
+        self.stages["gate"] = perf_counter() - began
 
-    def classify(self, region: RegionName, why: Why) -> None:
-        if self.due.get(region) is not Why.CHANGED:
-            self.due[region] = why
+    def require(self, region: RegionName, need: Need) -> None:
+        """The model must run on this region."""
+        if self.due.get(region) is not Need.CHANGED:
+            self.due[region] = need
         if region in self.summaries:
-            self.setup.gates[region].classified(self.summaries[region], self.capture.time)
+            gate, summary = self.summaries[region]
+            gate.classified(summary, self.time)
+
+    def run(self) -> None:
+        """Run the kernels and the model, on a worker. An error is kept for the analyser."""
+        if not self.due:
+            return
+        began, evaluation = perf_counter(), self.keep()
+        try:
+            for region in self.due:
+                self.answers[region] = answer = evaluation.value(output := self.plan.regions[region].output)
+                if not isinstance(answer, Classification):
+                    raise ArgumentError(
+                        f"node {output!r} needs a Classification, not {type(answer).__name__}"
+                    )
+            for output in self.plan.added_outputs:
+                evaluation.value(output)
+        except BaseException as error:  # a user's step may raise anything
+            self.error = error
+        else:
+            model = perf_counter() - began - evaluation.preparing
+            self.stages.update(queue=began - self.queued, preprocess=evaluation.preparing, inference=model)

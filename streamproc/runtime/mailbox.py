@@ -1,7 +1,7 @@
 """A queue whose writers never wait."""
 
 import threading
-from collections import OrderedDict, defaultdict, deque
+from collections import OrderedDict, deque
 from collections.abc import Hashable
 from itertools import count
 from typing import Generic, TypeVar
@@ -20,52 +20,57 @@ class Mailbox(Generic[Item]):
         lock = threading.Lock()
         self._filled, self._emptied = threading.Condition(lock), threading.Condition(lock)
         self._items: OrderedDict[int, tuple[Hashable, Item]] = OrderedDict()
-        self._lanes: defaultdict[Hashable, deque[int]] = defaultdict(deque)
+        self._lanes: dict[Hashable, deque[int]] = {}
         self._numbers = count()
-        self._closed = False
+        self.closed = False
 
-    def put(self, lane: Hashable, item: Item, limit: int | None = None) -> bool:
-        """Returns whether an older item was lost."""
+    def put(self, lane: Hashable, item: Item, limit: int | None = None) -> Item | None:
+        """Returns the older item that was lost to make room, if any."""
         with self._filled:
-            if self._closed:
-                return False
-            numbers = self._lanes[lane]
+            if self.closed:
+                return None
+            numbers = self._lanes.setdefault(lane, deque())
             full = limit is not None and len(numbers) >= limit
-            if full:
-                del self._items[numbers.popleft()]
+            lost = self._items.pop(numbers.popleft())[1] if full else None
             numbers.append(next(self._numbers))
             self._items[numbers[-1]] = lane, item
             self._filled.notify()
-            return full
+            return lost
 
-    def wait_for_room(self, lane: Hashable, limit: int) -> None:
-        with self._emptied:
-            while len(self._lanes[lane]) >= limit and not self._closed:
-                self._emptied.wait()
+    def waiting(self, lane: Hashable) -> int:
+        return len(self._lanes.get(lane, ()))
+
+    def wait_for_room(self, lane: Hashable, limit: int, stop: threading.Event | None = None) -> None:
+        while self.waiting(lane) >= limit and not (self.closed or (stop and stop.is_set())):
+            with self._emptied:
+                self._emptied.wait_for(lambda: self.waiting(lane) < limit or self.closed, 0.1)
 
     def wait(self, timeout: float | None = None) -> bool:
         """Whether `get` would now return at once."""
         with self._filled:
-            return self._filled.wait_for(lambda: bool(self._items) or self._closed, timeout)
+            return self._filled.wait_for(lambda: bool(self._items) or self.closed, timeout)
 
     def get(self) -> Item | None:
         """The next item, or None once it is closed and empty."""
         with self._filled:
             while not self._items:
-                if self._closed:
+                if self.closed:
                     return None
                 self._filled.wait()
             _, (lane, item) = self._items.popitem(last=False)
             self._lanes[lane].popleft()
+            if not self._lanes[lane]:
+                del self._lanes[lane]
             self._emptied.notify_all()
             return item
 
-    def close(self, *, discard: bool = False) -> None:
-        """Take no more. What is waiting can still be got, unless it is discarded."""
+    def close(self, *, discard: bool = False) -> list[Item]:
+        """Take no more. What is waiting can still be got, unless it is discarded, and so returned."""
         with self._filled:
-            self._closed = True
+            self.closed, discarded = True, [item for _, item in self._items.values() if discard]
             if discard:
                 self._items.clear()
                 self._lanes.clear()
             self._filled.notify_all()
             self._emptied.notify_all()
+            return discarded

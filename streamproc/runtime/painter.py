@@ -1,88 +1,95 @@
 """Makes a stream's upright pictures and draws the overlay, on a thread of its own."""
 
+import logging
 import math
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
+from streamproc.analysis.plan import PICTURE
+from streamproc.analysis.spec import RegionName
+from streamproc.errors import in_words
+from streamproc.events import Picture, Result
 from streamproc.frames.pool import Pool
-from streamproc.graph.blueprint import PICTURE, RegionName
-from streamproc.graph.plan import Evaluation
 from streamproc.runtime.job import Job
 from streamproc.runtime.mailbox import Mailbox
-from streamproc.runtime.outlets import Outlet
-from streamproc.runtime.spec import StreamSpec
-from streamproc.runtime.statistics import Meter
-from streamproc.sinks.events import Picture, Result, Scene
-from streamproc.sinks.overlay import Overlay
+from streamproc.runtime.route import Route
+from streamproc.runtime.warnings import Warnings
+
+if TYPE_CHECKING:
+    from streamproc.sinks.overlay import Overlay
 
 WAITING = 3
 
-Latest = Mapping[RegionName, Result]
-
 
 class Painter:
-    def __init__(
-        self,
-        spec: StreamSpec,
-        outlets: list[Outlet],
-        meter: Meter,
-        fail: Callable[[BaseException], None],
-        title: str | None,
-    ) -> None:
-        self._spec, self._meter, self._fail, self._title = spec, meter, fail, title
-        self._outlets = [outlet for outlet in outlets if outlet.output.takes_pictures]
-        self._records = any(outlet.output.lossless for outlet in self._outlets)
-        self._overlay, self._pool = Overlay(spec.font), Pool()
-        self._mailbox: Mailbox[tuple[Job, Latest]] = Mailbox()
-        self._sending = threading.Lock()
+    """It has no thread until a sink takes pictures."""
+
+    def __init__(self, route: Route) -> None:
+        self._route, self._pool, self._warnings = route, Pool(), Warnings()
+        self._mailbox: Mailbox[tuple[Job, Mapping[RegionName, Result]]] = Mailbox()
         self._first_wanted = 0
-        self.thread = threading.Thread(
-            target=self._paint_all, name=f"streamproc-paint-{spec.name}", daemon=True
-        )
+        self.overlay: Overlay | None = None
+        self.title: str | None = None
+        self.thread = threading.Thread(target=self._paint_all, name="streamproc-painter", daemon=True)
 
-    def paint(self, job: Job, latest: Latest) -> None:
-        if any(outlet.output.watches(self._spec.name) for outlet in self._outlets):
+    def start(self) -> None:
+        if self.thread.ident is None:
+            self.thread.start()
+
+    def paint(self, job: Job) -> None:
+        watchers = self._route.watchers()
+        if watchers and PICTURE in job.plan.steps.outputs:
             job.keep()
-            limit = (None if self._spec.waits else WAITING) if self._records else 1
-            self._mailbox.put(None, (job, latest), limit)
+            records = any(outlet.output.lossless for outlet in watchers)
+            limit = (None if job.waits else WAITING) if records else 1
+            if self._mailbox.put(None, (job, self._route.latest), limit):
+                for outlet in watchers:
+                    outlet.lose(job.plan.spec.name)
 
-    def wait_for_room(self) -> None:
-        if self._records:
-            self._mailbox.wait_for_room(None, WAITING)
+    def wait_for_room(self, stop: threading.Event) -> None:
+        self._mailbox.wait_for_room(None, WAITING, stop)
 
     def forget_before(self, number: int) -> None:
-        """Send no earlier frame: after word of an outage, a picture means that it is over."""
-        with self._sending:
-            self._first_wanted = number
+        """Send no earlier frame, so that no picture follows the offline event."""
+        self._first_wanted = number
 
     def close(self, *, discard: bool = False) -> None:
-        self._mailbox.close(discard=discard)
+        for job, _ in self._mailbox.close(discard=discard):
+            for outlet in self._route.watchers():
+                outlet.lose(job.plan.spec.name)
 
     def _paint_all(self) -> None:
+        while self._paint_one():  # a call of its own, so that an idle painter holds no frame
+            pass
+
+    def _paint_one(self) -> bool:
+        if not (item := self._mailbox.get()):
+            return False
+        job, latest = item
         try:
-            while item := self._mailbox.get():
-                self._paint(*item)
-        except BaseException as error:
-            self._mailbox.close(discard=True)
-            self._fail(error)
+            picture = self._picture(job, latest)
+        except BaseException as error:  # a user's step may raise anything
+            if job.live and isinstance(error, Exception):
+                self._warnings.log(logging.WARNING, "%s skipped a picture: %s", self._route, in_words(error))
+            else:
+                self._route.end(error)
+        else:
+            self._route.show(picture, lambda: job.number >= self._first_wanted)
+        return True
 
-    def _paint(self, job: Job, latest: Latest) -> None:
-        spec, plan, began = self._spec, job.setup.plan, time.perf_counter()
-        shape = plan.graph.descriptors[PICTURE].shape
+    def _picture(self, job: Job, latest: Mapping[RegionName, Result]) -> Picture:
+        from streamproc.sinks.overlay import Scene
+
+        began, meter = time.perf_counter(), self._route.meter
+        shape = job.plan.steps.graph.descriptors[PICTURE].shape
         rgb = self._pool.take(math.prod(shape)).reshape(shape)
-        Evaluation(plan, job.capture.frame).write(PICTURE, rgb)
-        pace = self._meter.pace()
-        rates = pace.captured_fps, pace.classified_fps, pace.latency_ms
-        self._overlay.draw(rgb, Scene(latest, job.setup.layout.rects, *rates, self._title))
+        job.keep().write(PICTURE, rgb)
+        if overlay := self.overlay:
+            pace = meter.pace()
+            rates = pace.captured_fps, pace.results_fps, pace.latency_ms
+            overlay.draw(rgb, Scene(latest, job.plan.rects, *rates, self.title))
         rgb.flags.writeable = False
-        self._meter.time({"picture": time.perf_counter() - began})
-
-        picture = Picture(spec.name, rgb, job.number, job.capture.time, job.timestamp)
-        with self._sending:
-            for outlet in self._outlets:
-                if job.number >= self._first_wanted and outlet.output.watches(spec.name):
-                    outlet.show(picture, spec.waits)
-        if spec.waits:
-            for outlet in self._outlets:
-                outlet.wait_for_room(spec.name, ())
+        meter.time({"picture": time.perf_counter() - began})
+        return Picture(job.plan.spec.name, rgb, job.number, job.time, job.timestamp)

@@ -2,6 +2,7 @@
 
 import threading
 from collections import deque
+from collections.abc import Callable
 from itertools import cycle
 from typing import Protocol
 
@@ -12,13 +13,10 @@ ROUND = 3
 
 
 class Client(Protocol):
-    """A stream, as the scheduler sees it. None of these may raise or wait."""
-
-    def work(self, job: Job) -> None:
-        """Run the model. Several of a stream's jobs may be here at once."""
+    """What becomes of a lane's jobs. Neither method may raise or wait."""
 
     def finish(self, job: Job) -> None:
-        """Deliver the results. Jobs come here one at a time, in the order of capture."""
+        """Jobs come here one at a time, in the order of capture."""
 
     def drop(self, job: Job, successor: Job | None) -> None:
         """The job will not run."""
@@ -27,91 +25,105 @@ class Client(Protocol):
 class Scheduler:
     """Serves the stream that has waited longest, so overload slows all evenly."""
 
-    def __init__(self, workers: int) -> None:
+    def __init__(self, workers: int = 1) -> None:
         self.workers = workers
         self.lock = threading.Lock()
         self.has_work = threading.Condition(self.lock)
         self.turns: dict[Lane, None] = {}  # the lanes that are ready, longest waiting first
+        self.threads: dict[int, threading.Thread] = {}
         self._round = cycle(range(ROUND))
-        self._closed = False
-        self._threads = [
-            threading.Thread(target=self._serve, name=f"streamproc-worker-{n}", daemon=True)
-            for n in range(workers)
-        ]
 
-    def start(self) -> list[threading.Thread]:
-        for thread in self._threads:
-            thread.start()
-        return self._threads
-
-    def close(self) -> None:
+    def resize(self, workers: int) -> None:
+        """Start workers, or let some end after their present job. With none, nothing more runs."""
         with self.lock:
-            self._closed = True
+            self.workers = workers
             self.has_work.notify_all()
+            for n in sorted(set(range(workers)) - self.threads.keys()):
+                thread = threading.Thread(target=self._serve, args=[n], name="streamproc-worker", daemon=True)
+                thread.start()
+                self.threads[n] = thread
 
-    def _serve(self) -> None:
-        while self._serve_one():  # a call of its own, so that an idle worker holds no frame
+    def take(self) -> tuple["Lane", Job]:
+        """The next job to run. Call it with the lock held, while there are `turns`."""
+        lane = next(iter(self.turns))
+        if next(self._round):
+            lane = next((other for other in self.turns if other.urgent), lane)
+        return lane, lane.take()
+
+    def _serve(self, number: int) -> None:
+        while self._serve_one(number):  # a call of its own, so that an idle worker holds no frame
             pass
 
-    def _serve_one(self) -> bool:
+    def _serve_one(self, number: int) -> bool:
         with self.lock:
-            while not self.turns:
-                if self._closed:
-                    return False
-                self.has_work.wait()
-            lane = next(iter(self.turns))
-            if next(self._round):
-                lane = next((other for other in self.turns if other.urgent), lane)
-            job = lane.take()
-        lane.run(job)
+            self.has_work.wait_for(lambda: self.turns or number >= self.workers)
+            if number >= self.workers:
+                del self.threads[number]
+                return False
+            lane, job = self.take()
+        job.run()
+        lane.done(job)
         return True
 
 
 class Lane:
-    """One stream's queue. When it is full, either the oldest job is dropped or the submitter waits."""
+    """One stream's queue. When it is full, the oldest job is dropped; a file waits for room instead."""
 
-    def __init__(self, scheduler: Scheduler, client: Client, size: int, *, blocks: bool) -> None:
-        self._scheduler, self._client, self._size, self._blocks = scheduler, client, size, blocks
+    def __init__(self, scheduler: Scheduler, client: Client, size: int = 1) -> None:
+        self._scheduler, self._client, self.size = scheduler, client, size
         self._moved = threading.Condition(scheduler.lock)
         self._finishing = threading.Lock()
+        self._order: deque[Job | Callable[[], None]] = deque()  # all that is unfinished
         self._waiting: deque[Job] = deque()
-        self._taken: deque[Job] = deque()  # running, or done and waiting for an earlier one
+        self._taken = 0  # jobs that are running, or done and waiting for an earlier one
         self._closed = False
 
     def submit(self, job: Job) -> None:
         with self._moved:
-            while self._blocks and len(self._waiting) >= self._size:
-                self._moved.wait()
             if self._closed:
+                self._client.drop(job, None)
                 return
+            self._order.append(job)
             if job.due or self._waiting or self._crowded:
                 self._waiting.append(job)
-                if len(self._waiting) > self._size:
-                    self._client.drop(self._waiting.popleft(), self._waiting[0])
+                while len(self._waiting) > self.size and not job.waits:
+                    self._drop_oldest()
                 self._ask_for_turn()
-                return
-            self._taken.append(job)
-        self.run(job)  # it needs no turn: it only follows the jobs that are running
+            else:  # it needs no turn: it only follows the jobs that are running
+                job.done, self._taken = True, self._taken + 1
+            ready = self._first_is_ready()
+        if ready:
+            self._finish_ready()
 
-    @property
-    def idle(self) -> bool:
-        """Whether every job is finished. It stays so until the next `submit`."""
-        with self._scheduler.lock:
-            return not self._waiting and not self._taken
+    def then(self, call: Callable[[], None]) -> None:
+        """Call this after the jobs submitted so far have finished, and before any later one does."""
+        with self._moved:
+            self._order.append(call)
+        self._finish_ready()
+
+    def wait_for_room(self, stop: threading.Event) -> None:
+        with self._moved:
+            while len(self._waiting) >= self.size and not stop.is_set():
+                self._moved.wait(0.1)
 
     def drain(self, timeout: float | None = None) -> bool:
-        """Wait until every job is finished."""
+        """Wait until everything is finished. It stays so until the next `submit` or `then`."""
         with self._moved:
-            return self._moved.wait_for(lambda: not self._waiting and not self._taken, timeout)
+            return self._moved.wait_for(lambda: not self._order, timeout)
 
     def close(self) -> None:
-        """Drop what is waiting, and take no more."""
+        """Drop what is waiting, and whatever comes later."""
         with self._moved:
             self._closed = True
             self._scheduler.turns.pop(self, None)
             while self._waiting:
-                self._client.drop(self._waiting.popleft(), None)
+                self._drop_oldest()
             self._moved.notify_all()
+        self._finish_ready()
+
+    @property
+    def idle(self) -> bool:
+        return not self._order
 
     @property
     def urgent(self) -> bool:
@@ -119,26 +131,39 @@ class Lane:
 
     def take(self) -> Job:
         del self._scheduler.turns[self]
-        job = self._waiting.popleft()
-        self._taken.append(job)
+        job, self._taken = self._waiting.popleft(), self._taken + 1
         self._ask_for_turn()
         self._moved.notify_all()
         return job
 
-    def run(self, job: Job) -> None:
-        self._client.work(job)
-        with self._finishing:
-            job.done = True
-            while self._taken and self._taken[0].done:
-                self._client.finish(self._taken[0])
-                with self._moved:
-                    self._taken.popleft()
-                    self._ask_for_turn()
-                    self._moved.notify_all()
+    def done(self, job: Job) -> None:
+        job.done = True
+        self._finish_ready()
+
+    def _drop_oldest(self) -> None:
+        self._order.remove(job := self._waiting.popleft())
+        self._client.drop(job, self._waiting[0] if self._waiting else None)
+
+    def _first_is_ready(self) -> bool:
+        return bool(self._order) and getattr(self._order[0], "done", True)
+
+    def _finish_ready(self) -> None:
+        with self._finishing, self._moved:
+            while self._first_is_ready():
+                first = self._order[0]
+                self._moved.release()
+                try:
+                    self._client.finish(first) if isinstance(first, Job) else first()
+                finally:
+                    self._moved.acquire()
+                    self._taken -= isinstance(self._order.popleft(), Job)
+                self._ask_for_turn()
+            if not self._order:
+                self._moved.notify_all()
 
     @property
     def _crowded(self) -> bool:
-        return len(self._taken) >= 2 * self._scheduler.workers
+        return self._taken >= 2 * self._scheduler.workers
 
     def _ask_for_turn(self) -> None:
         """A newer frame keeps the place of the one that it replaced."""

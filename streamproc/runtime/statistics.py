@@ -8,8 +8,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from itertools import accumulate
 
+from streamproc.events import Latency, Pace, Stats
 from streamproc.host import peak_memory_mb
-from streamproc.sinks.events import Latency, Pace, Stats
 
 _STEP = math.log(1.01)  # latencies are counted in bins 1% wide: under 3,000 span a microsecond to a month
 
@@ -47,6 +47,7 @@ class Tally:
             dropped=dropped,
             captured_fps=captured / seconds if seconds else 0.0,
             classified_fps=classified / seconds if seconds else 0.0,
+            results_fps=(classified + reused) / seconds if seconds else 0.0,
             latency_ms=self._latency(),
             stages_ms={
                 name: 1000 * sum / self.stage_passes[name] for name, sum in self.stage_seconds.items()

@@ -1,235 +1,202 @@
-"""One source's frames, from capture to results.
-
-capture thread ──► lane ──► workers ──► (in order) results ──► outlets and the caller
-       └── a live frame's picture, at once ──► painter ◄── a file's, with its own results
-"""
+"""A stream's way in: each frame is numbered, given the plan in force, gated and queued."""
 
 import logging
 import math
 import threading
 import time
-from contextlib import suppress
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import TYPE_CHECKING
 
-from streamproc.errors import ConfigError
-from streamproc.frames import Descriptor, PixelFormat
+from streamproc.analysis.plan import Planner, StreamPlan
+from streamproc.analysis.spec import RegionName, StreamSpec
+from streamproc.analysis.target import Target
+from streamproc.errors import StreamprocError
+from streamproc.frames import Descriptor
 from streamproc.frames.pool import Pool
-from streamproc.graph.blueprint import Blueprint, output_name
-from streamproc.graph.plan import Evaluation
-from streamproc.runtime.channel import Channel
-from streamproc.runtime.gate import Why
+from streamproc.runtime.analyser import Analyser
 from streamproc.runtime.job import Job
-from streamproc.runtime.results import Reporter
+from streamproc.runtime.outlet import Outlet
+from streamproc.runtime.painter import Painter
+from streamproc.runtime.reader import Reader
+from streamproc.runtime.route import Route
 from streamproc.runtime.scheduler import Lane, Scheduler
-from streamproc.runtime.setup import Setup
-from streamproc.runtime.spec import StreamSpec
 from streamproc.sinks.base import StreamInfo
-from streamproc.sources.base import Capture, Offline
-
-if TYPE_CHECKING:
-    from streamproc.runtime.painter import Painter
+from streamproc.sources.base import Capture, Offline, Source
 
 log = logging.getLogger(__name__)
 
 
-class Stream(Channel):
-    """The source is opened, read and closed on the capture thread alone."""
+def describe(spec: StreamSpec, source: Source, plan: StreamPlan | None = None) -> StreamInfo:
+    length = min(filter(None, [source.length, spec.frames]), default=None)
+    drawn_on = plan.drawn_on if plan else None
+    return StreamInfo(spec.name, source.name, tuple(spec.regions), source.live, source.fps, length, drawn_on)
 
-    def __init__(self, spec: StreamSpec) -> None:
-        super().__init__(spec.name, spec.outputs)
-        self.spec = spec
-        self.opened, self.stopping, self._go = threading.Event(), threading.Event(), threading.Event()
-        self.descriptor: Descriptor | None = None  # as opened
-        self.painter: Painter | None = None
-        self.lane: Lane | None = None
-        self.setup: Setup | None = None
+
+class Stream:
+    """It lasts as long as its name is in the configuration. Its reader, plan and sinks can all be replaced.
+
+    `restart` is called when the reader of a camera has crashed.
+    """
+
+    def __init__(
+        self,
+        planner: Planner,
+        reader: Reader,
+        scheduler: Scheduler,
+        restart: Callable[["Stream", Reader], None],
+    ) -> None:
+        self.planner, self.reader, self._restart = planner, reader, restart
+        self.plan: StreamPlan | None = None
+        self.route = Route(describe(planner.spec, reader.source), lambda: self.reader.stop())
+        self.route.online = reader.first is not None
+        self.painter = Painter(self.route)
+        self._analyser = Analyser(self.route, self.painter)
+        self.lane = Lane(scheduler, self._analyser)
+        self._lock = threading.Lock()  # an update falls between two frames
+        self._outlets: Sequence[Outlet] | None = None
+        self._targets: dict[RegionName, Target] = {}
         self._pool = Pool()
+        self._waits = False
         self._count = 0
+        self._file: str | None = None  # of the last frame, unless there has been a break since
         self._next_allowed = -math.inf
-        self._last_source: str | None = None
-        self._broken = False
-        self.thread = threading.Thread(target=self._capture_all, name=f"streamproc-{spec.name}", daemon=True)
+        self._last: tuple[float, float] | None = None  # the last frame's stream time and clock
+        self._offset: float | None = 0.0  # from its reader's time to the stream's
 
-    @property
-    def info(self) -> StreamInfo:
-        source = self.spec.source
-        return StreamInfo(self.name, source.name, self.spec.regions, source.live, source.fps)
-
-    @property
-    def waits(self) -> bool:
-        return self.spec.waits
-
-    @property
-    def length(self) -> int | None:
-        return min(filter(None, [self.spec.source.length, self.spec.frames]), default=None)
-
-    def prepare(self, blueprint: Blueprint, scheduler: Scheduler, title: str | None) -> None:
-        """Plan and compile, before the first frame."""
-        spec = self.spec
-        self._blueprint, self._reporter = blueprint, Reporter(spec, blueprint)
-        self.lane = Lane(scheduler, self, spec.queue_length, blocks=spec.waits)
-        if spec.paints:
-            from streamproc.runtime.painter import Painter
-
-            self.painter = Painter(spec, self.outlets, self.meter, self.fail, title)
-        if self.descriptor:
-            self._set_up(self.descriptor)
-        else:  # a network stream that is not up yet will almost surely be I420
-            likely = Descriptor((4096, 4096), PixelFormat.I420)
-            with suppress(ConfigError):
-                Setup(spec, blueprint, likely, likely).compile()
-
-    def go(self) -> None:
-        if self.painter:
-            self.painter.thread.start()
-        self._go.set()
-
-    def stop(self) -> None:
-        self.stopping.set()
-        self._go.set()
-
-    # On the capture thread
-
-    def _capture_all(self) -> None:
-        source = self.spec.source
-        try:
-            try:
-                self.descriptor = source.open()
-                self.online = self.descriptor is not None
-                self.opened.set()
-                self._go.wait()
-                if self.lane and not self.stopping.is_set():
-                    self._read(self.lane)
-            finally:
-                source.close()
-                if self.lane:
-                    self.lane.drain()
-        except BaseException as error:  # a user's generator may raise anything
-            self.fail(error)
-        else:
-            self.ended(self)
-        finally:
-            self.opened.set()
-
-    def _read(self, lane: Lane) -> None:
-        asked = time.perf_counter()
-        for event in self.spec.source.captures(self.stopping):
-            if isinstance(event, Offline):
-                self._lose_source(lane, event.reason)
-                continue
-            if self.error:
-                return
-            self._submit(lane, event, time.perf_counter() - asked)
-            if self.spec.waits:
-                self.wait_for_room()
-            if self.stopping.is_set() or self._count == self.spec.frames:
-                return
-            asked = time.perf_counter()
-
-    def _submit(self, lane: Lane, capture: Capture, reading: float) -> None:
-        spec, setup = self.spec, self._set_up(capture.frame.descriptor)
-        self.go_online(again=self._count > 0)
-        if capture.source != self._last_source:  # back from an outage, or the next file of a folder
-            self._last_source = capture.source
-            setup.reset_gates()
-        timestamp = time.time() - (time.monotonic() - capture.clock)
-        stages = {"capture": 0.0 if spec.source.live else reading}  # a live source's read is mostly a wait
-        job = Job(
-            capture, self._count, timestamp, setup, self._pool if spec.source.lends else None, stages=stages
-        )
-        self._count += 1
-        if self.painter and not spec.waits:
-            self.painter.paint(job, self._reporter.latest)
-
-        job.skipped = self._over_rate(capture.time)
-        if job.skipped and not spec.waits:
-            self.drop(job, None)
+    def configure(
+        self, reader: Reader, planner: Planner, plan: StreamPlan | None, outlets: Sequence[Outlet]
+    ) -> None:
+        """Frames from now on come from this reader, get this plan, and go to these sinks."""
+        if (reader, planner, outlets) == (self.reader, self.planner, self._outlets):
             return
-        if not job.skipped and spec.gate:
-            began = time.perf_counter()
-            job.pass_gates()
-            stages["gate"] = time.perf_counter() - began
-        elif not job.skipped:
-            job.due = dict.fromkeys(spec.regions, Why.CHANGED)
-        if not job.due and lane.idle:  # nothing to run and nothing to wait for: not worth waking a worker
-            self.finish(job)
+        with self._lock:
+            if planner.spec.max_fps != self.planner.spec.max_fps:
+                self._next_allowed = -math.inf
+            if reader is not self.reader:  # frame numbers and stream time carry on from the old one's
+                self.reader.stop()
+                self.reader, self._file, self._offset = reader, None, None
+                self.lane.then(self.route.reopen)
+            self.planner, self._outlets = planner, outlets
+            self._adopt(plan)
+
+    def replace_crashed(self, reader: Reader, reason: str) -> None:
+        """The same camera again, so its regions still mean what they did."""
+        reader.first = self.reader.first
+        with self._lock:
+            self._lose_source(reason)
+        self.configure(reader, self.planner, self.plan, self._outlets or ())
+
+    def remove(self) -> None:
+        self.reader.stop()
+        self.lane.close()
+        self.painter.close(discard=True)
+        self.route.remove()
+
+    def take(self, reader: Reader, item: Capture | Offline, seconds_reading: float) -> None:
+        with self._lock:
+            if reader is not self.reader or reader.stopping.is_set():
+                return
+            if isinstance(item, Offline):
+                self._lose_source(item.reason)
+                return
+            if self._plan_for(reader, item.frame.descriptor):
+                self._submit(self._job(reader.source, item, seconds_reading))
+            if self._count >= (self.planner.spec.frames or math.inf):
+                reader.stop()
+        if self._waits:
+            self.lane.wait_for_room(reader.stopping)
+            self.painter.wait_for_room(reader.stopping)
+            self.route.wait_for_room(reader.stopping)
+
+    def reader_ended(self, reader: Reader) -> None:
+        error, source = reader.error, reader.source
+        crashed = isinstance(error, Exception) and not isinstance(error, StreamprocError)
+        if crashed and source.live and self._count and self.planner.spec.source.endless and not source.once:
+            self._restart(self, reader)
+            return
+        self._end(reader, error)
+
+    def _end(self, reader: Reader, error: BaseException | None) -> None:
+        """After its last result, unless an update has replaced the reader by then."""
+        reader.stop()
+        self.lane.then(lambda: self.route.end(error) if reader is self.reader else None)
+
+    def _lose_source(self, reason: str) -> None:
+        self._file, self._next_allowed = None, -math.inf
+        self.painter.forget_before(self._count)
+        self.lane.then(partial(self._analyser.lose_source, reason))  # sinks hear it after the last result
+
+    def _plan_for(self, reader: Reader, descriptor: Descriptor) -> bool:
+        """Plan again if the size or format is new. A live stream that has had a plan outlasts a failure."""
+        if self.plan and self.plan.steps.source == descriptor:
+            return True
+        if reader.latest not in (None, descriptor):
+            log.log(logging.INFO if reader.source.live else logging.DEBUG, "%s is now %s", self, descriptor)
+        first = reader.first or descriptor
+        try:
+            plan = self.planner.prepare(descriptor, first)
+        except Exception as error:
+            if not (reader.source.live and self._count):
+                self._end(reader, error)
+            else:
+                self._count += 1
+                self.lane.then(partial(self._analyser.skip, error))
+            return False
+        reader.first, reader.latest = first, descriptor
+        self._adopt(plan)
+        return True
+
+    def _adopt(self, plan: StreamPlan | None) -> None:
+        spec, source, outlets = self.planner.spec, self.reader.source, self._outlets or ()
+        self.plan, self._waits = plan, spec.waits(source.live)
+        self.lane.size = spec.queue_length(source.live)
+        self._targets = {region: self._targets.get(region) or Target() for region in spec.regions}
+        for region, branch in plan.regions.items() if plan else ():
+            self._targets[region].aim_gate(branch)
+        self.lane.then(partial(self.route.attach, describe(spec, source, plan), outlets, self._waits))
+
+    def _job(self, source: Source, capture: Capture, seconds_reading: float) -> Job:
+        assert self.plan
+        if self._offset is None:
+            self._offset = self._last[0] + capture.clock - self._last[1] - capture.time if self._last else 0.0
+        if capture.source != self._file:  # the first frame, a return from an outage, or a folder's next file
+            self._file = capture.source
+            for target in self._targets.values():
+                target.reset_gate()
+            self.lane.then(self._analyser.start_afresh)
+        at, timestamp = capture.time + self._offset, time.time() - (time.monotonic() - capture.clock)
+        job = Job(
+            *(self.plan, self._targets, capture.frame, capture.source, self._count),
+            *(at, timestamp, capture.clock, source.live, self._waits),
+            lent=self._pool if source.lends else None,
+            stages={"capture": 0.0 if source.live else seconds_reading},  # a live source's read is a wait
+        )
+        self._count, self._last = self._count + 1, (at, capture.clock)
+        return job
+
+    def _submit(self, job: Job) -> None:
+        if not job.waits:  # a live picture does not wait for its own results
+            self.painter.paint(job)
+        job.skipped = self._over_rate(job.time)
+        if not job.skipped:
+            job.ask_gates()
+        if job.skipped and not job.waits:
+            self._analyser.drop(job, None)
+        elif not job.due and self.lane.idle:  # nothing to run and nothing to wait for: no copy, no worker
+            self._analyser.finish(job)
         else:
             job.keep()
             job.queued = time.perf_counter()
-            lane.submit(job)
-
-    def _set_up(self, source: Descriptor) -> Setup:
-        if self.setup is None or self.setup.source != source:
-            if self.setup:
-                log.log(
-                    logging.INFO if self.spec.source.live else logging.DEBUG, "%s is now %s", self, source
-                )
-            self.setup = Setup(self.spec, self._blueprint, source, self.setup.first if self.setup else source)
-            self.setup.compile()
-        return self.setup
+            self.lane.submit(job)
 
     def _over_rate(self, now: float) -> bool:
-        if not self.spec.max_fps:
+        if not (max_fps := self.planner.spec.max_fps):
             return False
         if now < self._next_allowed - 1e-6:
             return True
-        period = 1 / self.spec.max_fps  # keep the beat through jitter, but never make up for a gap
+        period = 1 / max_fps  # keep the beat through jitter, but never make up for a gap
         self._next_allowed = (self._next_allowed if now < self._next_allowed + period else now) + period
         return False
 
-    def wait_for_room(self) -> None:
-        super().wait_for_room()
-        if self.painter:
-            self.painter.wait_for_room()
-
-    def _lose_source(self, lane: Lane, reason: str) -> None:
-        lane.drain()  # so that no earlier result follows the news
-        self._reporter.forget()
-        self._last_source = None
-        if self.painter:
-            self.painter.forget_before(self._count)
-        self.go_offline(reason)
-
-    # For the scheduler
-
-    def work(self, job: Job) -> None:
-        if not job.due:
-            return
-        began = time.perf_counter()
-        try:
-            evaluation = Evaluation(job.setup.plan, job.capture.frame)
-            job.outcomes = {region: evaluation.value(output_name(region)) for region in job.due}
-        except BaseException as error:
-            job.error = error
-        else:
-            model = time.perf_counter() - began - evaluation.preparing
-            job.stages.update(queue=began - job.queued, preprocess=evaluation.preparing, inference=model)
-
-    def finish(self, job: Job) -> None:
-        try:
-            if job.error:
-                raise job.error
-            if job.skipped or self._broken:
-                self.drop(job, None)
-            else:
-                self._deliver(job)
-            if self.painter and self.spec.waits and not self._broken:
-                self.painter.paint(job, self._reporter.latest)
-        except BaseException as error:
-            self._broken = True
-            self.drop(job, None)
-            self.fail(error)
-
-    def drop(self, job: Job, successor: Job | None) -> None:
-        self.meter.count("dropped")
-        if successor:  # the gate took this frame as classified, so the next must be
-            for region, why in job.due.items():
-                successor.classify(region, why)
-
-    def _deliver(self, job: Job) -> None:
-        results = self._reporter.report(job)
-        self.meter.count("classified" if job.outcomes else "reused", results[0].latency_ms)
-        self.meter.time(job.stages)
-        for result in results:
-            self.publish(result, partial(job.evidence, result.region))
+    def __str__(self) -> str:
+        return str(self.route)

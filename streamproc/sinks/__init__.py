@@ -1,9 +1,10 @@
-"""Pictures and results out. Each built-in sink has a module of its own, imported only when it is used."""
+"""Results, events and pictures out. `base.py` is the contract, and `registry.py` lists the built-in sinks."""
 
+from streamproc.events import Event, Evidence, Latency, Pace, Picture, Result, Rgb, Stats
 from streamproc.sinks.base import Output, Run, Sink, StreamInfo
-from streamproc.sinks.events import Evidence, Latency, Pace, Picture, Result, Rgb, Scene, Stats
 
 __all__ = [
+    "Event",
     "Evidence",
     "Latency",
     "Output",
@@ -12,7 +13,6 @@ __all__ = [
     "Result",
     "Rgb",
     "Run",
-    "Scene",
     "Sink",
     "Stats",
     "StreamInfo",

@@ -1,18 +1,23 @@
 """What the runtime asks of a sink."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol, runtime_checkable
+from typing import TYPE_CHECKING, ClassVar, Literal, Protocol, Self, runtime_checkable
 
-from streamproc.sinks.events import Evidence, Pace, Picture, Result, Stats
+from streamproc.events import Event, Evidence, Pace, Picture, Result, Stats
+from streamproc.frames import Size
+
+if TYPE_CHECKING:
+    from streamproc.settings.section import Section
 
 
 @runtime_checkable
 class Sink(Protocol):
     """Anything that takes results. Its methods are called on one thread of its own, in order.
 
-    It may also have `show(picture)`, to get each upright picture with the overlay, and `close()`.
+    It may also have `on_event(event)`, with or without `write`; `show(picture)`, to get each upright
+    picture with the overlay; and `close()`.
     """
 
     def write(self, result: Result) -> None:
@@ -21,50 +26,65 @@ class Sink(Protocol):
 
 @dataclass(frozen=True)
 class StreamInfo:
-    """What a sink knows of a stream before its first frame."""
+    """What a sink is told of a stream."""
 
     name: str
     source: str  # without credentials
     regions: tuple[str | None, ...]  # (None,) where the whole picture is classified
     live: bool
     fps: float | None  # nominal
+    length: int | None = None  # the frames that it expects
+    drawn_on: Size | None = None  # the size of the picture that its regions' rectangles are written for
+    ended: bool = False  # it has been read to its end, while other streams go on
 
 
 @dataclass(frozen=True)
 class Run:
     """A sink's view of the pipeline. Its callables are safe on any thread."""
 
-    streams: Mapping[str, StreamInfo]  # those that this sink serves
     stats: Callable[[], Stats]
     pace: Callable[[str], Pace]
     stop: Callable[[], None]  # asks the pipeline to end, as Ctrl-C does, and returns at once
+    replaces: Sequence["Output"] = ()  # the sinks of its kind that close before it starts
+    written: Collection[Path] = ()  # files that other sinks of this run have written: never replace these
 
 
 class Output:
     """Base of the built-in sinks, each of which overrides what it needs.
 
-    `check` and `open` are called on the starting thread; every output is checked before any is opened.
+    `files`, `check` and `open` are called while a configuration is being tried, and it may yet be refused.
     `watches` and `examines` are asked on busy threads, so they only read a flag. The rest are called in
-    order on one thread of the output's own, where they may block or raise: with a live source the runtime
-    reports the error and calls again with the next item, and with a file it ends the run.
+    order on one thread of the sink's own, where they may block or raise: with a live source the runtime
+    reports the error and calls again with the next item, and with a file it ends that stream.
 
-    An output that falls behind loses its oldest items, unless it is `lossless` and the source is a file.
+    A sink that falls behind loses its oldest items, unless it is `lossless` and the source is a file.
     """
+
+    keys: ClassVar[type["Section"]]  # what a pipeline file may give it; they become its arguments
+    with_ray: ClassVar[Literal["driver", "worker", "none"]] = "driver"  # only workers have pictures
 
     name = "sink"  # in messages, such as "jsonl out.jsonl"; never holds a password
     lossless = False
     uses_stdout = False
+    takes_results = True  # whether `write` is called
     takes_pictures = False  # whether `watches` can ever be true
+    takes_stills = False  # whether it calls `event.jpeg()`, `evidence.picture()` or `evidence.crop()`
+    catches_up = False  # whether, on joining a running stream, it first hears the events that still hold
+
+    @classmethod
+    def create(cls, keys: "Section") -> Self | None:
+        """The sink, having touched nothing; or None if this machine does without it."""
+        return cls(**dict(keys))
 
     def files(self, streams: Mapping[str, StreamInfo]) -> list[Path]:
         """The files that it would overwrite or add to."""
         return []
 
-    def check(self, run: Run) -> None:
-        """Raise SinkError for whatever would make `open` fail, damaging nothing. `close` always follows."""
+    def check(self, streams: Mapping[str, StreamInfo]) -> None:
+        """Raise SinkError if it could not serve these streams. It changes nothing."""
 
     def open(self, run: Run) -> None:
-        """Get ready for the first frame."""
+        """Take a port or connect, or raise SinkError. It damages nothing. `close` always follows."""
 
     def watches(self, stream: str) -> bool:
         """Whether it wants this stream's pictures now. While none does, no picture is made."""
@@ -74,17 +94,31 @@ class Output:
         """Whether it wants this result's evidence."""
         return False
 
+    def start(self) -> None:
+        """The configuration is in force, and any sink that this one replaces has closed."""
+
+    def add_stream(self, stream: StreamInfo) -> None:
+        """It serves this stream from now on. It is told again whenever the description changes."""
+
+    def remove_stream(self, name: str) -> None:
+        """An update has taken this stream away, and nothing more of it will come."""
+
+    def on_event(self, event: Event) -> None:
+        """Take an event. A change of state comes just before the result that shows it."""
+
     def write(self, result: Result) -> None:
         """Take a result."""
+
+    def write_frame(self, results: Sequence[Result]) -> None:
+        """Take one frame's results, one for each region."""
+        for result in results:
+            self.write(result)
 
     def examine(self, result: Result, evidence: Evidence) -> None:
         """Take the evidence that it asked for. Evidence holds a frame, so only a few wait at a time."""
 
     def show(self, picture: Picture) -> None:
         """Take a picture."""
-
-    def offline(self, stream: str, reason: str) -> None:
-        """A stream's source is lost, and its states are unknown, until its next result or picture."""
 
     def close(self) -> None:
         """Finish files and release everything, within half a second if the device allows."""

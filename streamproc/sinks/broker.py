@@ -74,6 +74,13 @@ class Broker:
             if self._client and payload != before and not quietly:
                 self._client.publish(topic, payload, qos=1, retain=True)
 
+    def forget(self, topic: str) -> None:
+        """Have the broker drop a retained message, which an empty one does: now, or on reconnection."""
+        self.retain(topic, b"")
+        with self._lock:
+            if self._client:
+                del self._retained[topic]
+
     def close(self) -> None:
         self._closing.set()
         with self._lock:

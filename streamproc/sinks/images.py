@@ -5,8 +5,8 @@ from typing import Any
 import cv2
 from numpy.typing import NDArray
 
+from streamproc.events import Rgb
 from streamproc.frames import Size
-from streamproc.sinks.events import Rgb
 
 
 def fitted(size: Size, box: Size) -> Size:
@@ -29,3 +29,8 @@ def encoded(rgb: Rgb, suffix: str, quality: int = 90) -> bytes:
     """The picture as an image file of this kind, such as ".png". `quality` is JPEG's."""
     options = [cv2.IMWRITE_JPEG_QUALITY, quality] if suffix == ".jpg" else []
     return cv2.imencode(suffix, cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR), options)[1].tobytes()
+
+
+def still(rgb: Rgb) -> bytes:
+    """A JPEG that is good enough to train on."""
+    return encoded(rgb, ".jpg", 92)

@@ -1,68 +1,121 @@
-"""One line of JSON for each result."""
+"""One line of JSON for each result, or for each event."""
 
+import logging
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from io import FileIO
 from pathlib import Path
 
+from streamproc.events import Event, Result
+from streamproc.settings.section import Section
+from streamproc.settings.values import FileOrStdout
 from streamproc.sinks.base import Output, Run, StreamInfo
-from streamproc.sinks.events import Result
 from streamproc.sinks.files import check_writable, writing
 from streamproc.sinks.text import to_json
+
+log = logging.getLogger(__name__)
 
 _STDOUT = 1
 
 
-class JsonlSink(Output):
-    """Writes to a file, or stdout for "-". A line is one unbuffered write, so a crash leaves it whole."""
+class Jsonl(Section):
+    """One JSON line for each result."""
+
+    lone = "path"
+
+    path: FileOrStdout
+    """A file, or "-" for stdout."""
+    append: bool = False
+    """Add to the file, in place of replacing it."""
+
+
+class Events(Jsonl):
+    """One JSON line for each event: a change of state, or a camera lost or back."""
+
+
+class _LineSink(Output):
+    """Writes to a file, or stdout for "-". Lines go in one unbuffered write, so a crash leaves them whole."""
 
     lossless = True
 
     def __init__(self, path: Path | str, append: bool = False) -> None:
-        self.name = f"jsonl {path}"
+        self.name = f"{self.keys.__name__.lower()} {path}"
         self._path = None if str(path) == "-" else Path(path)
         self.uses_stdout = self._path is None
-        self._append = append
+        self._replace = not append  # the file's old lines go when the first new one comes
         self._file: FileIO | None = None
         self._lead = b""
+        self._reader_left = False
 
     def files(self, streams: Mapping[str, StreamInfo]) -> list[Path]:
         return [self._path] if self._path else []
 
-    def check(self, run: Run) -> None:
+    def check(self, streams: Mapping[str, StreamInfo]) -> None:
         if self._path:
             check_writable(self._path)
 
     def open(self, run: Run) -> None:
         self._stop = run.stop
-        with writing(self._path or "stdout"):
-            if self._path is None:
-                self._file = FileIO(_STDOUT, "w", closefd=False)
-                return
-            # Appending, so that a log rotator may empty the file under us.
-            self._file = FileIO(self._path, "a")
-            if self._path.is_file() and not self._append:
-                self._file.truncate(0)
-            elif self._path.is_file() and _ends_mid_line(self._path):
-                self._lead = b"\n"
+        self._replace &= self._path is not None and self._path.resolve() not in run.written
 
-    def write(self, result: Result) -> None:
-        if self._file is None:
-            return
-        with writing(self._path or "stdout"):
-            try:
-                _write_whole(self._file, self._lead + to_json(result.to_dict()) + b"\n")
-            except BrokenPipeError:  # the reader has had enough, as `head` does
-                self.close()
-                self._stop()
-        self._lead = b""
+    def start(self) -> None:
+        self._opened()
 
     def close(self) -> None:
         if self._file is not None:
             file, self._file = self._file, None
-            with writing(self._path):
-                file.close()
+            with writing(self._path or "stdout"), file:
+                if self._replace and file.tell():
+                    log.warning("There was no result, so %s still holds what it held before", self._path)
+
+    def _opened(self) -> FileIO:
+        if self._file is None:
+            with writing(self._path or "stdout"):
+                # Appending, so that a log rotator may empty the file under us.
+                self._file = FileIO(self._path, "a") if self._path else FileIO(_STDOUT, "w", closefd=False)
+                if not (self._path and self._path.is_file()):
+                    self._replace = False
+                elif not self._replace and _ends_mid_line(self._path):
+                    self._lead = b"\n"
+        return self._file
+
+    def _add(self, items: Sequence[Result | Event]) -> None:
+        if self._reader_left:
+            return
+        file, lines = self._opened(), b"".join(to_json(item.to_dict()) + b"\n" for item in items)
+        with writing(self._path or "stdout"):
+            if self._replace:
+                file.truncate(0)
+                self._replace = False
+            try:
+                _write_whole(file, self._lead + lines)
+            except BrokenPipeError:  # the reader has had enough, as `head` does
+                self._reader_left = True
+                self._stop()
+        self._lead = b""
+
+
+class JsonlSink(_LineSink):
+    keys = Jsonl
+
+    def write(self, result: Result) -> None:
+        self._add([result])
+
+    def write_frame(self, results: Sequence[Result]) -> None:
+        self._add(results)
+
+
+class EventSink(_LineSink):
+    keys = Events
+
+    def on_event(self, event: Event) -> None:
+        self._add([event])
+
+    def write(self, result: Result) -> None:
+        """A run that has results and no events must not leave an earlier run's in the file."""
+        self._add([])
+        self.takes_results = False
 
 
 def _ends_mid_line(path: Path) -> bool:
@@ -72,7 +125,7 @@ def _ends_mid_line(path: Path) -> bool:
 
 
 def _write_whole(file: FileIO, line: bytes) -> None:
-    """Write all of a line or, where the file can be cut back, none of it."""
+    """Write all of it or, where the file can be cut back, none of it."""
     done = 0
     try:
         while done < len(line):

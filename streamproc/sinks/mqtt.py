@@ -4,16 +4,40 @@ import re
 import ssl
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import Field
 
 from streamproc.errors import ArgumentError, SinkError
-from streamproc.sinks.base import Output, Run
-from streamproc.sinks.broker import OFFLINE, ONLINE, Address, Broker
-from streamproc.sinks.events import Result
-from streamproc.sinks.text import StateNames, slug, to_json
+from streamproc.events import Event, Result
+from streamproc.settings.section import Section
+from streamproc.settings.values import File, Port
+from streamproc.sinks.base import Output, Run, StreamInfo
+from streamproc.sinks.text import slug, to_json
 
 _REFRESH_SECONDS = 10.0  # between messages while a state holds
 _UNKNOWN = dict.fromkeys(["state", "display_name", "score", "time", "timestamp", "since"])
+_ONLINE, _OFFLINE = b"online", b"offline"
+
+
+class Mqtt(Section):
+    """States, published to a broker."""
+
+    lone = "host"
+
+    host: str = "127.0.0.1"
+    port: Port | None = None
+    """1883, or 8883 with TLS."""
+    topic: str = "streamproc"
+    username: str | None = None
+    password: Annotated[str | None, Field(repr=False)] = None
+    tls: bool = False
+    ca: File | None = None
+    """The certificate to trust, in place of the system's."""
+    cert: File | None = None
+    key: File | None = None
+    discovery: str | None = "homeassistant"
+    """Home Assistant's discovery prefix, or null for none."""
 
 
 class MqttSink(Output):
@@ -23,7 +47,8 @@ class MqttSink(Output):
     Any of them turns `tls` on.
     """
 
-    lossless = True
+    keys = Mqtt
+    lossless = catches_up = True
 
     def __init__(
         self,
@@ -38,6 +63,8 @@ class MqttSink(Output):
         key: Path | None = None,
         discovery: str | None = "homeassistant",
     ) -> None:
+        from streamproc.sinks.broker import Address, Broker
+
         if not host or re.search(r"[/@\s]", host) or host.count(":") == 1:
             raise ArgumentError(
                 "mqtt's host must be a bare name or address: port and username are other keys"
@@ -54,48 +81,72 @@ class MqttSink(Output):
         address = Address(host, port or (8883 if context else 1883), username, password, context)
         self.name = f"mqtt {host}:{address.port}"
         self._broker = Broker(address, f"{self._topic}/status")
-        self._names: dict[str, StateNames] = {}
+        self._regions: dict[str, tuple[str | None, ...]] = {}  # of each stream
         self._sent: dict[str, dict[str, Any]] = {}  # by topic
 
-    def check(self, run: Run) -> None:
+    def open(self, run: Run) -> None:
         self._broker.start()
 
-    def open(self, run: Run) -> None:
-        self._streams = run.streams
-        for name, stream in run.streams.items():
-            self._names[name] = StateNames()
-            for region in stream.regions if self._discovery else ():
-                self._announce(name, region)
-            self.offline(name, "starting")
-        self._broker.retain(f"{self._topic}/status", ONLINE)
+    def start(self) -> None:
+        self._broker.retain(f"{self._topic}/status", _ONLINE)
+
+    def add_stream(self, stream: StreamInfo) -> None:
+        if stream.ended or stream.name not in self._regions:
+            self._broker.retain(self._status_topic(stream.name), _OFFLINE)
+        self._set_regions(stream.name, stream.regions)
+
+    def remove_stream(self, name: str) -> None:
+        self._set_regions(name, ())
+        del self._regions[name]
+        self._broker.forget(self._status_topic(name))
+
+    def on_event(self, event: Event) -> None:
+        if event.kind == "offline":
+            self._broker.retain(self._status_topic(event.stream), _OFFLINE)
+            for region in self._regions[event.stream]:
+                self._clear(event.stream, region)
+        elif event.kind == "change" and not event.reason:
+            score = None if event.score is None else round(event.score, 4)
+            values = event.state, event.display_name, score, event.time, event.timestamp, event.timestamp
+            self._send(
+                self._state_topic(event.stream, event.region), dict(zip(_UNKNOWN, values, strict=True))
+            )
 
     def write(self, result: Result) -> None:
-        topic, name = self._state_topic(result.stream, result.region), self._names[result.stream].of(result)
+        """Keeps the score and the time fresh while a state holds."""
+        topic = self._state_topic(result.stream, result.region)
         sent = self._sent.get(topic)
-        holds = sent is not None and sent["state"] == result.state
-        message = {
-            "state": result.state,
-            "display_name": None if result.state is None else name,
-            "score": None if result.state_score is None else round(result.state_score, 4),
-            "time": result.time,
-            "timestamp": result.timestamp,
-            "since": sent["since"] if sent and holds else result.timestamp,
-        }
-        quietly = sent is not None and holds and abs(result.timestamp - sent["timestamp"]) < _REFRESH_SECONDS
-        self._broker.retain(topic, to_json(message), quietly)
-        self._broker.retain(self._status_topic(result.stream), ONLINE)
-        if not quietly:
-            self._sent[topic] = message
-
-    def offline(self, stream: str, reason: str) -> None:
-        self._broker.retain(self._status_topic(stream), OFFLINE)
-        for region in self._streams[stream].regions:
-            topic = self._state_topic(stream, region)
-            self._sent.pop(topic, None)
-            self._broker.retain(topic, to_json(_UNKNOWN))
+        score = None if result.state_score is None else round(result.state_score, 4)
+        fresh = {"score": score, "time": result.time, "timestamp": result.timestamp}
+        message = (sent or _UNKNOWN | {"since": result.timestamp}) | fresh
+        if sent and abs(result.timestamp - sent["timestamp"]) < _REFRESH_SECONDS:
+            self._broker.retain(topic, to_json(message), quietly=True)
+        else:
+            self._send(topic, message)
+        self._broker.retain(self._status_topic(result.stream), _ONLINE)
 
     def close(self) -> None:
         self._broker.close()
+
+    def _send(self, topic: str, message: dict[str, Any]) -> None:
+        self._sent[topic] = message
+        self._broker.retain(topic, to_json(message))
+
+    def _clear(self, stream: str, region: str | None) -> None:
+        self._sent.pop(topic := self._state_topic(stream, region), None)
+        self._broker.retain(topic, to_json(_UNKNOWN))
+
+    def _set_regions(self, stream: str, regions: tuple[str | None, ...]) -> None:
+        before, self._regions[stream] = self._regions.get(stream, ()), regions
+        for region in (region for region in regions if region not in before):
+            if self._discovery:
+                self._announce(stream, region)
+            self._clear(stream, region)
+        for topic in (self._state_topic(stream, region) for region in before if region not in regions):
+            self._sent.pop(topic, None)
+            self._broker.forget(topic)
+            if self._discovery:
+                self._broker.forget(self._discovery_topic(topic))
 
     def _status_topic(self, stream: str) -> str:
         return f"{self._topic}/{slug(stream)}/status"
@@ -105,13 +156,16 @@ class MqttSink(Output):
             [self._topic, *(slug(name) for name in (stream, region) if name is not None), "state"]
         )
 
+    def _discovery_topic(self, state_topic: str) -> str:
+        """Home Assistant takes only letters, digits, _ and - in it."""
+        return f"{self._discovery}/sensor/{slug(state_topic, ascii=True)}/config"
+
     def _announce(self, stream: str, region: str | None) -> None:
         """Describe one sensor to Home Assistant. A stream is a device, and each of its regions a sensor."""
         topic = self._state_topic(stream, region)
-        identity = slug(topic, ascii=True)  # discovery topics take only letters, digits, _ and -
         config = {
             "name": "State" if region is None else region,
-            "unique_id": identity,
+            "unique_id": slug(topic, ascii=True),
             "icon": "mdi:cctv",
             "state_topic": topic,
             "value_template": "{{ value_json.state }}",  # null renders as None, which it takes as unknown
@@ -129,7 +183,7 @@ class MqttSink(Output):
             },
             "origin": {"name": "streamproc", "sw_version": version("streamproc")},
         }
-        self._broker.retain(f"{self._discovery}/sensor/{identity}/config", to_json(config))
+        self._broker.retain(self._discovery_topic(topic), to_json(config))
 
 
 def _prefix(what: str, topic: str) -> str:

@@ -1,13 +1,15 @@
 """The overlay: states, top categories and rates, drawn over the upright picture."""
 
 import math
+from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 
 import cv2
 
+from streamproc.events import Result, Rgb
 from streamproc.frames import Rect
 from streamproc.ops import Category
-from streamproc.sinks.events import Result, Rgb, Scene
 from streamproc.sinks.paint import GREEN, GREY, MUTED, NIGHT, WHITE, Colour, load_font, rounded
 from streamproc.sinks.text import UNKNOWN, StateNames
 
@@ -22,6 +24,18 @@ _ROWS = {1: 5, 2: 2, 3: 1, 4: 1}  # categories shown for each region, by the num
 _OPACITY = 0.76  # of the panel: the dimmest text keeps a contrast of 4.5 over pure white
 _TRACK: Colour = (84, 91, 104)
 _REGION_COLOURS: list[Colour] = [GREEN, (255, 196, 84), (110, 190, 255), (255, 138, 178), (190, 160, 255)]
+
+
+@dataclass(frozen=True)
+class Scene:
+    """What the overlay draws on one picture."""
+
+    results: Mapping[str | None, Result]  # the latest of each region that has one; None is the whole picture
+    regions: Mapping[str, Rect]  # in this picture's pixels; empty if the whole picture is classified
+    captured_fps: float
+    results_fps: float  # reused ones included
+    latency_ms: float
+    title: str | None = None  # the stream's name, where there are several
 
 
 class Overlay:
@@ -155,7 +169,7 @@ class Overlay:
 
     def _rates(self, rgb: Rgb, left: float, right: float, middle: float, scene: Scene) -> None:
         u = self._unit
-        rates = [(scene.captured_fps, "fps"), (scene.classified_fps, "results/s"), (scene.latency_ms, "ms")]
+        rates = [(scene.captured_fps, "fps"), (scene.results_fps, "results/s"), (scene.latency_ms, "ms")]
         for (value, unit), share in zip(rates, (0, 0.45, 1), strict=True):
             figure = self._font.line(_figure(value), 12 * u, WHITE, 500)
             caption = self._font.line(unit, 12 * u, MUTED)

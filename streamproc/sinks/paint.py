@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamproc.errors import SinkError
-from streamproc.sinks.events import Rgb
+from streamproc.events import Rgb
 
 log = logging.getLogger(__name__)
 

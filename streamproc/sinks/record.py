@@ -5,15 +5,18 @@ import math
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-
-import av
+from typing import TYPE_CHECKING
 
 from streamproc.errors import ArgumentError, SinkError
+from streamproc.events import Picture
+from streamproc.settings.section import Section
+from streamproc.settings.values import File, Positive
 from streamproc.sinks.base import Output, Run, StreamInfo
-from streamproc.sinks.events import Picture
 from streamproc.sinks.files import check_folder, check_writable, claim, writing
 from streamproc.sinks.text import slug
-from streamproc.sinks.video_file import CONTAINERS, VideoFile
+
+if TYPE_CHECKING:
+    from streamproc.sinks.video_file import VideoFile
 
 log = logging.getLogger(__name__)
 
@@ -22,18 +25,34 @@ _LONGEST_GAP = 3600.0  # seconds offline within one file: MP4 cannot hold a fram
 _USUAL_FPS = 30.0
 
 
+class Record(Section):
+    """The video with its overlay."""
+
+    lone = "path"
+
+    path: File
+    """With several streams it needs {stream} in it."""
+    segment: Positive | None = None
+    """Start a new file after so many seconds. Each has its start time in its name."""
+
+
 class RecordSink(Output):
     """Records each stream to `path`, in which `{stream}` stands for its name.
 
     With `segment`, a new file starts every so many seconds, each with its start time in its name.
     """
 
-    lossless = True
-    takes_pictures = True
+    keys = Record
+    with_ray = "worker"
+    lossless = takes_pictures = True
+    takes_results = False
 
     def __init__(self, path: Path | str, segment: float | None = None) -> None:
+        from streamproc.sinks.video_file import CONTAINERS
+
         self.name = f"record {path}"
         self._path, self._segment = Path(path), segment
+        self._streams: dict[str, StreamInfo] = {}
         self._recorders: dict[str, _Recorder] = {}
         if self._path.suffix.lower() not in CONTAINERS:
             raise ArgumentError(
@@ -45,21 +64,33 @@ class RecordSink(Output):
     def files(self, streams: Mapping[str, StreamInfo]) -> list[Path]:
         return [] if self._segment else [self._path_of(stream) for stream in streams]
 
-    def check(self, run: Run) -> None:
-        if len(run.streams) > 1 and "{stream}" not in str(self._path):
+    def check(self, streams: Mapping[str, StreamInfo]) -> None:
+        if len(streams) > 1 and "{stream}" not in str(self._path):
             raise SinkError(f"several streams would record to {self._path}: put {{stream}} in the path")
-        for path in map(self._path_of, run.streams):
+        for path in map(self._path_of, streams):
             if "{stream}" in str(self._path.parent) and not path.parent.is_dir():
                 check_folder(path.parent)
             else:
                 check_writable(path)
 
     def open(self, run: Run) -> None:
-        for name, stream in run.streams.items():
-            self._recorders[name] = _Recorder(self._path_of(name), self._segment, stream)
+        self._written = set(run.written)
+
+    def add_stream(self, stream: StreamInfo) -> None:
+        self._streams[stream.name] = stream
+
+    def remove_stream(self, name: str) -> None:
+        del self._streams[name]
+        if recorder := self._recorders.pop(name, None):
+            recorder.finish()
 
     def show(self, picture: Picture) -> None:
-        self._recorders[picture.stream].add(picture)
+        if (name := picture.stream) not in self._recorders:
+            path = self._path_of(name)
+            taken = path.resolve() in self._written
+            self._recorders[name] = _Recorder(path, self._segment, self._streams[name], taken)
+            self._written.add(path.resolve())
+        self._recorders[name].add(picture)
 
     def close(self) -> None:
         with ExitStack() as closing:  # one file's failure must not cost the others their ending
@@ -73,11 +104,11 @@ class RecordSink(Output):
 class _Recorder:
     """One stream's run of files. Nothing is opened before a picture, so a failed start costs nothing."""
 
-    def __init__(self, path: Path, segment: float | None, stream: StreamInfo) -> None:
+    def __init__(self, path: Path, segment: float | None, stream: StreamInfo, taken: bool) -> None:
         self._path, self._segment = path, segment
         self._fps = stream.fps if stream.fps and 0.01 <= stream.fps <= 1000 else _USUAL_FPS
         self._indexed = bool(segment) or not stream.live
-        self._stamped = bool(segment)  # whether the next file needs a name of its own
+        self._stamped = bool(segment) or taken  # whether the next file needs a name of its own
         self._file: VideoFile | None = None
         self._failure: str | None = None
         self._retry_at = -math.inf
@@ -102,6 +133,8 @@ class _Recorder:
             self._file = None
 
     def _write(self, picture: Picture) -> None:
+        from streamproc.sinks.video_file import VideoFile
+
         if self._file and self._is_over(self._file, picture.time):
             self.finish()
         with self._guarded():
@@ -109,7 +142,7 @@ class _Recorder:
                 self._file = VideoFile(self._next_path(picture), picture, self._fps, self._indexed)
             self._file.add(picture)
 
-    def _is_over(self, file: VideoFile, time: float) -> bool:
+    def _is_over(self, file: "VideoFile", time: float) -> bool:
         length = time - file.start + 1e-6  # a frame that is due on the boundary starts the next file
         return length >= (self._segment or math.inf) or time - file.latest > _LONGEST_GAP
 
@@ -121,6 +154,8 @@ class _Recorder:
     @contextmanager
     def _guarded(self) -> Iterator[None]:
         """On a failure, keep what the file holds and leave the next picture to start another."""
+        import av
+
         try:
             with writing(self._path):
                 try:

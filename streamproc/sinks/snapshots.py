@@ -8,12 +8,16 @@ from collections import deque
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
+from typing import Annotated
+
+from pydantic import Field
 
 from streamproc.errors import ArgumentError, SinkError
+from streamproc.events import Event, Evidence, Result
+from streamproc.settings.section import Section
+from streamproc.settings.values import File, Positive, Score
 from streamproc.sinks.base import Output, Run, StreamInfo
-from streamproc.sinks.events import Evidence, Result, Rgb
 from streamproc.sinks.files import STAMP_PATTERN, check_folder, check_writable, claim, writing
-from streamproc.sinks.images import encoded
 from streamproc.sinks.text import UNKNOWN, plain, slug
 
 log = logging.getLogger(__name__)
@@ -26,6 +30,21 @@ _RECOUNT_SECONDS = 60.0
 _LOSSLESS_SUFFIXES = (".png", ".bmp", ".ppm", ".tif", ".tiff")
 
 
+class Snapshots(Section):
+    """Pictures of changes, and crops for retraining."""
+
+    lone = "folder"
+
+    folder: File
+    changes: bool = True
+    """Save the picture at each change of state."""
+    uncertain: tuple[Score, Score] | None = None
+    """Save crops whose top score is in this range."""
+    interval: Annotated[float, Field(ge=0)] = 10.0
+    """The least seconds between a region's uncertain crops."""
+    quota_mb: Positive = 500
+
+
 class SnapshotSink(Output):
     """Saves JPEGs under `folder`, deleting its own oldest to stay within `quota_mb`.
 
@@ -33,7 +52,10 @@ class SnapshotSink(Output):
     top score lies in the range `uncertain`, at most once in `interval` seconds of stream time.
     """
 
-    lossless = True
+    keys = Snapshots
+    with_ray = "worker"
+    lossless = takes_stills = True
+    takes_results = False
 
     def __init__(
         self,
@@ -50,11 +72,9 @@ class SnapshotSink(Output):
         self.name = f"snapshots {folder}"
         self._album = _Album(Path(folder), quota_mb)
         self._changes, self._uncertain, self._interval = changes, uncertain, interval
-        self._asked: dict[_Key, str | None] = {}
-        self._saved: dict[_Key, str | None] = {}
         self._crop_due: dict[_Key, float] = {}
 
-    def check(self, run: Run) -> None:
+    def check(self, streams: Mapping[str, StreamInfo]) -> None:
         for kind in _KINDS:
             check_folder(self._album.folder / kind)
 
@@ -62,39 +82,30 @@ class SnapshotSink(Output):
         with writing(self._album.folder):
             self._album.count()
 
+    def remove_stream(self, name: str) -> None:
+        self._crop_due = {key: due for key, due in self._crop_due.items() if key[0] != name}
+
+    def on_event(self, event: Event) -> None:
+        if self._changes and event.kind == "change" and (jpeg := event.jpeg()):
+            self._save("changes", event, UNKNOWN if event.state is None else event.state, jpeg)
+
     def examines(self, result: Result) -> bool:
-        # It asks at the very frame of a change, and again until it is saved, since evidence can be dropped.
-        key = result.stream, result.region
-        before, self._asked[key] = self._asked.get(key), result.state
-        return (self._changes and result.state != before) or self._is_change(result) or self._is_doubt(result)
-
-    def examine(self, result: Result, evidence: Evidence) -> None:
-        key = result.stream, result.region
-        if self._is_change(result):
-            self._saved[key] = result.state
-            self._save(
-                "changes", result, UNKNOWN if result.state is None else result.state, evidence.picture()
-            )
-        if self._is_doubt(result):
-            self._crop_due[key] = result.time + self._interval
-            self._save("uncertain", result, result.categories[0].label, evidence.crop())
-
-    def offline(self, stream: str, reason: str) -> None:
-        self._saved = {key: state for key, state in self._saved.items() if key[0] != stream}
-
-    def _is_change(self, result: Result) -> bool:
-        return self._changes and result.state != self._saved.get((result.stream, result.region))
-
-    def _is_doubt(self, result: Result) -> bool:
         if self._uncertain is None or result.reused or not result.categories:
             return False
         due = self._crop_due.get((result.stream, result.region), -math.inf)
         return self._uncertain[0] <= result.categories[0].score <= self._uncertain[1] and result.time >= due
 
-    def _save(self, kind: str, result: Result, label: str, rgb: Rgb) -> None:
-        words = [plain(word) for word in (result.stream, result.region, label) if word is not None]
+    def examine(self, result: Result, evidence: Evidence) -> None:
+        from streamproc.sinks.images import still
+
+        if self.examines(result):  # several results may have been asked for before the first was saved
+            self._save("uncertain", result, result.categories[0].label, still(evidence.crop()))
+            self._crop_due[result.stream, result.region] = result.time + self._interval
+
+    def _save(self, kind: str, of: Result | Event, label: str, jpeg: bytes) -> None:
+        words = [plain(word) for word in (of.stream, of.region, label) if word is not None]
         with writing(self._album.folder / kind):
-            self._album.add(kind, result.timestamp, ".".join(words), encoded(rgb, ".jpg", 92))
+            self._album.add(kind, of.timestamp, ".".join(words), jpeg)
 
 
 class _Album:
@@ -135,14 +146,26 @@ class _Album:
         self._bytes += len(data)
 
 
+class SaveInput(Section):
+    """The exact picture that the model was first given."""
+
+    lone = "path"
+
+    path: File
+
+
 class ModelInputSink(Output):
     """Saves the model's first input. Several streams or regions add their names to `path`."""
 
+    keys = SaveInput
+    with_ray = "worker"
     lossless = True
+    takes_results = False
 
     def __init__(self, path: Path | str) -> None:
         self.name, self._path = f"save-input {path}", Path(path)
-        self._wanted: dict[_Key, Path] = {}
+        self._streams: dict[str, StreamInfo] = {}
+        self._saved: set[_Key] = set()
         if self._path.suffix.lower() not in _LOSSLESS_SUFFIXES:
             raise ArgumentError(
                 f"cannot save the model's exact input as {path}: "
@@ -150,29 +173,31 @@ class ModelInputSink(Output):
             )
 
     def files(self, streams: Mapping[str, StreamInfo]) -> list[Path]:
-        return list(self._paths(streams).values())
+        return [self._path_of(streams, name, region) for name in streams for region in streams[name].regions]
 
-    def check(self, run: Run) -> None:
-        for path in self.files(run.streams):
+    def check(self, streams: Mapping[str, StreamInfo]) -> None:
+        for path in self.files(streams):
             check_writable(path)
 
-    def open(self, run: Run) -> None:
-        self._wanted = self._paths(run.streams)
+    def add_stream(self, stream: StreamInfo) -> None:
+        self._streams[stream.name] = stream
+
+    def remove_stream(self, name: str) -> None:
+        del self._streams[name]
 
     def examines(self, result: Result) -> bool:
-        return (result.stream, result.region) in self._wanted
+        return not result.reused and (result.stream, result.region) not in self._saved
 
     def examine(self, result: Result, evidence: Evidence) -> None:
-        if path := self._wanted.pop((result.stream, result.region), None):
-            with writing(path):
+        from streamproc.sinks.images import encoded
+
+        if self.examines(result):
+            with writing(path := self._path_of(self._streams, result.stream, result.region)):
                 path.write_bytes(encoded(evidence.model_input(), path.suffix.lower()))
+            self._saved.add((result.stream, result.region))
             log.info("Saved the model's input to %s", path)
 
-    def _paths(self, streams: Mapping[str, StreamInfo]) -> dict[_Key, Path]:
-        paths = {}
-        for name, stream in streams.items():
-            for region in stream.regions:
-                words = [slug(name)] if len(streams) > 1 else []
-                words += [slug(region)] if region is not None and len(stream.regions) > 1 else []
-                paths[name, region] = self._path.with_stem(".".join([self._path.stem, *words]))
-        return paths
+    def _path_of(self, streams: Mapping[str, StreamInfo], name: str, region: str | None) -> Path:
+        words = [slug(name)] if len(streams) > 1 else []
+        words += [slug(region)] if region is not None and len(streams[name].regions) > 1 else []
+        return self._path.with_stem(".".join([self._path.stem, *words]))

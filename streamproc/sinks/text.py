@@ -5,7 +5,7 @@ import json
 import re
 from typing import Any
 
-from streamproc.sinks.events import Result
+from streamproc.events import Result
 
 UNKNOWN = "unknown"
 

@@ -1,4 +1,4 @@
-"""The window's own process: `python viewer.py TITLE STREAMS`.
+"""The window's own process: `python viewer.py TITLE`.
 
 macOS allows windows only on a main thread, and Xlib ends a process whose display dies, so the window lives
 apart from the pipeline. This file is run by its path and imports nothing of streamproc's, to start quickly.
@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     import pygame
 
-HEADER = struct.Struct("<III?")  # tile, width, height, and whether it is video rather than a notice
+HEADER = struct.Struct("<IIII?")  # tile, tiles in all, width, height, and whether it is video or a notice
 
 _BACKGROUND = (6, 8, 12)
 _GAP = 4
@@ -41,8 +41,9 @@ def grid(count: int, picture: Size, window: Size) -> tuple[int, int]:
 class Viewer:
     """Shows the newest picture of each stream, in a grid."""
 
-    def __init__(self, title: str, count: int) -> None:
-        self._title, self._count = title, count
+    def __init__(self, title: str) -> None:
+        self._title = title
+        self._count = self._announced = 1  # of tiles: as drawn, and as last read
         self._arrived: dict[int, tuple[pygame.Surface, bool]] = {}  # filled by the reading thread
         self._pictures: dict[int, pygame.Surface] = {}
         self._shape: Size = (640, 360)  # of the first video, which the window is fitted to
@@ -53,7 +54,7 @@ class Viewer:
     def read(self) -> None:
         pipe = sys.stdin.buffer
         while len(header := pipe.read(HEADER.size)) == HEADER.size:
-            tile, width, height, video = HEADER.unpack(header)
+            tile, self._announced, width, height, video = HEADER.unpack(header)
             if len(data := pipe.read(width * height * 3)) < width * height * 3:
                 break
             self._arrived[tile] = pygame.image.frombuffer(data, (width, height), "RGB"), video
@@ -68,6 +69,8 @@ class Viewer:
                     return
                 exposed |= event.type in (pygame.WINDOWEXPOSED, pygame.WINDOWSIZECHANGED)
             fresh = list(self._arrived)
+            if self._count != self._announced:
+                self._count, self._layout = self._announced, None
             for tile in fresh:
                 self._take(tile, *self._arrived.pop(tile))
             if self._window and (fresh or exposed):
@@ -104,6 +107,8 @@ class Viewer:
         if tiles is None:
             surface.fill(_BACKGROUND)
         for tile in self._pictures if tiles is None else tiles:
+            if tile >= self._count:  # its stream was removed
+                continue
             cell = pygame.Rect(
                 tile % columns * (width + _GAP), tile // columns * (height + _GAP), width, height
             )
@@ -127,7 +132,7 @@ if __name__ == "__main__":
     pygame.display.init()
     if pygame.display.get_driver() not in ("offscreen", "dummy"):  # what SDL picks when there is no display
         _say("ready")
-        viewer = Viewer(sys.argv[1], int(sys.argv[2]))
+        viewer = Viewer(sys.argv[1])
         threading.Thread(target=viewer.read, daemon=True).start()
         viewer.run()
         _say("quit")

@@ -5,17 +5,18 @@ import os
 import subprocess
 import sys
 import threading
+from collections.abc import Mapping
 from contextlib import suppress
+from typing import Self
 
 import numpy as np
 
 from streamproc.errors import SinkError
+from streamproc.events import Event, Picture, Rgb
 from streamproc.frames import Size
+from streamproc.settings.section import Section
 from streamproc.sinks import viewer
-from streamproc.sinks.base import Output, Run
-from streamproc.sinks.events import Picture, Rgb
-from streamproc.sinks.images import fitted, resized
-from streamproc.sinks.paint import GREY, MUTED, NIGHT, WHITE, load_font
+from streamproc.sinks.base import Output, Run, StreamInfo
 
 log = logging.getLogger(__name__)
 
@@ -24,50 +25,75 @@ _START_SECONDS = 20.0
 
 def has_display() -> bool:
     """Whether a window can be shown. Where a display is named, this tries it, since it may be long gone."""
-    with _Viewer("", 1) as probe:
+    with _Viewer("") as probe:
         return probe.ready()
+
+
+class Window(Section):
+    """A window on the screen. It is left out where there is no display."""
 
 
 class WindowSink(Output):
     """Shows every stream. q, Esc or closing the window ends the run; losing the display does not."""
 
+    keys = Window
+    with_ray = "none"
     name = "window"
-    takes_pictures = True
+    takes_pictures = catches_up = True
+    takes_results = False
 
     def __init__(self) -> None:
         self._viewer: _Viewer | None = None
         self._listener: threading.Thread | None = None
         self._showing = False
         self._tile: Size | None = None
+        self._title = "streamproc"
+        self._latest: dict[str, tuple[Rgb, bool]] = {}  # what each stream's tile shows, and if it is video
 
-    def check(self, run: Run) -> None:
-        self._streams = list(run.streams)
-        title = (
-            "streamproc" if len(run.streams) > 1 else f"streamproc - {run.streams[self._streams[0]].source}"
-        )
-        self._viewer = _Viewer(title.encode(errors="replace").decode(), len(run.streams))
+    @classmethod
+    def create(cls, keys: Section) -> Self | None:
+        if has_display():
+            return cls()
+        log.info("There is no display, so running headless")
+        return None
+
+    def check(self, streams: Mapping[str, StreamInfo]) -> None:
+        if len(streams) == 1:
+            self._title = f"streamproc - {next(iter(streams.values())).source}"
+
+    def open(self, run: Run) -> None:
+        self._viewer = _Viewer(self._title.encode(errors="replace").decode())
         if not self._viewer.ready():
             raise SinkError(
                 "cannot open a window: there is no display (run with --headless, or try --web 8080)"
             )
-
-    def open(self, run: Run) -> None:
         self._showing = True
         self._listener = threading.Thread(target=self._listen, args=(run,), name="window", daemon=True)
         self._listener.start()
-        for stream in self._streams:
-            self._send(stream, _notice(stream, "waiting for video", "", (640, 360)), video=False)
 
     def watches(self, stream: str) -> bool:
         return self._showing
 
+    def add_stream(self, stream: StreamInfo) -> None:
+        if stream.name not in self._latest:
+            self._send(stream.name, _notice(stream.name, "waiting for video", "", (640, 360)), video=False)
+
+    def remove_stream(self, name: str) -> None:
+        del self._latest[name]
+        for other, (rgb, video) in self._latest.items():  # the tiles after it move up
+            self._send(other, rgb, video)
+
+    def on_event(self, event: Event) -> None:
+        if event.kind == "offline":
+            notice = _notice(event.stream, "offline", event.reason or "", self._tile or (640, 360))
+            self._send(event.stream, notice, video=False)
+
     def show(self, picture: Picture) -> None:
+        from streamproc.sinks.images import fitted, resized
+
         height, width = picture.rgb.shape[:2]
         rgb = resized(picture.rgb, fitted((width, height), self._tile)) if self._tile else picture.rgb
         self._send(picture.stream, rgb, video=True)
-
-    def offline(self, stream: str, reason: str) -> None:
-        self._send(stream, _notice(stream, "offline", reason, self._tile or (640, 360)), video=False)
 
     def close(self) -> None:
         self._showing = False
@@ -75,8 +101,9 @@ class WindowSink(Output):
             self._viewer.end(self._listener)
 
     def _send(self, stream: str, rgb: Rgb, video: bool) -> None:
+        self._latest[stream] = rgb, video
         if self._viewer and self._showing:
-            self._viewer.send(self._streams.index(stream), rgb, video)
+            self._viewer.send(list(self._latest).index(stream), len(self._latest), rgb, video)
 
     def _listen(self, run: Run) -> None:
         while self._viewer and (words := self._viewer.hear()):
@@ -93,12 +120,12 @@ class WindowSink(Output):
 class _Viewer:
     """The process that owns the window. It is not started where no display is named."""
 
-    def __init__(self, title: str, streams: int) -> None:
+    def __init__(self, title: str) -> None:
         self._process: subprocess.Popen[bytes] | None = None
         named = any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "SDL_VIDEODRIVER")))
         if named or sys.platform in ("darwin", "win32"):
             self._process = subprocess.Popen(
-                [sys.executable, "-P", viewer.__file__, title, str(streams)],
+                [sys.executable, "-P", viewer.__file__, title],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=None if log.isEnabledFor(logging.DEBUG) else subprocess.DEVNULL,
@@ -128,10 +155,10 @@ class _Viewer:
             self._process.stdout.readline().decode().split() if self._process and self._process.stdout else []
         )
 
-    def send(self, tile: int, rgb: Rgb, video: bool) -> None:
+    def send(self, tile: int, tiles: int, rgb: Rgb, video: bool) -> None:
         if self._process and (pipe := self._process.stdin):
             with suppress(OSError):  # whoever hears it will learn that it has ended
-                pipe.write(viewer.HEADER.pack(tile, rgb.shape[1], rgb.shape[0], video))
+                pipe.write(viewer.HEADER.pack(tile, tiles, rgb.shape[1], rgb.shape[0], video))
                 pipe.write(np.ascontiguousarray(rgb).data)
                 pipe.flush()
 
@@ -145,6 +172,8 @@ class _Viewer:
 
 def _notice(stream: str, headline: str, detail: str, size: Size) -> Rgb:
     """A dark card that stands in for a stream's video."""
+    from streamproc.sinks.paint import GREY, MUTED, NIGHT, WHITE, load_font
+
     width, height = size
     rgb = np.full((height, width, 3), NIGHT, np.uint8)
     unit = max(min(width / 640, height / 360), 0.7)

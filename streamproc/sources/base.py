@@ -3,6 +3,7 @@
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -23,7 +24,17 @@ class SourceOptions:
     raw: tuple[Size, PixelFormat] | None = None
     realtime: bool = False
     loop: bool = False
-    inherited: frozenset[str] = frozenset()  # options meant for all streams, which need not apply to each
+    # The options that were meant for all streams, and need not apply to each.
+    inherited: frozenset[str] = field(default=frozenset(), compare=False)
+
+    @property
+    def endless(self) -> bool:
+        """Whether it is a camera, a stream or a loop."""
+        with suppress(OSError):
+            if isinstance(self.uri, Path):
+                return self.loop or self.uri.is_char_device()
+            return self.uri != "-"
+        return False  # the source will say why it cannot be read
 
 
 @dataclass(frozen=True)
@@ -49,6 +60,9 @@ class Source(ABC):
     name: str  # without credentials
     live: bool = False  # it keeps its own pace, so it must never be made to wait
     lends: bool = False  # a frame is valid only until the next is asked for
+    once: bool = False  # what it has read cannot be read again, as from a pipe
+    exclusive: bool = False  # it cannot be opened a second time until it is closed, as a USB camera
+    may_stall: bool = False  # `open` waits for a sender, so other streams start without it
     patient: bool = False  # set before `open`: a camera that cannot be opened is retried, not an error
     fps: float | None = None  # nominal
     length: int | None = None  # the frames that it expects to give

@@ -155,6 +155,7 @@ class FileSource(ClipSource):
 class PipeSource(ClipSource):
     """Stdin or a FIFO, carrying headerless frames or any video that can be read without seeking."""
 
+    once = may_stall = True
     _PATIENCE = 2.0  # seconds that `open` waits for the writer to begin
     _GAIN, _STEADY = 0.05, 0.3  # gaining less than the first in the second, we are level with the writer
 

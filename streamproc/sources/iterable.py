@@ -18,6 +18,7 @@ class IterableSource(Source):
 
     name = "frames"
     fps = DEFAULT_FPS
+    once = True
 
     def __init__(self, frames: Iterable[Frame], options: SourceOptions | None = None) -> None:
         if not isinstance(frames, Iterable) or isinstance(frames, str | bytes):

@@ -30,7 +30,7 @@ class Lost(SourceError):
 class LiveSource(Source):
     """Reconnects for ever. Any other SourceError than Lost is fatal, but only before the first frame."""
 
-    live = True
+    live = may_stall = True
 
     def __init__(self, options: SourceOptions) -> None:
         self.name, self._options = redact(options.uri), options

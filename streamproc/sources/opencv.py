@@ -21,7 +21,7 @@ _PERMISSION = "; run `streamproc cameras` to be asked, or see System Settings > 
 class OpenCVSource(LiveSource):
     """A camera by its number. Every frame is read into the same array."""
 
-    lends = True
+    lends = exclusive = True
 
     def __init__(self, options: SourceOptions, index: int) -> None:
         super().__init__(options)

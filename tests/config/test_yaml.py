@@ -9,10 +9,10 @@ import pytest
 import yaml
 
 import streamproc as sp
-from streamproc.config.assembly import classifiers
 from streamproc.config.checking import check
 from streamproc.config.document import read_document
 from streamproc.config.schema import Config
+from streamproc.config.specs import classifiers
 from tests.support import ROOT
 from tests.support.scenes import RED, top, write_clip
 

@@ -98,16 +98,25 @@ def test_every_captured_frame_is_accounted_for(model):
     assert stats.dropped and stats.classified
 
 
-def test_async_for(model):
-    async def main():
-        ticks = []
-        ticker = asyncio.create_task(asyncio.sleep(0))
-        async with sp.Pipeline({"classifier": model}, source=COLOURS * 5) as pipeline:
-            async for result in pipeline:
-                ticks.append(top(result))
-        return ticks, ticker.done()
+def test_async_for_lets_other_tasks_run_while_it_waits(model):
+    """Each frame is held back until another task has run, so a loop that blocked would never end."""
+    ticked = threading.Semaphore(0)
 
-    assert asyncio.run(main()) == (["red", "green", "blue"] * 5, True)
+    def frames():
+        for frame in COLOURS * 5:
+            assert ticked.acquire(timeout=20), "the event loop was blocked"
+            yield frame
+
+    async def main():
+        loop, labels = asyncio.get_running_loop(), []
+        loop.call_later(0.01, ticked.release)  # during `async with`
+        async with sp.Pipeline({"classifier": model}, source=frames()) as pipeline:
+            async for result in pipeline:
+                labels.append(top(result))
+                loop.call_later(0.01, ticked.release)  # during the wait for the next result
+        return labels
+
+    assert asyncio.run(main()) == ["red", "green", "blue"] * 5
 
 
 def test_cancelling_an_async_loop_ends_the_pipeline(model):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import streamproc as sp
-from streamproc.runtime.state import State, StateRules
+from streamproc.analysis.state import State, StateRules
 from tests.support import shared
 from tests.support.scenes import BLUE, GREY, RED, solid, top
 
@@ -33,17 +33,19 @@ def test_a_flash_changes_nothing_and_it_can_be_switched_off(model):
 
 
 def test_changes_are_never_closer_than_the_hold_time():
-    rng, state = np.random.default_rng(0), State(StateRules(smoothing=0.05))
+    rng, state = np.random.default_rng(0), State()
     scores = rng.dirichlet([0.3] * 4, 600).astype(np.float32).repeat(rng.integers(1, 15, 600), axis=0)
-    states = [(state.update(row, n / 30) or [None])[0] for n, row in enumerate(scores)]
+    states = [
+        (state.update(StateRules(smoothing=0.05), row, n / 30) or [None])[0] for n, row in enumerate(scores)
+    ]
     lengths = [len(list(run)) for _, run in groupby(states)]
     assert len(lengths) > 100 and min(lengths[:-1]) / 30 >= 0.25
 
 
 def test_it_recovers_from_a_score_that_is_not_a_number():
-    state = State(StateRules(hold=0))
-    assert state.update(np.float32([np.nan, 0]), 0) is None
-    assert state.update(np.float32([0, 1]), 1) == (1, 1.0)
+    state, rules = State(), StateRules(hold=0)
+    assert state.update(rules, np.float32([np.nan, 0]), 0) is None
+    assert state.update(rules, np.float32([0, 1]), 1) == (1, 1.0)
 
 
 def test_the_cockatoo():

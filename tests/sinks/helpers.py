@@ -4,12 +4,16 @@ import shutil
 import subprocess
 import sys
 import threading
+from collections import defaultdict
 from contextlib import contextmanager
 
 import numpy as np
 
+from streamproc.analysis.changes import Changes
+from streamproc.events import Event, with_picture
 from streamproc.ops import Category
 from streamproc.sinks import Evidence, Latency, Pace, Picture, Result, Run, Stats, StreamInfo
+from streamproc.sinks.images import still
 from tests.support import ROOT, need
 
 EPOCH = 1798200000.0  # 2026-12-25 12:00:00 UTC
@@ -72,19 +76,39 @@ def stats(**fields):
 @contextmanager
 def running(sink, streams=("main",), regions=(None,), live=True, figures=None):
     """Check, open and close a sink as the runtime does. Gives the event that `run.stop` sets."""
-    stopped = threading.Event()
+    stopped, sink.changes, sink.outages = threading.Event(), defaultdict(Changes), set()
+    infos = {name: StreamInfo(name, "clip.mp4", tuple(regions), live, 20.0) for name in streams}
     run = Run(
-        {name: StreamInfo(name, "clip.mp4", tuple(regions), live, 20.0) for name in streams},
         figures or (lambda: stats(streams={name: stats() for name in streams})),
         lambda stream: Pace(30.0, 22.0, 41.0),
         stopped.set,
     )
     try:
-        sink.check(run)
+        sink.check(infos)
         sink.open(run)
+        sink.start()
+        for info in infos.values():
+            sink.add_stream(info)
         yield stopped
     finally:
         sink.close()
+
+
+def tell(sink, result, rgb=None):
+    """Give a result, after the events that it brings."""
+    if result.stream in sink.outages:
+        sink.outages.remove(result.stream)
+        sink.on_event(Event(kind="online", stream=result.stream, timestamp=result.timestamp))
+    for event in sink.changes[result.stream].among([result]):
+        sink.on_event(event if rgb is None else with_picture(event, lambda: still(rgb)))
+    sink.write(result)
+
+
+def lose(sink, stream, reason):
+    sink.outages.add(stream)
+    offline = Event(kind="offline", stream=stream, timestamp=EPOCH, reason=reason)
+    for event in [*sink.changes[stream].forget(reason), offline]:
+        sink.on_event(event)
 
 
 def program(code, *arguments, before=(), **options):
@@ -123,7 +147,7 @@ def playing(sink, scenes, pictures=True):
         while not done.wait(0.04):
             for stream, (rgb, *results) in list(scenes.items()):
                 for each in results:
-                    sink.write(each)
+                    tell(sink, each)
                     if pictures and sink.examines(each):
                         sink.examine(each, evidence(rgb))
                 if pictures and sink.watches(stream):

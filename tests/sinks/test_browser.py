@@ -6,7 +6,7 @@ import yaml
 from playwright.sync_api import expect, sync_playwright
 
 from streamproc.sinks.web import WebSink
-from tests.sinks.helpers import flat, playing, result, running
+from tests.sinks.helpers import flat, lose, playing, result, running
 from tests.support import need
 from tests.support.scenes import until
 
@@ -57,7 +57,7 @@ def test_one_stream_through_changes_an_outage_and_a_restart(browser):
                 scenes["main"] = flat((0, 90, 250)), result(markup, scores={markup: 0.7})
                 shows(page, "#video", (0, 90, 250))
                 expect(page.locator(".state")).to_have_text(markup)
-            sink.offline("main", markup)
+            lose(sink, "main", markup)
             expect(page.locator("#video .notice")).to_have_text(f"Offline {markup}")
             expect(page.locator(".state")).to_have_text("unknown")
             expect(page.locator("#changes .name")).to_have_text(["offline", markup, "chat"])

@@ -10,7 +10,7 @@ import pytest
 from streamproc.errors import ArgumentError, SinkError
 from streamproc.sinks import broker as connection
 from streamproc.sinks.mqtt import MqttSink
-from tests.sinks.helpers import EPOCH, program, result, running
+from tests.sinks.helpers import EPOCH, lose, program, result, running, tell
 from tests.support import need
 from tests.support.mqtt import Mosquitto
 from tests.support.scenes import until
@@ -36,8 +36,9 @@ def says(state):
 def test_states_are_retained_and_sent_on_change_and_every_ten_seconds(broker):
     with running(sink := MqttSink(port=broker.port)):
         for time in range(25):
-            sink.write(
-                result("cat" if time < 22 else "猫", time=time, names={"猫": "neko"}, scores={"猫": 0.9})
+            tell(
+                sink,
+                result("cat" if time < 22 else "猫", time=time, names={"猫": "neko"}, scores={"猫": 0.9}),
             )
         broker.wait_for(STATE, says("猫"))
         assert [json.loads(payload)["time"] for payload in broker.history(STATE)] == [None, 0, 10, 20, 22]
@@ -59,15 +60,15 @@ def test_states_are_retained_and_sent_on_change_and_every_ten_seconds(broker):
 def test_an_offline_stream_is_unavailable_and_unknown_until_it_returns(broker):
     with running(sink := MqttSink(port=broker.port), ["main", "yard"]):
         for stream in ("main", "yard"):
-            sink.write(result(stream=stream))
+            tell(sink, result(stream=stream))
         broker.wait_for("streamproc/yard/status", "online")
-        sink.offline("main", "unplugged")
+        lose(sink, "main", "unplugged")
         broker.wait_for(STATE, says(None))
         assert (broker.retained()[STREAM], broker.retained()["streamproc/yard/status"]) == (
             "offline",
             "online",
         )
-        sink.write(result())
+        tell(sink, result())
         broker.wait_for(STATE, says("cat"))
         broker.wait_for(STREAM, "online")
 
@@ -77,7 +78,7 @@ def test_discovery_follows_home_assistants_rules_whatever_the_names(broker):
     with running(sink := MqttSink(port=broker.port, topic="home/cams/"), streams, regions):
         for stream in streams:
             for region in regions:
-                sink.write(result(f"{stream} {region}", stream=stream, region=region))
+                tell(sink, result(f"{stream} {region}", stream=stream, region=region))
         broker.wait_for("home/cams/status/state/state", says("status state"))
         retained = broker.retained()
     configs = {
@@ -107,7 +108,7 @@ def test_a_broker_that_is_down_or_restarted_gets_the_current_state_alone(broker,
         assert "Cannot reach the MQTT broker" in caplog.text
         for last in ("dog", "fox"):
             for state in ("cat", None, last):
-                sink.write(result(state))
+                tell(sink, result(state))
             broker.start()
             broker.wait_for(STATUS, "online")
             assert [json.loads(payload)["state"] for payload in broker.history(STATE)] == [last]
@@ -122,7 +123,7 @@ def test_a_frozen_broker_blocks_nothing_and_learns_of_the_end(broker):
         broker.wait_for(STATUS, "online")
         broker.process.send_signal(signal.SIGSTOP)
         for frame in range(200):
-            sink.write(result(str(frame)))
+            tell(sink, result(str(frame)))
     broker.process.send_signal(signal.SIGCONT)
     broker.wait_for(STATUS, "offline")
 

@@ -10,8 +10,7 @@ from PIL import Image, ImageDraw, ImageFont, features
 
 from streamproc.errors import SinkError
 from streamproc.frames import Rect
-from streamproc.sinks import Scene
-from streamproc.sinks.overlay import Overlay
+from streamproc.sinks.overlay import Overlay, Scene
 from streamproc.sinks.paint import GREEN, MUTED, load_font
 from tests.sinks.helpers import flat, result
 from tests.support import need

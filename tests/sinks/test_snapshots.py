@@ -7,11 +7,12 @@ from PIL import Image
 from streamproc.errors import ArgumentError, SinkError
 from streamproc.sinks import Evidence
 from streamproc.sinks.snapshots import ModelInputSink, SnapshotSink
-from tests.sinks.helpers import evidence, flat, noise, on_small_disk, result, running
+from tests.sinks.helpers import evidence, flat, lose, noise, on_small_disk, result, running, tell
 
 
 def feed(sink, results, rgb=None):
     for each in results:
+        tell(sink, each, noise(0) if rgb is None else rgb)
         if sink.examines(each):
             sink.examine(each, evidence(noise(0) if rgb is None else rgb))
 
@@ -28,7 +29,7 @@ def test_each_change_of_state_is_saved_once(tmp_path):
     with running(sink := SnapshotSink(tmp_path / "new")):
         feed(sink, states(None, "cat", "cat", None, "tabby cat"), flat((200, 40, 10)))
         assert not sink.examines(result("tabby cat"))
-        sink.offline("main", "unplugged")
+        lose(sink, "main", "unplugged")
         feed(sink, states("tabby cat", start=20), flat((200, 40, 10)))
     assert names(tmp_path / "new" / "changes") == [
         "20261225T120000.050Z.main.cat.jpg",
@@ -46,14 +47,11 @@ def test_the_files_do_not_depend_on_how_far_the_sink_lags(tmp_path):
     with running(prompt := SnapshotSink(tmp_path / "a", uncertain=(0, 1), interval=0.5)):
         feed(prompt, results)
     with running(late := SnapshotSink(tmp_path / "b", uncertain=(0, 1), interval=0.5)):
+        for each in results:
+            tell(late, each, noise(0))
         for each in [each for each in results if late.examines(each)]:
             late.examine(each, evidence(noise(0)))
     assert len(names(tmp_path / "a")) > 30 and names(tmp_path / "a") == names(tmp_path / "b")
-
-
-def test_a_change_whose_evidence_was_dropped_is_asked_for_again(tmp_path):
-    with running(sink := SnapshotSink(tmp_path)):
-        assert [sink.examines(each) for each in states("cat", "cat")] == [True, True]
 
 
 def test_uncertain_crops_are_rationed_by_region(tmp_path):
@@ -103,7 +101,7 @@ def test_a_full_disk_leaves_no_broken_picture(tmp_path):
 from streamproc.sinks.snapshots import SnapshotSink
 with running(sink := SnapshotSink(disk)), pytest.raises(SinkError, match="the disk is full"):
     for frame in range(99):
-        sink.examine(result(str(frame), frame=frame), evidence(noise(frame, (640, 480))))
+        tell(sink, result(str(frame), frame=frame), noise(frame, (640, 480)))
 """
     assert {np.asarray(Image.open(path)).shape for path in on_small_disk(code, tmp_path).rglob("*.jpg")} == {
         (480, 640, 3)

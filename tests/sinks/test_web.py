@@ -5,6 +5,7 @@ import threading
 import time
 from contextlib import ExitStack, closing
 from http.client import HTTPConnection
+from types import SimpleNamespace
 
 import av
 import numpy as np
@@ -14,7 +15,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from streamproc.errors import ArgumentError, SinkError
 from streamproc.sinks.web import WebSink, gallery, routes
-from tests.sinks.helpers import flat, noise, picture, playing, result, running, stats
+from tests.sinks.helpers import flat, lose, noise, picture, playing, result, running, stats, tell
 from tests.support.scenes import until
 
 PRIVATE = ["", "state", "health", "metrics", "events", "feed", "snapshot.jpg", "input.png", "video.mjpg"]
@@ -51,22 +52,22 @@ def sink(monkeypatch):
 
 def test_state_and_health_follow_the_streams(sink):
     assert get(sink, "health").status == 503
-    sink.write(result(names={"cat": "chat"}))
-    sink.write(result(stream="yard", scores={"cat": float("nan")}))
+    tell(sink, result(names={"cat": "chat"}))
+    tell(sink, result(stream="yard", scores={"cat": float("nan")}))
     assert get(sink, "health").status == 200
-    sink.offline("yard", "timed out")
+    lose(sink, "yard", "timed out")
     health = get(sink, "health")
     assert (health.status, json.loads(health.body)["streams"]) == (503, {"main": "online", "yard": "offline"})
     main, yard = json.loads(get(sink, "state").body, parse_constant=pytest.fail)["streams"]
     assert main["regions"] == [result(names={"cat": "chat"}).to_dict() | {"display_name": "chat"}]
-    assert (main["captured_fps"], main["classified_fps"], main["latency_ms"]) == (30, 22, 41)
+    assert [main[key] for key in ("captured_fps", "results_fps", "classified_fps")] == [30, 22, 22]
     assert (yard["status"], yard["reason"], yard["regions"][0]["state"]) == ("offline", "timed out", None)
     assert [change["state"] for change in yard["changes"]] == [None, "cat"]
 
 
 def test_a_failing_sink_is_unhealthy():
     with running(sink := WebSink(0), figures=lambda: stats(sink_errors={"record": "the disk is full"})):
-        sink.write(result())
+        tell(sink, result())
         health = get(sink, "health")
     assert health.status == 503 and b"the disk is full" in health.body
 
@@ -76,10 +77,9 @@ def test_the_event_stream_gives_the_state_and_then_each_change(sink):
         assert events.headers["Content-Type"] == "text/event-stream"
         assert event(events)[0] == "state"
         for state in ("cat", "cat", "a\n\ndata: b"):
-            sink.write(result(state))
-        for _ in range(2):
-            sink.offline("main", "unplugged")
-        sink.write(result(None))
+            tell(sink, result(state))
+        lose(sink, "main", "unplugged")
+        tell(sink, result(None))
         assert [
             (name, data["status"], data["state"]) for name, data in (event(events) for _ in range(4))
         ] == [
@@ -113,6 +113,7 @@ def test_metrics_are_by_stream():
         ("frames_reused_total", None): 70,
         ("frames_dropped_total", None): 30,
         ("reconnects_total", None): 2,
+        ("sink_losses_total", None): 0,
         ("up", None): 1,
         ("latency_seconds", "0.5"): 0.04,
         ("latency_seconds", "0.95"): 0.06,
@@ -125,7 +126,8 @@ def test_metrics_are_by_stream():
 
 
 def test_pictures_are_made_only_while_asked_for_and_are_never_stale(sink, monkeypatch):
-    monkeypatch.setattr(gallery, "_LEASE_SECONDS", 1.2)
+    skipped = [0.0]  # the gallery's clock is put forward, so that no wait races a lease
+    monkeypatch.setattr(gallery, "time", SimpleNamespace(monotonic=lambda: time.monotonic() + skipped[0]))
     scenes = {"main": (noise(1), result()), "yard": (flat((200, 40, 10), (2000, 100)),)}
     with playing(sink, scenes):
         assert not sink.watches("main") and not sink.watches("yard") and not sink.examines(result())
@@ -133,7 +135,9 @@ def test_pictures_are_made_only_while_asked_for_and_are_never_stale(sink, monkey
         snapshot = image(sink, "snapshot.jpg?stream=yard")
         assert snapshot.shape == (100, 2000, 3) and np.allclose(snapshot, (200, 40, 10), atol=3)
         assert not sink.watches("main")
-    time.sleep(1.3)  # the lease
+    skipped[0] = 10.0
+    assert sink.watches("yard") and sink.examines(result())
+    skipped[0] = 1000.0
     assert not sink.watches("yard") and not sink.examines(result())
     with playing(sink, {"yard": (flat(90),)}):
         assert np.allclose(image(sink, "snapshot.jpg?stream=yard"), 90, atol=3)
@@ -173,7 +177,7 @@ def test_stalled_viewers_are_limited_and_cut_off(sink, monkeypatch):
 
 
 def test_connections_are_limited(sink, monkeypatch):
-    monkeypatch.setattr("streamproc.sinks.web.sink._MOST_CONNECTIONS", 2)
+    monkeypatch.setattr("streamproc.sinks.web.server._MOST_CONNECTIONS", 2)
     with closing(start(sink, "events")), closing(start(sink, "events")), pytest.raises(ConnectionError):
         get(sink, "state")
 

@@ -10,7 +10,7 @@ from PIL import ImageGrab
 
 from streamproc.errors import SinkError
 from streamproc.sinks.window import WindowSink, has_display
-from tests.sinks.helpers import flat, picture, running
+from tests.sinks.helpers import flat, lose, picture, running
 from tests.support import need
 from tests.support.scenes import until
 
@@ -76,7 +76,7 @@ def test_streams_share_a_grid_that_fits_the_screen_and_shows_who_is_offline(scre
         red, blue, yellow = map(seen, colours.values())
         assert red[1] == blue[1] < yellow[1] and red[0] == yellow[0] < blue[0]
         assert red[0] > 0 and blue[0] + blue[2] < 1000 and red[2] / red[3] == pytest.approx(16 / 9, abs=0.03)
-        sink.offline("b", "timed out")
+        lose(sink, "b", "timed out")
         until(lambda: not seen(BLUE)[2] and seen((255, 255, 255))[0] > blue[0])
         assert seen(RED) == red
     assert [child.pid for child in psutil.Process().children() if "viewer.py" in str(child.cmdline())] == []

@@ -37,10 +37,11 @@ function clock(timestamp) {
 function showStage(card, stream) {
   const canvas = card.querySelector("canvas");
   if (stream.status !== "online") canvas.classList.remove("painted");
+  const notices = { offline: `Offline\n${stream.reason}`, ended: "Ended" };
   const painted = canvas.classList.contains("painted");
   const absent = !stream.size && performance.now() - view.since > NO_VIDEO_MS;
   const waiting = absent && stream.status === "online" ? "Results only: no video reaches this machine" : "Waiting for video";
-  setText(card.querySelector(".notice"), painted ? "" : stream.status === "offline" ? `Offline\n${stream.reason}` : waiting);
+  setText(card.querySelector(".notice"), painted ? "" : (notices[stream.status] ?? waiting));
   return absent;
 }
 
@@ -63,7 +64,7 @@ function showDetail(stream) {
   setText($("name"), stream.name);
   setText($("source"), stream.source + (stream.size ? ` · ${stream.size.join("×")}` : ""));
   $("snapshot").href = `snapshot.jpg?${new URLSearchParams({ stream: stream.name })}`;
-  for (const id of ["captured_fps", "classified_fps", "latency_ms"]) {
+  for (const id of ["captured_fps", "results_fps", "latency_ms"]) {
     setText($(id), figure(stream.status === "online" ? stream[id] : null));
   }
   fill($("regions"), "region", stream.regions, (card, region, text) => {

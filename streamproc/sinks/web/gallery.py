@@ -7,14 +7,13 @@ import asyncio
 import itertools
 import math
 import time
-from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from streamproc.events import Rgb
 from streamproc.frames import MAX_SIDE
 from streamproc.sinks.base import StreamInfo
-from streamproc.sinks.events import Rgb
 from streamproc.sinks.images import encoded, fitted, resized
 
 _LEASE_SECONDS = 2.0
@@ -69,17 +68,27 @@ class Slot:
 class Gallery:
     """A slot for each stream's video and for each region's model input."""
 
-    def __init__(self, streams: Mapping[str, StreamInfo]) -> None:
-        self.videos = {name: Slot() for name in streams}
-        self.inputs = {(name, region): Slot() for name, info in streams.items() for region in info.regions}
+    def __init__(self) -> None:
+        # Both are replaced and never altered, since other threads read them.
+        self.videos: dict[str, Slot] = {}
+        self.inputs: dict[str, dict[str | None, Slot]] = {}
         self._serials = itertools.count(1)
         self._encoder = ThreadPoolExecutor(1, "web-encoder")  # viewers never cost more than one core
+
+    def add_stream(self, stream: StreamInfo) -> None:
+        name, known = stream.name, self.inputs.get(stream.name, {})
+        self.inputs = self.inputs | {name: {region: known.get(region) or Slot() for region in stream.regions}}
+        self.videos = self.videos | {name: self.videos.get(name) or Slot()}
+
+    def remove_stream(self, stream: str) -> None:
+        self.videos = {name: slot for name, slot in self.videos.items() if name != stream}
+        self.inputs = {name: slots for name, slots in self.inputs.items() if name != stream}
 
     def put(self, slot: Slot, rgb: Rgb) -> None:
         slot.shot = Shot(next(self._serials), rgb)
 
     def clear(self, stream: str) -> None:
-        for slot in (self.videos[stream], *(slot for key, slot in self.inputs.items() if key[0] == stream)):
+        for slot in (self.videos[stream], *self.inputs[stream].values()):
             slot.shot = None
 
     async def file(self, shot: Shot, look: Look) -> bytes:

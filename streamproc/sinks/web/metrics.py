@@ -1,6 +1,6 @@
 """The pipeline's statistics, as Prometheus metrics."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
 
 from prometheus_client import CollectorRegistry, Metric, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
@@ -22,8 +22,8 @@ _COUNTERS = {
 class Metrics(Collector):
     """Reads the statistics when scraped, so it costs nothing in between."""
 
-    def __init__(self, run: Run) -> None:
-        self._run, self._registry = run, CollectorRegistry()
+    def __init__(self, run: Run, served: Callable[[], Collection[str]]) -> None:
+        self._run, self._served, self._registry = run, served, CollectorRegistry()
         self._registry.register(self)
         ProcessCollector(registry=self._registry)
 
@@ -31,8 +31,8 @@ class Metrics(Collector):
         return generate_latest(self._registry)
 
     def collect(self) -> Iterator[Metric]:
-        total = self._run.stats()
-        streams = {name: stats for name, stats in total.streams.items() if name in self._run.streams}
+        total, served = self._run.stats(), self._served()
+        streams = {name: stats for name, stats in total.streams.items() if name in served}
         for field, (metric, meaning) in _COUNTERS.items():
             counter = CounterMetricFamily(f"streamproc_{metric}", meaning, labels=["stream"])
             for name, stats in streams.items():
@@ -47,6 +47,10 @@ class Metrics(Collector):
                 latency.add_sample(latency.name, {"stream": name, "quantile": quantile}, value / 1000)
             latency.add_sample(f"{latency.name}_sum", {"stream": name}, ms.mean * count / 1000)
             latency.add_sample(f"{latency.name}_count", {"stream": name}, count)
+        losses = CounterMetricFamily("streamproc_sink_losses", "Items that sinks missed.", labels=["stream"])
+        for name, stats in streams.items():
+            losses.add_metric([name], sum(stats.sink_losses.values()))
+        yield losses
         yield up
         yield latency
         yield GaugeMetricFamily(

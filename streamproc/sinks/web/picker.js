@@ -1,4 +1,4 @@
-// Dragging a rectangle on the video gives the YAML of a region, in the picture's own pixels.
+// Dragging a rectangle on the video gives the YAML of a region, in the pixels that the stream's regions are written in.
 
 const $ = (id) => document.getElementById(id);
 const SMALLEST_DRAG = 4; // CSS pixels: anything less is a click
@@ -8,9 +8,12 @@ let several = false;
 let anchor = null;
 let corners = null; // left, top, right and bottom, as shares of the picture
 
+// With `reference_size`, or after a camera has changed its size, that is not the size of the video.
+const sizeOf = (some) => some?.size && (some.drawn_on ?? some.size);
+
 export function pickFor(current, oneOfSeveral) {
   if (current.name !== stream?.name) corners = null;
-  const changed = String([current.name, current.size]) !== String([stream?.name, stream?.size]);
+  const changed = String([current.name, sizeOf(current)]) !== String([stream?.name, sizeOf(stream)]);
   [stream, several] = [current, oneOfSeveral];
   if (changed) show();
 }
@@ -22,15 +25,16 @@ function key(name) {
 }
 
 function show() {
-  const picked = Boolean(corners && stream.size);
+  const size = sizeOf(stream);
+  const picked = Boolean(corners && size);
   $("box").hidden = $("picked").hidden = !picked;
   $("hint").hidden = picked;
   $("copy").textContent = "Copy";
   if (!picked) return;
   const [left, top, right, bottom] = corners;
   $("box").style.inset = [top, 1 - right, 1 - bottom, left].map((share) => `${share * 100}%`).join(" ");
-  const [x, y] = [left, top].map((share, i) => Math.min(Math.round(share * stream.size[i]), stream.size[i] - 1));
-  const [farX, farY] = [right, bottom].map((share, i) => Math.round(share * stream.size[i]));
+  const [x, y] = [left, top].map((share, i) => Math.min(Math.round(share * size[i]), size[i] - 1));
+  const [farX, farY] = [right, bottom].map((share, i) => Math.round(share * size[i]));
   const rect = [x, y, Math.max(farX - x, 1), Math.max(farY - y, 1)];
   const lines = [
     ...(several ? ["streams:", `${key(stream.name)}:`] : []),

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import partial
 from importlib.resources import files
@@ -45,7 +45,7 @@ class Routes:
 
     def __init__(self, run: Run, board: Board, gallery: Gallery) -> None:
         self._run, self._board, self._gallery = run, board, gallery
-        self._metrics = Metrics(run)
+        self._metrics = Metrics(run, board.statuses)
         self._news = asyncio.Event()
         self._viewers = 0
         self._state, self._state_expires = b"", 0.0
@@ -94,24 +94,24 @@ class Routes:
         return web.Response(body=self._state, content_type="application/json")
 
     async def health(self, request: web.Request) -> web.Response:
-        streams, sink_errors = self._board.statuses(), self._run.stats().sink_errors
-        ok = set(streams.values()) == {"online"} and not sink_errors
-        body = to_json({"ok": ok, "streams": streams, "sink_errors": sink_errors})
+        streams, stats = self._board.statuses(), self._run.stats()
+        ok = bool(streams) and set(streams.values()) <= {"online", "ended"} and not stats.sink_errors
+        failing = {name: list(each.sink_errors) for name, each in stats.streams.items() if each.sink_errors}
+        body = to_json({"ok": ok, "streams": streams, "sink_errors": stats.sink_errors, "failing": failing})
         return web.Response(body=body, status=200 if ok else 503, content_type="application/json")
 
     async def metrics(self, request: web.Request) -> web.Response:
         return web.Response(body=self._metrics.text(), headers={"Content-Type": CONTENT_TYPE})
 
     async def snapshot(self, request: web.Request) -> web.StreamResponse:
-        return await self._still(request, self._gallery.videos[self._stream(request)], SNAPSHOT, "image/jpeg")
+        return await self._still(request, _of_stream(request, self._gallery.videos), SNAPSHOT, "image/jpeg")
 
     async def input(self, request: web.Request) -> web.StreamResponse:
-        stream = self._stream(request)
-        regions = self._run.streams[stream].regions
-        region = request.query.get("region", regions[0])
+        regions = _of_stream(request, self._gallery.inputs)
+        region = request.query.get("region", next(iter(regions)))
         if region not in regions:
             raise web.HTTPNotFound(text=f"There is no such region{suggest(region, filter(None, regions))}.\n")
-        return await self._still(request, self._gallery.inputs[stream, region], MODEL_INPUT, "image/png")
+        return await self._still(request, regions[region], MODEL_INPUT, "image/png")
 
     async def feed(self, request: web.Request) -> web.StreamResponse:
         """The page's video: every picture newer than `after`, of one stream or of all, in one form.
@@ -119,11 +119,10 @@ class Routes:
         The page asks again once it has drawn them. So a grid of any size takes one of a browser's six
         connections, and a slow viewer skips frames instead of falling behind.
         """
-        chosen = self._stream(request) if "stream" in request.query else None
+        videos = self._gallery.videos
+        chosen = _of_stream(request, videos) if "stream" in request.query else None
         look = TILE if chosen is None else VIDEO
-        slots = {
-            i: slot for i, (name, slot) in enumerate(self._gallery.videos.items()) if chosen in (None, name)
-        }
+        slots = {i: slot for i, slot in enumerate(videos.values()) if chosen in (None, slot)}
         try:
             after = int(request.query.get("after", 0))
         except ValueError:
@@ -142,7 +141,7 @@ class Routes:
             return await _send(request, f"multipart/form-data; boundary={_BOUNDARY}", parts())
 
     async def video(self, request: web.Request) -> web.StreamResponse:
-        slot, seen = self._gallery.videos[self._stream(request)], 0
+        slot, seen = _of_stream(request, self._gallery.videos), 0
 
         def fresh() -> Shot | None:
             shot = slot.ask(VIDEO)
@@ -150,7 +149,7 @@ class Routes:
 
         async def parts() -> AsyncIterator[bytes]:
             nonlocal seen
-            while True:
+            while slot in self._gallery.videos.values():  # until its stream is removed
                 if shot := await self._until(fresh, _FEED_SECONDS):
                     seen, jpeg = shot.serial, await self._gallery.file(shot, VIDEO)
                     yield _part(f"Content-Length: {len(jpeg)}", jpeg)
@@ -179,12 +178,6 @@ class Routes:
                 return await _send(request, kind, body(shot))
         raise web.HTTPServiceUnavailable(text="No picture is arriving from this stream.\n")
 
-    def _stream(self, request: web.Request) -> str:
-        name = request.query.get("stream", next(iter(self._run.streams)))
-        if name not in self._run.streams:
-            raise web.HTTPNotFound(text=f"There is no such stream{suggest(name, self._run.streams)}.\n")
-        return name
-
     async def _until(self, look: Callable[[], T], seconds: float) -> T:
         """The first true answer of `look`, or its last. It is asked often enough to keep a lease."""
         deadline = time.monotonic() + seconds
@@ -205,6 +198,14 @@ class Routes:
             yield
         finally:
             self._viewers -= 1
+
+
+def _of_stream(request: web.Request, table: Mapping[str, T]) -> T:
+    """The entry for the stream that the request names, or else for the first."""
+    name = request.query.get("stream", next(iter(table), ""))
+    if name not in table:
+        raise web.HTTPNotFound(text=f"There is no such stream{suggest(name, table)}.\n")
+    return table[name]
 
 
 async def _send(request: web.Request, content_type: str, chunks: AsyncIterator[bytes]) -> web.StreamResponse:

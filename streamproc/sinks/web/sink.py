@@ -1,40 +1,54 @@
-"""The web sink: a server on a thread of its own, and the board that it reads."""
+"""The web sink: it keeps the board and the gallery, which the server reads."""
 
-import asyncio
 import errno
 import logging
 import os
 import socket
-import threading
+from typing import TYPE_CHECKING, Annotated, Any
 
-from aiohttp import web
-from aiohttp.http import HttpProcessingError
+from pydantic import Field
 
 from streamproc.errors import ArgumentError, SinkError
-from streamproc.sinks.base import Output, Run
-from streamproc.sinks.events import Evidence, Picture, Result
-from streamproc.sinks.web.access import Access, is_loopback
-from streamproc.sinks.web.board import Board
-from streamproc.sinks.web.gallery import Gallery
-from streamproc.sinks.web.routes import Routes
+from streamproc.events import Event, Evidence, Picture, Result
+from streamproc.settings.section import Section
+from streamproc.settings.values import Port
+from streamproc.sinks.base import Output, Run, StreamInfo
+
+if TYPE_CHECKING:
+    from streamproc.sinks.web.server import Server
 
 log = logging.getLogger(__name__)
 
-_MOST_CONNECTIONS = 128  # the cameras and files need descriptors too
 
-# aiohttp quotes a malformed request in its log, and a request may hold the token.
-_server_log = log.getChild("server")
-_server_log.addFilter(
-    lambda record: not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError))
-)
+class Web(Section):
+    """The browser view, its routes and /metrics."""
+
+    lone = "port"
+
+    port: Port = 8080
+    host: str = "127.0.0.1"
+    token: Annotated[str | None, Field(repr=False)] = None
+    """Required on any address but loopback."""
+
+    @classmethod
+    def long_form(cls, value: Any) -> Any:
+        host, _, port = str(value).rpartition(":")
+        return {"host": host.strip("[]"), "port": port} if host else {"port": port}
+
+    @classmethod
+    def short_forms(cls, properties: dict[str, Any]) -> list[dict[str, Any]]:
+        return [{"type": ["integer", "string"], "description": "PORT or HOST:PORT"}]
 
 
 class WebSink(Output):
     """Serves the view at `host`:`port`; port 0 picks a free one. Any address but loopback needs a `token`."""
 
-    takes_pictures = True
+    keys = Web
+    takes_pictures = catches_up = True
 
     def __init__(self, port: int, host: str = "127.0.0.1", token: str | None = None) -> None:
+        from streamproc.sinks.web.access import is_loopback
+
         self._host, self.port, self._token = host.strip("[]"), port, token
         self.name = f"web {host}:{port}"
         if not 0 <= port < 65536:
@@ -45,46 +59,63 @@ class WebSink(Output):
                 "give its `token` key or, with --web, set STREAMPROC_TOKEN"
             )
         self._socket: socket.socket | None = None
-        self._thread: threading.Thread | None = None
+        self._server: Server | None = None
 
     @property
     def url(self) -> str:
-        """Where the view is, once checked. It never holds the token."""
+        """Where the view is, once it is open. It never holds the token."""
         host = socket.gethostname() if self._host in ("", "0.0.0.0", "::") else self._host
         return f"http://[{host}]:{self.port}/" if ":" in host else f"http://{host}:{self.port}/"
 
-    def check(self, run: Run) -> None:
-        family = socket.AF_INET6 if ":" in self._host else socket.AF_INET
-        try:
-            self._socket = socket.create_server((self._host, self.port), family=family)
-        except OSError as error:
-            causes = {errno.EADDRINUSE: "the port is in use", errno.EACCES: os.strerror(errno.EACCES)}
-            cause = causes.get(error.errno or 0, "that is not an address of this machine")
-            raise SinkError(f"cannot serve the browser view on {self._host}:{self.port}: {cause}") from error
-        self.port = self._socket.getsockname()[1]
-
     def open(self, run: Run) -> None:
-        self._runner = asyncio.Runner(loop_factory=asyncio.new_event_loop)
-        self._loop, self._closing = self._runner.get_loop(), asyncio.Event()
-        self._board, self._gallery = Board(run), Gallery(run.streams)
-        self._routes = Routes(run, self._board, self._gallery)
-        self._thread = threading.Thread(target=self._run, name="web", daemon=True)
-        self._thread.start()
+        from streamproc.sinks.web.board import Board
+        from streamproc.sinks.web.gallery import Gallery
+
+        self._run, self._board, self._gallery = run, Board(run), Gallery()
+        held = [old for old in run.replaces if isinstance(old, WebSink) and old.port == self.port]
+        if not held:
+            self._socket = self._listen(self.port)
+            self.port = self._socket.getsockname()[1]
+        else:  # the port is free once that one has closed, but the address can be tried now
+            self._listen(0).close()
+
+    def start(self) -> None:
+        from streamproc.sinks.web.access import Access
+        from streamproc.sinks.web.server import Server
+
+        self._socket = self._socket or self._listen(self.port)
+        access = Access(self._host, self.port, self._token)
+        self._server = Server(self._socket, access, self._run, self._board, self._gallery)
         log.info("The browser view is at %s", self.url)
 
     def watches(self, stream: str) -> bool:
-        return self._gallery.videos[stream].is_wanted()
+        slot = self._gallery.videos.get(stream)
+        return slot is not None and slot.is_wanted()
 
     def examines(self, result: Result) -> bool:
-        return self._gallery.inputs[result.stream, result.region].is_wanted()
+        slot = self._gallery.inputs.get(result.stream, {}).get(result.region)
+        return slot is not None and slot.is_wanted()
+
+    def add_stream(self, stream: StreamInfo) -> None:
+        self._gallery.add_stream(stream)
+        self._board.add_stream(stream)
+
+    def remove_stream(self, name: str) -> None:
+        self._board.remove_stream(name)
+        self._gallery.remove_stream(name)
+
+    def on_event(self, event: Event) -> None:
+        self._board.hear(event)
+        if event.kind == "offline":
+            self._gallery.clear(event.stream)
+        self._wake()
 
     def write(self, result: Result) -> None:
-        if self._board.take(result):
-            self._wake()
+        self._board.take(result)
 
     def examine(self, result: Result, evidence: Evidence) -> None:
         if self.examines(result):
-            self._gallery.put(self._gallery.inputs[result.stream, result.region], evidence.model_input())
+            self._gallery.put(self._gallery.inputs[result.stream][result.region], evidence.model_input())
             self._wake()
 
     def show(self, picture: Picture) -> None:
@@ -92,53 +123,23 @@ class WebSink(Output):
         self._gallery.put(self._gallery.videos[picture.stream], picture.rgb)
         self._wake()
 
-    def offline(self, stream: str, reason: str) -> None:
-        self._board.lose(stream, reason)
-        self._gallery.clear(stream)
-        self._wake()
-
     def close(self) -> None:
-        if self._thread:
-            thread, self._thread = self._thread, None
-            self._loop.call_soon_threadsafe(self._closing.set)
-            thread.join()
+        if self._server:
+            server, self._server = self._server, None
+            server.close()
             self._gallery.close()
         if self._socket:
             self._socket.close()
 
+    def _listen(self, port: int) -> socket.socket:
+        family = socket.AF_INET6 if ":" in self._host else socket.AF_INET
+        try:
+            return socket.create_server((self._host, port), family=family)
+        except OSError as error:
+            causes = {errno.EADDRINUSE: "the port is in use", errno.EACCES: os.strerror(errno.EACCES)}
+            cause = causes.get(error.errno or 0, "that is not an address of this machine")
+            raise SinkError(f"cannot serve the browser view on {self._host}:{self.port}: {cause}") from error
+
     def _wake(self) -> None:
-        self._loop.call_soon_threadsafe(self._routes.wake)
-
-    def _run(self) -> None:
-        with self._runner:
-            self._runner.run(self._serve())
-
-    async def _serve(self) -> None:
-        app = self._routes.application(Access(self._host, self.port, self._token))
-        runner = web.AppRunner(
-            app,
-            access_log=None,
-            logger=_server_log,
-            handler_cancellation=True,
-            keepalive_timeout=30,
-            shutdown_timeout=0.05,
-        )
-        await runner.setup()
-        server = runner.server
-        assert server is not None and self._socket is not None
-
-        def accept() -> asyncio.Protocol:
-            return server() if len(server.connections) < _MOST_CONNECTIONS else _HangUp()
-
-        listener = await self._loop.create_server(accept, sock=self._socket)
-        await self._closing.wait()
-        listener.close()
-        for connection in server.connections:
-            if connection.transport:
-                connection.transport.abort()
-        await runner.cleanup()
-
-
-class _HangUp(asyncio.Protocol):
-    def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        transport.close()
+        if self._server:
+            self._server.wake()

@@ -21,7 +21,7 @@ _POLL = 0.1  # seconds between looks at whether to stop
 class V4L2Source(LiveSource):
     """Frames in the camera's own format, lent from the driver's buffers."""
 
-    lends = True
+    lends = exclusive = True
 
     def __init__(self, options: SourceOptions, path: str) -> None:
         super().__init__(options)

@@ -1,18 +1,20 @@
 """A configuration, running."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self
 
-from streamproc.config.assembly import local_engine
 from streamproc.config.document import Document, read_document
-from streamproc.config.explain import explain
+from streamproc.config.specs import read_spec
 from streamproc.errors import ArgumentError
 from streamproc.frames import Frame
 from streamproc.graph.passes import Pass
+from streamproc.runtime.draft import Draft
+from streamproc.runtime.explain import explain
 from streamproc.runtime.handle import Handle
-from streamproc.runtime.outlets import UserSink
-from streamproc.sinks import Sink
+from streamproc.runtime.supervisor import Supervisor
+from streamproc.sinks import Output, Sink
+from streamproc.sinks.user import UserSink
 
 
 class Pipeline(Handle):
@@ -35,8 +37,10 @@ class Pipeline(Handle):
             raise ArgumentError(f"sinks must be a list, not {sinks!r}")
         if not isinstance(passes, Iterable) or not all(map(callable, passes := list(passes))):
             raise ArgumentError(f"passes must be a list of functions, not {passes!r}")
-        self._local = local_engine(as_document(config), source, [*map(UserSink, sinks)], passes)
-        super().__init__(self._local)
+        document = as_document(config)
+        self._folder = document.folder
+        self._supervisor = supervisor_for(document, source, [*map(UserSink, sinks)], passes)
+        super().__init__(self._supervisor)
 
     @classmethod
     def from_yaml(
@@ -51,9 +55,30 @@ class Pipeline(Handle):
         document: Any = read_document(path)
         return cls(document, source=source, sinks=sinks, passes=passes)
 
+    def update(self, config: Mapping[str, Any]) -> None:
+        """Run this whole configuration from now on. What has not changed is not touched.
+
+        It returns once the change is in force. A bad configuration raises, and changes nothing.
+        The constructor's `source`, `sinks` and `passes` stay. It is safe on any thread, and inside the loop.
+        """
+        document = as_document(config)
+        document.folder = document.folder or self._folder
+        self._supervisor.update(read_spec(document, has_source=self._supervisor.draft.frames is not None))
+
     def explain(self, format: str = "text") -> str:
         """Each step with its descriptor, what was fused and the queue policy, as `text` or `dot`."""
-        return explain(self._local, format)
+        return explain(self._supervisor, format)
+
+
+def supervisor_for(
+    document: Document,
+    frames: Iterable[Frame] | None = None,
+    sinks: Sequence[Output] = (),
+    passes: Iterable[Pass] = (),
+) -> Supervisor:
+    return Supervisor(
+        Draft(frames, sinks).revised(read_spec(document, has_source=frames is not None)), passes
+    )
 
 
 def as_document(config: object) -> Document:

@@ -5,15 +5,14 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from streamproc.config import edits
-from streamproc.config.assembly import local_engine
 from streamproc.config.checking import check
 from streamproc.config.document import Document
-from streamproc.config.pipeline import as_document
 from streamproc.errors import StreamprocError
+from streamproc.events import Stats
 from streamproc.frames import Frame
+from streamproc.pipeline import as_document, supervisor_for
 from streamproc.runtime.handle import Handle
-from streamproc.runtime.local import LocalEngine
-from streamproc.sinks import Stats
+from streamproc.runtime.supervisor import Supervisor
 
 USUAL_SECONDS = 5.0
 
@@ -48,21 +47,21 @@ def bench(
     )
     if seconds is not None:
         edits.set_key(document, ("seconds",), seconds, "seconds")
-    stats = Handle(bench_engine(document, source)).run()
+    stats = Handle(bench_supervisor(document, source)).run()
     hold_to(stats, min_fps, max_latency_ms)
     return stats
 
 
-def bench_engine(document: Document, source: Iterable[Frame] | None = None) -> LocalEngine:
+def bench_supervisor(document: Document, source: Iterable[Frame] | None = None) -> Supervisor:
     edits.remove_sinks(document, lambda kind, _: kind == "window")
     if source is None:
         limit_if_endless(document, USUAL_SECONDS)
-    return local_engine(document, source)
+    return supervisor_for(document, source)
 
 
 def limit_if_endless(document: Document, seconds: float) -> bool:
     config = check(document)
-    endless = any(edits.never_ends(stream.source) for stream in config.each_stream().values())
+    endless = any(stream.source.options().endless for stream in config.each_stream().values())
     if limited := endless and not config.frames and not config.seconds:
         edits.set_key(document, ("seconds",), seconds, "seconds")
     return limited

@@ -1,7 +1,7 @@
 """What a pipeline tells its sinks and its caller."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass, field
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -34,9 +34,50 @@ class Result:
         return vars(self) | {"categories": [dict(vars(category)) for category in self.categories]}
 
 
+@dataclass(frozen=True, kw_only=True)
+class Event:
+    """Something that happened. A field that does not apply to its kind is None."""
+
+    kind: str  # change, offline or online
+    stream: str
+    source: str | None = None
+    region: str | None = None
+    track: int | None = None
+    box: Rect | None = None
+    state: str | None = None  # the label now; None is unknown
+    display_name: str | None = None  # of that label
+    score: float | None = None
+    previous: str | None = None
+    duration: float | None = None  # seconds that `previous`, or the outage, lasted
+    frame: int | None = None
+    time: float | None = None  # seconds into the stream
+    timestamp: float  # Unix time
+    reason: str | None = None  # why the stream is offline
+    version: int = 1  # of the JSON
+
+    def jpeg(self) -> bytes | None:
+        """The frame that caused it, upright and with no overlay. It is encoded when first asked for."""
+        encode: Callable[[], bytes] | None = vars(self).get("_encode")
+        return encode() if encode else None
+
+    def to_dict(self) -> dict[str, Any]:
+        """Its JSON, as plain values."""
+        return asdict(self)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.to_dict()  # a frame cannot be pickled
+
+
+def with_picture(event: Event, encode: Callable[[], bytes]) -> Event:
+    """A copy whose `jpeg` works. It holds a frame, so only the sinks that may ask for it get one."""
+    copy = replace(event)
+    vars(copy)["_encode"] = encode
+    return copy
+
+
 @dataclass(frozen=True)
 class Evidence:
-    """The pictures behind a result. Each is a new array, made only when called for."""
+    """The pictures behind a result. Each is made only when called for, and must not be altered."""
 
     picture: Callable[[], Rgb]  # the whole upright picture after `preprocess`, with no overlay
     crop: Callable[[], Rgb]  # the result's region of it
@@ -52,18 +93,6 @@ class Picture:
     frame: int
     time: float  # seconds into the stream
     timestamp: float  # Unix time
-
-
-@dataclass(frozen=True)
-class Scene:
-    """What the overlay draws on one picture."""
-
-    results: Mapping[str | None, Result]  # the latest of each region that has one; None is the whole picture
-    regions: Mapping[str, Rect]  # in this picture's pixels; empty if the whole picture is classified
-    captured_fps: float
-    classified_fps: float  # results a second, reused ones included
-    latency_ms: float
-    title: str | None = None  # the stream's name, where there are several
 
 
 @dataclass(frozen=True)
@@ -89,14 +118,16 @@ class Stats:
     reused: int
     dropped: int
     captured_fps: float
-    classified_fps: float
+    classified_fps: float  # frames a second that the model ran on
     latency_ms: Latency
     stages_ms: dict[str, float]  # the mean time of one pass through each stage
     reconnects: int
-    online: bool  # for a whole pipeline: every stream is
+    online: bool  # for a whole pipeline: every stream that has not ended is
     peak_rss_mb: float  # of the process
     sink_errors: dict[str, str] = field(default_factory=dict)  # the sinks that are failing now, and why
     streams: dict[str, "Stats"] = field(default_factory=dict)
+    results_fps: float = 0.0  # frames a second that gave a result, reused ones included
+    sink_losses: dict[str, int] = field(default_factory=dict)  # the results, events and pictures each missed
 
     def to_dict(self) -> dict[str, Any]:
         """What `streamproc bench --json` prints."""
@@ -108,5 +139,5 @@ class Pace:
     """How one stream has done over about the last second."""
 
     captured_fps: float
-    classified_fps: float  # results a second, reused ones included
+    results_fps: float  # reused ones included
     latency_ms: float

@@ -1,0 +1,65 @@
+"""The one place where a change of state is worked out."""
+
+import time
+from collections.abc import Collection, Iterable
+
+from streamproc.analysis.spec import RegionName
+from streamproc.events import Event, Result
+from streamproc.sinks.text import StateNames
+
+
+class Changes:
+    """Turns one stream's results into `change` events. Every region starts unknown."""
+
+    def __init__(self) -> None:
+        self.standing: dict[RegionName, Event] = {}  # each region's latest change
+        self._latest: dict[RegionName, Result] = {}
+        self._since: dict[RegionName, float] = {}  # the stream time at which each state began
+        self._names = StateNames()
+
+    def among(self, results: Iterable[Result]) -> list[Event]:
+        events = []
+        for result in results:
+            name, before = self._names.of(result), self._latest.get(result.region)
+            self._latest[result.region] = result
+            if result.state != (before and before.state):
+                events.append(self._event(result, before, result.state, name, result.timestamp))
+            self._since.setdefault(result.region, result.time)
+        return events
+
+    def forget(self, reason: str, keep: Collection[RegionName] = ()) -> list[Event]:
+        """Every other region's state is unknown since its last result."""
+        events = []
+        for region in [region for region in self._latest if region not in keep]:
+            if (last := self._latest.pop(region)).state is not None:
+                events.append(self._event(last, last, None, None, round(time.time(), 6), reason))
+            self.standing.pop(region, None)
+            del self._since[region]
+        return events
+
+    def _event(
+        self,
+        at: Result,
+        before: Result | None,
+        state: str | None,
+        name: str | None,
+        timestamp: float,
+        reason: str | None = None,
+    ) -> Event:
+        since, self._since[at.region] = self._since.get(at.region, at.time), at.time
+        self.standing[at.region] = event = Event(
+            kind="change",
+            stream=at.stream,
+            source=at.source,
+            region=at.region,
+            state=state,
+            display_name=None if state is None else name,
+            score=None if state is None else at.state_score,
+            previous=before.state if before else None,
+            duration=round(at.time - since, 6),
+            frame=at.frame,
+            time=at.time,
+            timestamp=timestamp,
+            reason=reason,
+        )
+        return event

@@ -1,0 +1,140 @@
+"""A stream's spec, bound to one size and format of frame.
+
+Its graph has the stream's preprocessing, then a branch for each region and one for the picture.
+"""
+
+from collections.abc import Mapping
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+from streamproc.analysis.spec import RegionName, StreamSpec
+from streamproc.errors import ArgumentError, ConfigError
+from streamproc.frames import Descriptor, PixelFormat, Rect, Size, as_rect
+from streamproc.graph import PASSES, Graph, InputNode, ModelNode, Node, OperatorNode, OutputNode, Plan
+from streamproc.graph.passes import Pass
+from streamproc.graph.plan import footprint
+from streamproc.kernels.summary import Summariser
+from streamproc.ops import Cast, Crop, Rgb
+from streamproc.ops.base import upright
+
+if TYPE_CHECKING:
+    from streamproc.models import ImageClassifier
+
+PICTURE = "picture"
+
+
+@dataclass(frozen=True)
+class RegionPlan:
+    """One region's branch, as the passes have left it."""
+
+    question: object  # equal for as long as the same model is asked about the same part of the scene
+    model: str  # its node
+    output: str
+    classifier: "ImageClassifier"
+    labels: tuple[str, ...]  # none where a user's node stands in for the model
+    watched: tuple[Descriptor, Rect] | None  # the stored pixels that its gate watches
+    summarise: Summariser | None
+
+
+@dataclass(frozen=True)
+class StreamPlan:
+    spec: StreamSpec
+    steps: Plan
+    regions: Mapping[RegionName, RegionPlan]
+    rects: Mapping[str, Rect]  # where the regions lie in its picture
+    drawn_on: Size  # the picture whose pixels the spec's regions are in
+    added_outputs: tuple[str, ...]  # by a user's pass
+
+    @property
+    def classifiers(self) -> list["ImageClassifier"]:
+        return [node.classifier for node in self.steps.graph if isinstance(node, ModelNode)]
+
+    def compile(self) -> None:
+        self.steps.compile()
+        for region in self.regions.values():
+            if region.summarise:
+                region.summarise.compile()
+
+
+@dataclass(frozen=True)
+class Planner:
+    """Plans a stream for whatever size and format its frames turn out to have."""
+
+    spec: StreamSpec
+    classifiers: Mapping[RegionName, "ImageClassifier"]
+    passes: tuple[Pass, ...]  # the user's
+    picture: bool  # whether any sink may ask for the upright picture
+
+    def prepare(self, source: Descriptor | None, first: Descriptor | None) -> StreamPlan | None:
+        """A compiled plan. For a source that is not up yet, compile what it will almost surely need."""
+        likely = source or Descriptor(self.spec.reference_size or (4096, 4096), PixelFormat.I420)
+        with nullcontext() if source or self.spec.reference_size else suppress(ConfigError):
+            (plan := self.plan(likely, first or likely)).compile()
+        return plan if source else None
+
+    def plan(self, source: Descriptor, first: Descriptor) -> StreamPlan:
+        """Rectangles are in pixels of `reference_size`, or else of the source's `first` frame."""
+        spec, graph = self.spec, Graph()
+        tail = graph.add(InputNode("source", source))
+        now, drawn = upright(source), replace(upright(first), size=spec.reference_size or first.upright_size)
+        for number, written in enumerate(spec.preprocess):
+            name = f"preprocess[{number}]"
+            step = Crop(_scaled(name, written.rect, drawn, now)) if isinstance(written, Crop) else written
+            tail = graph.add(OperatorNode(name, step), tail)
+            try:
+                now, drawn = step.output(now), written.output(drawn)
+            except ValueError:
+                break  # the graph reports it, by name
+        rects = {}
+        for region, classifier in self.classifiers.items():
+            branch, rect = tail, spec.regions[region].rect
+            if region is not None and rect is not None:
+                rects[region] = _scaled(name := _named("regions", region), rect, drawn, now)
+                branch = graph.add(OperatorNode(name, Crop(rects[region])), tail)
+            model = graph.add_classifier(_named("classifier", region), classifier, branch)
+            graph.add(OutputNode(_named("categories", region)), model)
+        if self.picture:
+            if now.dtype != "uint8":
+                tail = graph.add(OperatorNode("picture.cast", Cast("uint8", round=True)), tail)
+            graph.add(OutputNode(PICTURE), graph.add(OperatorNode("picture.rgb", Rgb()), tail))
+        steps = Plan(graph, (*self.passes, *PASSES))
+        regions = {region: self._region(steps, region) for region in self.classifiers}
+        added = tuple(name for name in steps.outputs if name not in graph.nodes)
+        return StreamPlan(spec, steps, regions, rects, drawn.size, added)
+
+    def _region(self, steps: Plan, name: RegionName) -> RegionPlan:
+        spec, graph, output = self.spec, steps.graph, _named("categories", name)
+        chain: list[Node] = [graph[output]]
+        while not isinstance(chain[-1], ModelNode | InputNode | OperatorNode):
+            chain.append(graph.producer(chain[-1]))
+        if isinstance(model := chain[-1], ModelNode):
+            node, classifier, labels = model.name, model.classifier, model.classifier.labels
+        else:
+            node, classifier, labels = chain[-2].name, self.classifiers[name], ()
+        watched = (steps.source, footprint(graph, node)) if spec.gate.enabled else None
+        question = spec.regions[name], spec.preprocess, spec.reference_size, labels
+        summarise = Summariser(*watched) if watched else None
+        return RegionPlan(question, node, output, classifier, labels, watched, summarise)
+
+
+def _named(kind: str, region: RegionName) -> str:
+    return kind if region is None else f"{kind}[{region}]"
+
+
+def _scaled(node: str, rect: tuple[int, int, int, int], drawn: Descriptor, now: Descriptor) -> Rect:
+    """Edges are rounded, so that what fitted still fits and neighbours still touch."""
+    if drawn.size == now.size:
+        return Rect(*rect)
+    try:
+        x, y, width, height = as_rect(rect, drawn.size, "the rectangle")
+    except ArgumentError as error:
+        raise ConfigError(f"node {node!r}: {error}") from None
+
+    def span(start: int, length: int, axis: int) -> tuple[int, int]:
+        low, high = (round(edge * now.size[axis] / drawn.size[axis]) for edge in (start, start + length))
+        low = min(low, now.size[axis] - 1)
+        return low, max(1, high - low)
+
+    (x, width), (y, height) = span(x, width, 0), span(y, height, 1)
+    return Rect(x, y, width, height)

@@ -1,0 +1,71 @@
+"""What to run, as frozen values. An update compares them to find what has changed."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from streamproc import models
+from streamproc.analysis.gate import GateRules
+from streamproc.analysis.state import StateRules
+from streamproc.frames import Rect, Size
+from streamproc.ops import Operator
+from streamproc.settings.section import Section
+from streamproc.sources import SourceOptions
+
+RegionName = str | None  # None is the whole picture
+
+
+@dataclass(frozen=True)
+class ModelSpec:
+    arguments: Mapping[str, Any] = field(hash=False)  # ImageClassifier's
+    stamps: tuple[Hashable, ...]  # of its files, so that a file saved again is another model
+
+    def load(self) -> "models.ImageClassifier":
+        return models.ImageClassifier(**self.arguments)
+
+
+@dataclass(frozen=True)
+class RegionSpec:
+    rect: Rect | None
+    model: ModelSpec
+
+
+@dataclass(frozen=True)
+class SinkSpec:
+    kind: str
+    keys: Section = field(hash=False)
+    stream: str | None  # None for one that serves every stream
+    repeat: int  # how many equal ones stand before it in its list
+
+
+@dataclass(frozen=True)
+class StreamSpec:
+    name: str
+    source: SourceOptions
+    preprocess: tuple[Operator, ...]
+    regions: Mapping[RegionName, RegionSpec]
+    reference_size: Size | None
+    state: StateRules
+    gate: GateRules
+    policy: str | None  # by default `latest` for a live source, else `block`
+    queue_size: int | None
+    max_fps: float | None
+    frames: int | None
+    font: Path | None
+    sinks: tuple[SinkSpec, ...]
+
+    def waits(self, live: bool) -> bool:
+        """Whether its source waits for the model, the sinks and the caller, so that nothing is lost."""
+        return self.policy == "block" if self.policy else not live
+
+    def queue_length(self, live: bool) -> int:
+        return self.queue_size or (4 if self.waits(live) else 1)
+
+
+@dataclass(frozen=True)
+class PipelineSpec:
+    streams: Mapping[str, StreamSpec]
+    seconds: float | None
+    reads: tuple[Path, ...]  # its own file, models, labels and fonts, which no sink may overwrite
+    several: bool = False  # whether it has more than one stream, counting those on other machines

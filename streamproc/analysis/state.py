@@ -1,0 +1,74 @@
+"""A steady state from flickering scores."""
+
+import math
+from typing import Annotated
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field
+
+from streamproc.settings.section import Switch
+from streamproc.settings.values import Score
+
+
+class StateRules(Switch):
+    """A steady label, from scores smoothed in stream time."""
+
+    enter: Score = 0.5
+    """The smoothed score at which a label becomes the state."""
+    exit: Score | None = None
+    """The smoothed score below which it is lost: 0.2, or `enter` if that is less."""
+    hold: Annotated[float, Field(ge=0)] = 0.25
+    """Seconds for which a change must be due."""
+    smoothing: Annotated[float, Field(ge=0)] = 0.3
+    """The time constant of the moving average, in seconds."""
+
+    @property
+    def floor(self) -> float:
+        return min(0.2, self.enter) if self.exit is None else self.exit
+
+
+class State:
+    """Follows a moving average of the scores, in stream time, so the frame rate does not matter.
+
+    The leading class is due from when it reaches `enter` until it falls below `exit` or another takes over.
+    What has been due for `hold` seconds, a class or nothing, is the state. A state that has scored below
+    `exit` for twice that long is lost, even while other classes take turns too fast for any to win.
+
+    One that `resumes` takes over from another model's, whose class is `index` here. Its first scores decide.
+    """
+
+    def __init__(self, index: int | None = None, *, resumes: bool = False) -> None:
+        self._average: NDArray[np.float32] | None = None
+        self._index = self._candidate = index
+        self._time = -math.inf if resumes else math.inf  # of the last scores
+        self._due_since = self._supported_until = -math.inf
+
+    def update(self, rules: StateRules, scores: NDArray[np.float32], time: float) -> tuple[int, float] | None:
+        """The state's class and its average score, or None while it is unknown."""
+        elapsed, floor = max(0.0, time - self._time), rules.floor
+        if self._average is None or not rules.smoothing:
+            self._average = scores.copy()
+        else:
+            self._average += (1 - math.exp(-elapsed / rules.smoothing)) * (scores - self._average)
+        average, self._time = self._average, time
+        leader = int(average.argmax())
+        if not math.isfinite(average[leader]):  # one NaN would stay in the average for ever
+            self._average = self._index = self._candidate = None
+            return None
+
+        alive = (i for i in (self._candidate, self._index) if i is not None and average[i] >= floor)
+        due = leader if average[leader] >= rules.enter else next(alive, None)
+        if due != self._candidate:  # scores after a long gap stand for most of that gap
+            self._candidate = due
+            self._due_since = time - max(0.0, elapsed - max(rules.smoothing, rules.hold))
+        if time - self._due_since >= rules.hold - 1e-9:
+            self._index = due
+        if self._index is None:
+            return None
+        if average[self._index] >= floor:
+            self._supported_until = time
+        elif time - self._supported_until > 2 * rules.hold + elapsed / 2:
+            self._index, self._due_since = None, time
+            return None
+        return self._index, float(average[self._index])

@@ -1,0 +1,61 @@
+"""One thing being classified, and all that is remembered of it from frame to frame."""
+
+from streamproc.analysis.gate import Gate
+from streamproc.analysis.plan import RegionPlan
+from streamproc.analysis.state import State, StateRules
+from streamproc.models import Classification
+
+
+class Target:
+    """A fixed region is a target that never moves. It outlives the plans that it is classified under.
+
+    Its gate is asked as each frame is captured. The rest changes later, as that frame's result is made.
+    """
+
+    def __init__(self) -> None:
+        self.gate: Gate | None = None
+        self.answer: Classification | None = None  # the model's last
+        self.label: str | None = None  # the state
+        self.score: float | None = None
+        self._state, self._index = State(), -1
+        self._gated: object = None
+        self._question: object = None
+
+    def aim_gate(self, region: RegionPlan) -> None:
+        """The gate is kept for as long as it watches the same pixels for the same model."""
+        if self._gated != (gated := (region.question, region.watched)):
+            self._gated, self.gate = gated, Gate(region.summarise) if region.summarise else None
+
+    def reset_gate(self) -> None:
+        """The next frame goes to the model."""
+        if self.gate:
+            self.gate.reset()
+
+    def forget_answer(self) -> None:
+        self.answer = None
+        self.reset_gate()
+
+    def restart(self) -> None:
+        """What was seen says nothing of what comes next."""
+        self._state, self._index = State(), -1
+
+    def update(self, region: RegionPlan, rules: StateRules, answer: Classification, time: float) -> None:
+        """Take a frame's answer, which may be the last one again."""
+        if region.question is not self._question:
+            if self._question not in (None, region.question) and self._index >= 0:  # a new model or rectangle
+                index = region.labels.index(self.label) if self.label in region.labels else None
+                self._state = State(index, resumes=True)
+                self._index = -1
+            elif self._question != region.question:
+                self.restart()
+            self._question = region.question
+        self.answer = answer
+        steady = self._state.update(rules, answer.heads[0].scores, time) if rules.enabled else None
+        if steady is None:
+            self._index, self.label, self.score = -1, None, None
+            return
+        index, self.score = steady
+        if index != self._index:
+            # Where a user's node stands in for the model, only its answers have the names.
+            names = dict(enumerate(region.labels)) | {each.index: each.label for each in answer.categories}
+            self._index, self.label = index, names.get(index, str(index))

@@ -1,0 +1,58 @@
+"""The terminal as a sink: it logs changes of state, and counts what was seen for the summary."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+
+from streamproc.cli.terminal import MOST_ROWS, count_of_frames, place, say
+from streamproc.events import Event, Result
+from streamproc.sinks.base import Output, StreamInfo
+from streamproc.sinks.text import UNKNOWN, StateNames
+
+SURE = 0.5  # the score from which a frame's top label counts, where there never was a state
+
+
+@dataclass
+class _Seen:
+    """Frames of one region."""
+
+    states: Counter[str] = field(default_factory=Counter)
+    tops: Counter[str] = field(default_factory=Counter)
+    names: StateNames = field(default_factory=StateNames)
+    had_state: bool = False
+    last: Result | None = None
+
+
+class Findings(Output):
+    name = "the terminal"
+    lossless = True
+
+    def __init__(self) -> None:
+        self.logs_changes: Callable[[], bool] = lambda: False
+        self._streams: set[str] = set()
+        self._seen: defaultdict[tuple[str, str | None], _Seen] = defaultdict(_Seen)
+
+    def add_stream(self, stream: StreamInfo) -> None:
+        self._streams.add(stream.name)
+
+    def on_event(self, event: Event) -> None:
+        if event.kind == "change" and not event.reason and self.logs_changes():
+            where = place(event.stream, event.region, len(self._streams) > 1)
+            say(f"{event.time:8.1f} s  {where}{event.state or UNKNOWN}")
+
+    def write(self, result: Result) -> None:
+        seen = self._seen[result.stream, result.region]
+        seen.last, seen.had_state = result, seen.had_state or result.state is not None
+        seen.states[seen.names.of(result)] += 1
+        sure = (top.display_name or top.label for top in result.categories[:1] if top.score >= SURE)
+        seen.tops[next(sure, UNKNOWN)] += 1
+
+    def lines(self) -> Iterator[str]:
+        """Each region's commonest states. Photos have none: they give top labels, and a lone one scores."""
+        for (stream, region), seen in list(self._seen.items())[:MOST_ROWS]:
+            if seen.last and seen.tops.total() == 1:
+                found = [f"{c.display_name or c.label} {c.score:.0%}" for c in seen.last.categories]
+            else:
+                counts = seen.states if seen.had_state else seen.tops
+                found = [f"{label} on {count_of_frames(count)}" for label, count in counts.most_common(3)]
+            yield place(stream, region, len(self._streams) > 1) + (", ".join(found) or "nothing")

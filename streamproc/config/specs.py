@@ -1,0 +1,89 @@
+"""From a checked configuration to the frozen values that the runtime runs."""
+
+import os
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from streamproc import ops
+from streamproc.analysis.spec import ModelSpec, PipelineSpec, RegionSpec, SinkSpec, StreamSpec
+from streamproc.config import schema
+from streamproc.config.checking import check
+from streamproc.config.classifier_schema import Classifier
+from streamproc.config.document import Document
+from streamproc.host import file_stamp
+from streamproc.ops.base import as_operator
+from streamproc.settings.section import Choice
+
+
+def read_spec(document: Document, *, has_source: bool = False) -> PipelineSpec:
+    return pipeline_spec(check(document, has_source=has_source), document.file)
+
+
+def pipeline_spec(config: schema.Config, file: Path | None = None) -> PipelineSpec:
+    streams, specs = config.each_stream(), {}
+    reads = [path for stream in streams.values() for path in files_read(stream)]
+    stamps = {path: file_stamp(path) for path in set(reads)}
+    for name, stream in streams.items():
+        rects = {region: part.rect for region, part in stream.regions.items()}
+        specs[name] = StreamSpec(
+            name=name,
+            source=stream.source.options(),
+            preprocess=tuple(map(_operator, stream.preprocess)),
+            regions={
+                region: RegionSpec(None if region is None else rects[region], _model(settings, stamps))
+                for region, settings in classifiers(stream).items()
+            },
+            reference_size=stream.reference_size,
+            state=stream.state,
+            gate=stream.gate,
+            policy=stream.queue.policy,
+            queue_size=stream.queue.size,
+            max_fps=stream.max_fps,
+            frames=config.frames,
+            font=stream.overlay.font,
+            sinks=(*_sinks(config.sinks, None), *_sinks(stream.sinks, name)),
+        )
+    return PipelineSpec(specs, config.seconds, (*stamps, *filter(None, [file])), len(specs) > 1)
+
+
+def classifiers(stream: schema.Stream) -> dict[str | None, Classifier]:
+    """The complete settings of each region's classifier."""
+    if not stream.regions:
+        return {None: stream.classifier}
+    return {name: part.classifier.for_region_of(stream.classifier) for name, part in stream.regions.items()}
+
+
+def files_read(stream: schema.Stream) -> list[Path]:
+    named = [path for settings in classifiers(stream).values() for path in _files(settings)]
+    return [*named, *filter(None, [stream.overlay.font])]
+
+
+def _files(settings: Classifier) -> list[Path]:
+    return [Path(value) for value in (settings.model, settings.labels) if isinstance(value, os.PathLike)]
+
+
+def _model(settings: Classifier, stamps: Mapping[Path, Hashable]) -> ModelSpec:
+    arguments = dict(settings) | {"threads": settings.threads or 1}
+    return ModelSpec(arguments, tuple(stamps[path] for path in _files(settings)))
+
+
+def _sinks(items: Sequence[Choice], stream: str | None) -> Iterator[SinkSpec]:
+    for number, item in enumerate(items):
+        yield SinkSpec(item.kind, item.settings, stream, repeat=items[:number].count(item))
+
+
+def _operator(step: Any) -> ops.Operator:
+    if not isinstance(step, schema.Step):
+        return as_operator(step)
+    value = step.settings
+    match step.kind:
+        case "crop":
+            return ops.Crop(value)
+        case "rotate":
+            return ops.Rot90(-value // 90)
+        case "flip":
+            return ops.Flip(value)
+        case "resize":
+            return ops.Resize(value.size, value.fit, value.filter)
+    return ops.Grayscale()

@@ -1,0 +1,46 @@
+"""A configuration's sources and sinks: made, so that their mistakes show, but not yet opened."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from streamproc.analysis.spec import PipelineSpec, SinkSpec, StreamSpec
+from streamproc.errors import ConfigError
+from streamproc.frames import Frame
+from streamproc.sinks.base import Output
+from streamproc.sinks.registry import SINKS
+from streamproc.sources import IterableSource, Source, SourceOptions, make_source
+from streamproc.sources.locations import url_scheme
+
+
+@dataclass(frozen=True)
+class Draft:
+    frames: Iterable[Frame] | None = None  # the user's, in place of the configuration's source
+    user_sinks: Sequence[Output] = ()  # they serve every stream
+    spec: PipelineSpec = field(default_factory=lambda: PipelineSpec({}, None, ()))
+    sources: dict[str, Source] = field(default_factory=dict)  # a restart replaces one
+    sinks: Mapping[SinkSpec, Output | None] = field(default_factory=dict)
+
+    def revised(self, spec: PipelineSpec) -> "Draft":
+        """The draft of `spec`. It has the very same source or sink wherever that has not changed."""
+        if self.frames is not None and len(spec.streams) > 1:
+            raise ConfigError("source= feeds one stream, but the configuration has several")
+        if sum(stream.source.uri == "-" for stream in spec.streams.values()) > 1:
+            raise ConfigError("only one stream can read stdin")
+        wanted = dict.fromkeys(sink for stream in spec.streams.values() for sink in stream.sinks)
+        sinks = {s: self.sinks[s] if s in self.sinks else SINKS[s.kind].create(s.keys) for s in wanted}
+        draft = replace(self, spec=spec, sources={}, sinks=sinks)
+        for name, stream in spec.streams.items():
+            same = name in self.sources and self.spec.streams[name].source == stream.source
+            draft.sources[name] = self.sources[name] if same else draft.new_source(stream.source)
+        return draft
+
+    def new_source(self, options: SourceOptions) -> Source:
+        if self.frames is not None:
+            return IterableSource(self.frames, options)
+        source = make_source(options)
+        # A lone camera that is missing ends the run, for its service to retry. Among others, we retry it.
+        source.patient = self.spec.several and not url_scheme(options.uri)
+        return source
+
+    def outputs(self, stream: StreamSpec) -> list[Output]:
+        return [*filter(None, (self.sinks[sink] for sink in stream.sinks)), *self.user_sinks]

@@ -1,0 +1,93 @@
+"""When a run began, what ends it, and how long its shutdown waits."""
+
+import math
+import queue
+import threading
+import time
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from functools import partial
+
+
+class Grace:
+    """Seconds after a stop at which each stage of the shutdown gives up. All of it takes under a second."""
+
+    MODEL = 0.25
+    SOURCES = 0.3
+    PICTURES = 0.35
+    BACKLOG = 0.55
+    SINKS = 0.75
+    CLOSING_A_FILE = 10.0  # more, for a sink that has got as far as that
+    LIVE_END = 3.0  # when live streams end by themselves, the stop comes this much later
+
+
+def _never() -> float:
+    return -math.inf
+
+
+class Lifetime:
+    def __init__(self, seconds: float | None) -> None:
+        self.seconds = seconds
+        self.began = self.ended = self.stopped = math.inf
+        self.hurried = False  # whether a file's sinks, too, must finish within the grace
+        self.over = False  # no update is taken any more
+        self.lock = threading.Lock()  # an update comes into force before the end, or not at all
+        self._wakes: queue.SimpleQueue[None] = (
+            queue.SimpleQueue()
+        )  # unlike an Event, safe in a signal handler
+
+    @property
+    def elapsed(self) -> float:
+        return max(0.0, min(time.monotonic(), self.ended) - self.began)
+
+    def stop(self, *, hurry: bool = True) -> None:
+        """It returns at once, and is safe in a signal handler."""
+        self.stopped, self.hurried = min(self.stopped, time.monotonic()), self.hurried or hurry
+        self.wake()
+
+    def wake(self) -> None:
+        """Have `wait_for_end` look again."""
+        self._wakes.put(None)
+
+    def wait_for_end(self, finished: Callable[[], bool]) -> None:
+        while True:
+            with self.lock:
+                left = None if self.seconds is None else self.seconds - self.elapsed
+                if self.stopped < math.inf or (left is not None and left <= 0) or finished():
+                    self.over = True
+                    return
+            with suppress(queue.Empty):
+                self._wakes.get(timeout=left)
+
+    def wait(
+        self, done: Callable[[float], bool], grace: float, progress: Callable[[], float] = _never
+    ) -> bool:
+        """Wait for `done(timeout)` up to `grace` seconds after a stop. Unless hurried, progress renews it."""
+        while time.monotonic() < max(self.stopped, 0 if self.hurried else progress()) + grace:
+            if done(0.02):
+                return True
+        return done(0)
+
+    def join(
+        self, threads: Iterable[threading.Thread], grace: float, progress: Callable[[], float] = _never
+    ) -> bool:
+        return self.wait(partial(join_all, list(threads)), grace, progress)
+
+
+def join_all(threads: Iterable[threading.Thread], timeout: float) -> bool:
+    """Whether all have ended, within one `timeout`. A thread never waits for itself."""
+    deadline, me = time.monotonic() + timeout, threading.current_thread()
+    running = [thread for thread in threads if thread.is_alive() and thread is not me]
+    for thread in running:
+        thread.join(max(0.0, deadline - time.monotonic()))
+    return not any(thread.is_alive() for thread in running)
+
+
+def wait_for_turns(queues: Iterable[Callable[[Callable[[], None]], None]], timeout: float = 2.0) -> None:
+    """Put a call in each queue, and wait until all have been made. A slow model or sink is not waited out."""
+    deadline, turns = time.monotonic() + timeout, []
+    for put in queues:
+        turns.append(turn := threading.Event())
+        put(turn.set)
+    for turn in turns:
+        turn.wait(deadline - time.monotonic())

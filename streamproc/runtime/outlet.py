@@ -1,0 +1,163 @@
+"""Each sink on a thread of its own, behind a mailbox, so that none can hold up another."""
+
+import logging
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import starmap
+from typing import NamedTuple, Protocol
+
+from streamproc.errors import SinkError
+from streamproc.events import Event, Evidence, Picture, Result, with_picture
+from streamproc.runtime.mailbox import Mailbox
+from streamproc.runtime.warnings import Warnings
+from streamproc.sinks.base import Output, StreamInfo
+
+# How much of each stream may wait for one sink. A frame's results are one item, however many regions it has.
+LIMITS = {"results": 256, "event": 4096, "still": 8, "evidence": 4, "picture": 8}
+RETRY_SECONDS = 1.0
+_RETRIED = ("notice", "event", "evidence")  # no later item makes up for these
+
+
+class Sender(Protocol):
+    """The stream that an item is of."""
+
+    name: str
+    waits: bool
+
+    def end(self, error: BaseException | None = None) -> None: ...
+
+
+class _Item(NamedTuple):
+    kind: str
+    stream: str
+    call: Callable[[], object]
+    size: int = 0  # the results, events or pictures in it
+    needed_by: Sender | None = None  # a file's stream, which ends if this item fails
+
+
+class Outlet:
+    """Calls one sink, and at the end closes it."""
+
+    def __init__(self, output: Output) -> None:
+        self.output = output
+        self.errors: dict[tuple[str, str], BaseException] = {}  # of each stream's latest call of each kind
+        self.losses: Counter[str] = Counter()  # by stream
+        self.seconds, self.results = 0.0, 0
+        self.progress = 0.0  # when it last took an item of a file
+        self.closing = False
+        self._mailbox: Mailbox[_Item] = Mailbox()
+        self._ended: set[str] = set()  # the streams that it has failed
+        self._warnings, self._closed = Warnings(), threading.Event()
+        self.thread = threading.Thread(
+            target=self._deliver_all, name=f"streamproc-{output.name}", daemon=True
+        )
+        self.thread.start()
+
+    def call(self, call: Callable[[], object], stream: str = "") -> None:
+        """On the sink's thread, in its turn. It is never lost."""
+        self._mailbox.put("notice", _Item("notice", stream, call))
+
+    def add_stream(self, info: StreamInfo) -> None:
+        self.call(partial(self.output.add_stream, info), info.name)
+
+    def remove_stream(self, name: str) -> None:
+        self.call(partial(self._forget, name), name)
+
+    def hear(self, sender: Sender, events: Sequence[Event], jpeg: Callable[[], bytes] | None = None) -> None:
+        """An event's picture holds a frame, so a sink that is far behind gets the event without it."""
+        if jpeg and self.output.takes_stills:
+            if sender.waits or self._mailbox.waiting(("still", sender.name)) < LIMITS["still"]:
+                events = [with_picture(event, jpeg) for event in events]
+            else:
+                self.lose(sender.name)
+                jpeg = None
+        for event in events:
+            self._post(sender, "event", partial(self.output.on_event, event))
+        if jpeg and self.output.takes_stills:  # an empty item, which counts the frames that are held
+            self._mailbox.put(("still", sender.name), _Item("still", sender.name, lambda: None))
+
+    def write(self, sender: Sender, results: list[Result]) -> None:
+        if self.output.takes_results:
+            self._post(sender, "results", partial(self.output.write_frame, results), len(results))
+
+    def examine(self, sender: Sender, asked: list[tuple[Result, Evidence]]) -> None:
+        """The sink asks again for as long as it needs evidence, so none counts as lost."""
+        self._post(sender, "evidence", lambda: list(starmap(self.output.examine, asked)), size=0)
+
+    def show(self, sender: Sender, picture: Picture) -> None:
+        self._post(sender, "picture", partial(self.output.show, picture))
+
+    def wait_for_room(self, stream: str, stop: threading.Event | None = None) -> None:
+        for kind, limit in LIMITS.items() if self.output.lossless else ():
+            self._mailbox.wait_for_room((kind, stream), limit, stop)
+
+    def lose(self, stream: str, count: int = 1) -> None:
+        """A viewer wants only the newest, so only a lossless sink can miss anything."""
+        if self.output.lossless and count:
+            self.losses[stream] += count
+            self._warnings.log(
+                logging.WARNING, "%s cannot keep up, and is missing some frames", self.output.name
+            )
+
+    def close(self, *, discard: bool = False) -> None:
+        """The thread delivers what is waiting, closes the sink and ends."""
+        self._closed.set()
+        for item in self._mailbox.close(discard=discard):
+            self.losses[item.stream] += item.size * self.output.lossless
+
+    def _post(self, sender: Sender, kind: str, call: Callable[[], object], size: int = 1) -> None:
+        lossless = self.output.lossless
+        item = _Item(kind, sender.name, call, size, sender if lossless and sender.waits else None)
+        limit = 1 if kind == "picture" and not lossless else LIMITS[kind]
+        if lost := self._mailbox.put((kind, sender.name), item, None if item.needed_by else limit):
+            self.lose(lost.stream, lost.size)
+
+    def _forget(self, stream: str) -> None:
+        self.errors = {key: error for key, error in self.errors.items() if key[0] != stream}
+        self._ended.discard(stream)
+        self.output.remove_stream(stream)
+
+    def _deliver_all(self) -> None:
+        while self._deliver(self._mailbox.get()):
+            pass
+        self.closing = True
+        try:
+            self.output.close()
+        except BaseException as error:
+            self.errors["", "close"] = error
+
+    def _deliver(self, item: _Item | None) -> bool:
+        if item is None:
+            return False
+        if item.needed_by and item.stream in self._ended:
+            return True
+        began = time.perf_counter()
+        while error := self._attempt(item):
+            if item.needed_by:
+                self._ended.add(item.stream)
+                item.needed_by.end(error)
+                break
+            self._warnings.log(
+                logging.ERROR, "%s failed, and will be tried again: %s", self.output.name, error
+            )
+            may_pass = isinstance(error, SinkError) and isinstance(error.__cause__, OSError)  # a full disk
+            if not (may_pass and item.kind in _RETRIED) or self._closed.wait(RETRY_SECONDS):
+                self.losses[item.stream] += item.size
+                break
+        if item.needed_by:
+            self.progress = time.monotonic()
+        self.seconds += time.perf_counter() - began
+        self.results += item.size if item.kind == "results" else 0
+        return True
+
+    def _attempt(self, item: _Item) -> BaseException | None:
+        try:
+            item.call()
+        except BaseException as error:  # sys.exit() and pytest.fail() too
+            self.errors[item.stream, item.kind] = error
+            return error
+        self.errors.pop((item.stream, item.kind), None)
+        return None

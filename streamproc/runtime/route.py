@@ -1,0 +1,186 @@
+"""A stream's way out, wherever its frames are classified. Its results and events go to sinks from here."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+
+from streamproc.analysis.changes import Changes
+from streamproc.analysis.evidence import Still
+from streamproc.analysis.spec import RegionName
+from streamproc.errors import in_words
+from streamproc.events import Event, Evidence, Picture, Result
+from streamproc.runtime.mailbox import Mailbox
+from streamproc.runtime.outlet import Outlet
+from streamproc.runtime.statistics import Meter
+from streamproc.sinks.base import StreamInfo
+
+log = logging.getLogger(__name__)
+
+FRAMES_FOR_CALLER = 16  # the frames whose results wait for the caller
+
+
+class Route:
+    """Any thread may call it. `stop_source` must return at once."""
+
+    def __init__(self, info: StreamInfo, stop_source: Callable[[], None]) -> None:
+        self.name, self.info, self._stop_source = info.name, info, stop_source
+        self.meter = Meter()
+        self.outlets: Sequence[Outlet] = ()
+        self.waits = False  # whether its source waits for the sinks and the caller, so that nothing is lost
+        self.latest: Mapping[RegionName, Result] = {}  # replaced and never altered, for other threads
+        self.online = self.ended = self.has_worked = self._end_announced = False
+        self.outage: Event | None = None
+        self._lost_at = 0.0
+        self.error: BaseException | None = None  # what ended it, or what is wrong with every frame
+        self._caller: Mailbox[list[Result]] | None = None
+        self._on_end: Callable[[Route], None] = lambda route: None
+        self._changes = Changes()
+        self._lock = threading.RLock()
+
+    def join(self, caller: Mailbox[list[Result]], on_end: Callable[["Route"], None]) -> None:
+        self._caller, self._on_end = caller, on_end
+
+    def attach(self, info: StreamInfo, outlets: Sequence[Outlet], waits: bool) -> None:
+        """From the next result on, the stream is as `info` says, and goes to these sinks."""
+        with self._lock:
+            if not self._caller:  # it has been removed
+                return
+            self._tell(self._changes.forget("the region was removed", keep=info.regions))
+            info = replace(info, ended=self.info.ended)
+            for outlet in self.outlets:
+                if outlet not in outlets:
+                    outlet.remove_stream(self.name)
+            for outlet in outlets:
+                if outlet not in self.outlets or info != self.info:
+                    outlet.add_stream(info)
+                if outlet not in self.outlets and outlet.output.catches_up:
+                    outlet.hear(self, [*self._changes.standing.values(), *filter(None, [self.outage])])
+            self.info, self.outlets, self.waits = info, outlets, waits
+            self.latest = {name: result for name, result in self.latest.items() if name in info.regions}
+
+    def remove(self) -> None:
+        with self._lock:
+            self._tell(self._changes.forget("the stream was removed"))
+            self.attach(self.info, (), False)
+            self._caller, self.ended = None, True
+
+    def publish(
+        self,
+        results: list[Result],
+        evidence: Callable[[RegionName], Evidence] | None = None,
+        changes: Changes | None = None,
+    ) -> None:
+        """One frame's results. A file that runs beside others of its folder brings its own `changes`."""
+        with self._lock:
+            if self.ended or not self._caller:
+                return
+            first = results[0]
+            self.meter.count(
+                "reused" if all(each.reused for each in results) else "classified", first.latency_ms
+            )
+            if self.outage:
+                self._come_back(self.outage, first)
+            self.online, self.has_worked, self.error = True, True, None
+            self.latest = {result.region: result for result in results}
+            if events := (changes or self._changes).among(results):
+                stills = any(outlet.output.takes_stills for outlet in self.outlets)
+                self._tell(events, Still(evidence(first.region).picture) if evidence and stills else None)
+            for outlet in self.outlets:
+                outlet.write(self, results)
+                if evidence and (wanted := [each for each in results if outlet.output.examines(each)]):
+                    outlet.examine(self, [(each, evidence(each.region)) for each in wanted])
+            self._caller.put(self.name, results, None if self.waits else FRAMES_FOR_CALLER)
+
+    def watchers(self) -> list[Outlet]:
+        return [outlet for outlet in self.outlets if outlet.output.watches(self.name)]
+
+    def show(self, picture: Picture, wanted: Callable[[], bool]) -> None:
+        with self._lock:
+            watchers = self.watchers() if wanted() else []
+            for outlet in watchers:
+                outlet.show(self, picture)
+        for outlet in watchers if self.waits else ():
+            outlet.wait_for_room(self.name)
+
+    def wait_for_room(self, stop: threading.Event) -> None:
+        if caller := self._caller:
+            caller.wait_for_room(self.name, FRAMES_FOR_CALLER, stop)
+        for outlet in self.outlets:
+            outlet.wait_for_room(self.name, stop)
+
+    def go_offline(self, reason: str) -> None:
+        with self._lock:
+            if not (self.outage or self.ended):
+                log.warning("%s is offline, and will be retried: %s", self, reason)
+                self._announce_outage(reason)
+
+    def end(self, error: BaseException | None = None) -> None:
+        """It has been read to its end, or has failed for good. `announce_end` follows, if others run on."""
+        with self._lock:
+            if self.ended and (self.error or not error):
+                return
+            self.ended, self.error = True, error or self.error
+            self.online &= self.error is None
+            self._end_announced = False
+            self._stop_source()
+        self._on_end(self)
+
+    def announce_end(self) -> None:
+        with self._lock:
+            if self._end_announced:
+                return
+            self._end_announced = True
+            if self.error:
+                log.error("%s has stopped: %s", self.name, in_words(self.error))
+                self._announce_outage(in_words(self.error))
+            elif not self.outage:
+                self._describe(ended=True)
+
+    def warn_if_empty(self) -> None:
+        if not (self.has_worked or self.error):
+            log.warning("%s gave no result%s", self, f": {self.outage.reason}" if self.outage else "")
+
+    def reopen(self) -> None:
+        """It has a new source."""
+        with self._lock:
+            self.ended, self._end_announced = self._caller is None, False
+            self._describe(ended=False)
+
+    def _describe(self, *, ended: bool) -> None:
+        if self.info.ended != ended:
+            self.info = replace(self.info, ended=ended)
+            self.online &= not ended
+            for outlet in self.outlets:
+                outlet.add_stream(self.info)
+
+    def _announce_outage(self, reason: str) -> None:
+        last = next(iter(self.latest.values()), None)
+        events = self._changes.forget(reason)
+        self.outage = Event(
+            kind="offline",
+            stream=self.name,
+            source=self.info.source,
+            frame=last.frame if last else None,
+            time=last.time if last else None,
+            timestamp=round(time.time(), 6),
+            reason=reason,
+        )
+        self.online, self.latest, self._lost_at = False, {}, time.monotonic()
+        self._tell([*events, self.outage])
+
+    def _come_back(self, outage: Event, first: Result) -> None:
+        log.info("%s is online", self)
+        if self.has_worked:
+            self.meter.count("reconnects")
+        self.outage, duration = None, round(time.monotonic() - self._lost_at, 6)
+        online = replace(outage, kind="online", source=first.source, reason=None, duration=duration)
+        self._tell([replace(online, frame=first.frame, time=first.time, timestamp=first.timestamp)])
+
+    def _tell(self, events: list[Event], jpeg: Callable[[], bytes] | None = None) -> None:
+        for outlet in self.outlets:
+            outlet.hear(self, events, jpeg)
+
+    def __str__(self) -> str:
+        return self.info.source if self.name == "main" else f"{self.name} ({self.info.source})"

@@ -1,0 +1,143 @@
+"""Every stream's route and every sink's outlet, and the figures of them all."""
+
+import logging
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from streamproc.events import Pace, Result, Stats
+from streamproc.runtime.clashes import refuse_clashes
+from streamproc.runtime.lifetime import Grace, Lifetime, join_all, wait_for_turns
+from streamproc.runtime.mailbox import Mailbox
+from streamproc.runtime.outlet import Outlet
+from streamproc.runtime.route import Route
+from streamproc.runtime.statistics import Tally
+from streamproc.sinks.base import Output, Run, StreamInfo
+
+log = logging.getLogger(__name__)
+
+HANDOVER_SECONDS = 5.0  # the most that a sink waits for the one that it replaces
+
+Served = Mapping[Output, Mapping[str, StreamInfo]]  # each sink's streams
+
+
+class Router:
+    def __init__(self, life: Lifetime, names: Iterable[str]) -> None:
+        self._life, self._names = life, list(names)  # of the streams, for the figures before the start
+        self.results: Mailbox[list[Result]] = Mailbox()  # for the caller; closed once everything has ended
+        # These are replaced and never altered, since other threads read them.
+        self.routes: Mapping[str, Route] = {}
+        self.outlets: Mapping[Output, Outlet] = {}
+        self._leaving: list[Outlet] = []  # removed, and perhaps still closing
+        self._new: list[Outlet] = []  # in the last update
+        self._written: set[Path] = set()
+        self._removed = Tally()  # of streams that are gone, so that the totals never fall
+
+    def open(self, served: Served, reads: Iterable[Path], undo: ExitStack) -> dict[Output, Outlet]:
+        """Check every sink and open the new ones. Nothing is damaged, and `undo` closes them again."""
+        refuse_clashes(reads, (path for output, streams in served.items() for path in output.files(streams)))
+        for output, streams in served.items():
+            output.check(streams)
+        outlets = {output: outlet for output, outlet in self.outlets.items() if output in served}
+        for output in (output for output in served if output not in outlets):
+            outlets[output] = outlet = Outlet(output)
+            undo.callback(join_all, [outlet.thread], Grace.SINKS)
+            undo.callback(outlet.close)
+            replaces = [old.output for old in self._replaced_by(output, served)]
+            output.open(Run(self.stats, self._pace, self._life.stop, replaces, frozenset(self._written)))
+        return outlets
+
+    def start(self, routes: Iterable[Route], outlets: Mapping[Output, Outlet], served: Served) -> None:
+        """These are all the streams and sinks from now on. Each route is then attached to its sinks."""
+        self._new = [outlet for output, outlet in outlets.items() if output not in self.outlets]
+        for outlet in self._new:
+            older = [old.thread for old in self._replaced_by(outlet.output, served)]
+            outlet.call(partial(join_all, older, HANDOVER_SECONDS))
+            outlet.call(outlet.output.start)
+        self._written |= {path.resolve() for output in served for path in output.files(served[output])}
+        self._leaving = [
+            old for old in self._every_outlet() if old.output not in served and old.thread.is_alive()
+        ]
+        before, self.routes, self.outlets = self.routes, {route.name: route for route in routes}, outlets
+        gone = [route.meter.tally() for name, route in before.items() if name not in self.routes]
+        self._removed = Tally.total([self._removed, *gone])
+        for route in self.routes.values():
+            route.join(self.results, self._route_ended)
+
+    def settle(self) -> None:
+        """Close the sinks that were removed, and wait until the new ones and the viewers are up to date."""
+        for route in (route for route in self.routes.values() if route.ended):
+            self._route_ended(route)  # the last stream may have ended during the update that added another
+        for outlet in self._leaving:
+            outlet.close()
+        join_all([outlet.thread for outlet in self._leaving], HANDOVER_SECONDS)
+        for outlet in self._leaving:
+            for error in outlet.errors.values():
+                log.error("%s failed before it was removed: %s", outlet.output.name, error)
+        wait_for_turns(o.call for o in self.outlets.values() if o in self._new or not o.output.lossless)
+
+    def finished(self) -> bool:
+        return all(route.ended for route in self.routes.values())
+
+    def progress(self) -> float:
+        """When a sink last took an item of a file."""
+        return max((outlet.progress for outlet in self._every_outlet()), default=0.0)
+
+    def close(self) -> None:
+        """A stuck sink is left behind."""
+        outlets = self._every_outlet()
+        for outlet in outlets:
+            outlet.close()
+        self._life.join([outlet.thread for outlet in outlets], Grace.BACKLOG, self.progress)
+        for outlet in outlets:
+            outlet.close(discard=True)
+        for outlet in outlets:
+            done = self._life.join([outlet.thread], Grace.SINKS, self.progress)
+            if not (done or (outlet.closing and join_all([outlet.thread], Grace.CLOSING_A_FILE))):
+                log.warning("%s is stuck, and was left unfinished", outlet.output.name)
+            if missed := outlet.losses.total():
+                log.warning("%s missed %d results, events or pictures", outlet.output.name, missed)
+
+    def error(self) -> BaseException | None:
+        """The first stream's failure, or else that of a sink that never recovered."""
+        errors = [route.error for route in self.routes.values()]
+        errors += [error for outlet in self.outlets.values() for error in list(outlet.errors.values())]
+        return next(filter(None, errors), None)
+
+    def stats(self) -> Stats:
+        seconds, routes, outlets = self._life.elapsed, self.routes, self.outlets.values()
+        tallies = {name: route.meter.tally() for name, route in routes.items()}
+        each = {name: tally.stats(seconds, routes[name].online) for name, tally in tallies.items()}
+        each = each or {name: Tally().stats(0.0, False) for name in self._names}
+        online = all(route.online for route in routes.values() if not route.info.ended)
+        whole = Tally.total([self._removed, *tallies.values()]).stats(seconds, online and bool(routes))
+        if results := max((outlet.results for outlet in outlets), default=0):
+            whole.stages_ms["sinks"] = 1000 * sum(outlet.seconds for outlet in outlets) / results
+        losses: Counter[str] = Counter()
+        for outlet in outlets:
+            sink = outlet.output.name
+            for (stream, _), error in list(outlet.errors.items()):
+                whole.sink_errors[sink] = each.get(stream, whole).sink_errors[sink] = str(error)
+            for stream, count in list(outlet.losses.items()):
+                losses[sink] += count
+                if count and stream in each:
+                    each[stream].sink_losses[sink] = count
+        return replace(whole, streams=each, sink_losses=dict(+losses))
+
+    def _pace(self, name: str) -> Pace:
+        return route.meter.pace() if (route := self.routes.get(name)) else Pace(0.0, 0.0, 0.0)
+
+    def _every_outlet(self) -> list[Outlet]:
+        return [*self._leaving, *self.outlets.values()]
+
+    def _replaced_by(self, output: Output, served: Served) -> list[Outlet]:
+        old = [outlet for outlet in self._every_outlet() if outlet.output not in served]
+        return [outlet for outlet in old if type(outlet.output) is type(output) and outlet.thread.is_alive()]
+
+    def _route_ended(self, route: Route) -> None:
+        if not (self.finished() or self._life.over):
+            route.announce_end()
+        self._life.wake()

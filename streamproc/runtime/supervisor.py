@@ -1,0 +1,222 @@
+"""Owns the streams, the models and restarts. Start-up is its first update.
+
+An update first prepares all that can fail: it opens new sources and sinks, loads new models and plans.
+Only then does it touch what is running, so a refused update changes nothing.
+"""
+
+import math
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from typing import TYPE_CHECKING, NamedTuple
+
+from streamproc import models
+from streamproc.analysis.plan import Planner, StreamPlan
+from streamproc.analysis.spec import ModelSpec, PipelineSpec, StreamSpec
+from streamproc.errors import ConfigError, SourceError, StreamprocError, in_words
+from streamproc.graph.passes import Pass
+from streamproc.host import usable_cores
+from streamproc.runtime.draft import Draft
+from streamproc.runtime.lifetime import Grace, Lifetime, join_all, wait_for_turns
+from streamproc.runtime.opening import open_sources
+from streamproc.runtime.reader import Reader
+from streamproc.runtime.router import Router
+from streamproc.runtime.scheduler import Scheduler
+from streamproc.runtime.stream import Stream, describe
+from streamproc.sinks.base import Output, StreamInfo
+
+if TYPE_CHECKING:
+    from streamproc.sinks.overlay import Overlay
+
+WORKERS_A_STREAM = 8  # one source can seldom feed more, and each holds an interpreter
+RESTART_SECONDS = 1.0
+
+Models = dict[ModelSpec, "models.ImageClassifier"]
+
+
+class _Prepared(NamedTuple):
+    """What a stream is about to be given."""
+
+    stream: Stream
+    reader: Reader
+    planner: Planner
+    plan: StreamPlan | None
+    overlay: "Overlay | None"
+
+
+class Supervisor:
+    def __init__(self, draft: Draft, passes: Iterable[Pass] = (), cores: int | None = None) -> None:
+        self.draft, self._passes, self._cores = draft, tuple(passes), cores or usable_cores()
+        self.life = Lifetime(draft.spec.seconds)
+        self.router = Router(self.life, draft.spec.streams)
+        self.streams: Mapping[str, Stream] = {}
+        self._models: Models = {}
+        self._scheduler = Scheduler()
+        self._readers: list[Reader] = []  # all that may still be running
+        self._read_once: set[str] = set()
+        self._updating = threading.Lock()
+
+    def start(self) -> None:
+        with self._updating:
+            self._apply(self.draft)
+
+    def update(self, spec: PipelineSpec) -> None:
+        try:
+            with self._updating:
+                self._refuse_if_over()
+                if self.streams:
+                    self._apply(self.draft.revised(spec))
+                else:
+                    self.draft = self.draft.revised(spec)
+        finally:
+            self.life.wake()
+
+    def planner(self, draft: Draft, spec: StreamSpec, loaded: Models) -> Planner:
+        """Loads the stream's models into `loaded`, unless they are there or in use already."""
+        for model in (region.model for region in spec.regions.values() if region.model not in loaded):
+            loaded[model] = self._models.get(model) or model.load()
+        classifiers = {name: loaded[region.model] for name, region in spec.regions.items()}
+        picture = any(output.takes_pictures or output.takes_stills for output in draft.outputs(spec))
+        return Planner(spec, classifiers, self._passes, picture)
+
+    @property
+    def classifiers(self) -> list["models.ImageClassifier"]:
+        return _classifiers((stream.planner, stream.plan) for stream in self.streams.values())
+
+    def _apply(self, draft: Draft) -> None:
+        with _short_of_resources(draft), ExitStack() as undo:
+            readers = open_sources(draft, self.streams, self._read_once, self.life, undo)
+            self._readers = [*{*readers.values(), *(r for r in self._readers if r.thread.is_alive())}]
+            if self.life.stopped < math.inf and not self.streams:
+                return
+            served: defaultdict[Output, dict[str, StreamInfo]] = defaultdict(dict)
+            for name, spec in draft.spec.streams.items():
+                for output in draft.outputs(spec):
+                    served[output][name] = describe(spec, readers[name].source)
+            reads = [
+                *draft.spec.reads,
+                *(path for reader in readers.values() for path in reader.source.files),
+            ]
+            outlets = self.router.open(served, reads, undo)
+            loaded: Models = {}
+            prepared = [
+                self._prepare(draft, s, readers[n], loaded, undo) for n, s in draft.spec.streams.items()
+            ]
+            self._resize(prepared, undo)
+
+            with self.life.lock:
+                self._refuse_if_over()
+                undo.pop_all()
+                self.draft, self._models, self.life.seconds = draft, loaded, draft.spec.seconds
+                for name in self.streams.keys() - draft.spec.streams.keys():
+                    self.streams[name].remove()
+                self.streams = {each.stream.route.name: each.stream for each in prepared}
+                self._read_once |= {source.name for source in draft.sources.values() if source.once}
+                self.router.start((each.stream.route for each in prepared), outlets, served)
+        for stream, reader, planner, plan, overlay in prepared:
+            stream.painter.overlay = overlay
+            stream.painter.title = planner.spec.name if len(prepared) > 1 else None
+            stream.configure(reader, planner, plan, [outlets[each] for each in draft.outputs(planner.spec)])
+        wait_for_turns(stream.lane.then for stream in self.streams.values())
+        self.router.settle()
+        self.life.began = min(self.life.began, time.monotonic())
+        for stream, reader, *_ in prepared:
+            reader.go(stream)
+
+    def _prepare(
+        self, draft: Draft, spec: StreamSpec, reader: Reader, loaded: Models, undo: ExitStack
+    ) -> _Prepared:
+        planner, stream = self.planner(draft, spec, loaded), self.streams.get(spec.name)
+        if stream is None:
+            stream = Stream(planner, reader, self._scheduler, self._restart)
+            undo.callback(stream.painter.close)
+        elif planner == stream.planner and reader is stream.reader:
+            return _Prepared(stream, reader, stream.planner, stream.plan, stream.painter.overlay)
+        try:
+            plan = planner.prepare(reader.latest, reader.first)
+        except ConfigError as error:
+            raise ConfigError(f"stream {spec.name!r}: {error}") if len(draft.sources) > 1 else error from None
+        overlay = None
+        if any(output.takes_pictures for output in draft.outputs(spec)):
+            from streamproc.sinks.overlay import Overlay
+
+            overlay = Overlay(spec.font)
+            stream.painter.start()
+        return _Prepared(stream, reader, planner, plan, overlay)
+
+    def _resize(self, prepared: Sequence[_Prepared], undo: ExitStack) -> None:
+        classifiers = _classifiers((each.planner, each.plan) for each in prepared)
+        threads = min((classifier.threads for classifier in classifiers), default=1)
+        workers = max(1, min(self._cores // threads, WORKERS_A_STREAM * len(prepared)))
+        ready = self.classifiers if workers <= self._scheduler.workers else []
+        for classifier in (classifier for classifier in classifiers if classifier not in ready):
+            classifier.reserve(workers)
+        undo.callback(self._scheduler.resize, len(self._scheduler.threads))
+        self._scheduler.resize(workers)
+
+    def _restart(self, stream: Stream, old: Reader) -> None:
+        """A camera's reader has crashed, as on a packet that its decoder cannot take. Another takes over."""
+        with self._updating, self.life.lock:
+            spec = stream.planner.spec
+            if old.error and old is stream.reader and not (stream.route.ended or self.life.over):
+                self.draft.sources[spec.name] = source = self.draft.new_source(spec.source)
+                source.patient = True
+                reader = Reader(source, after=old, pause=RESTART_SECONDS)
+                self._readers = [reader, *(other for other in self._readers if other is not old)]
+                stream.replace_crashed(reader, in_words(old.error))
+                reader.go(stream)
+        self.life.wake()
+
+    def _refuse_if_over(self) -> None:
+        if self.life.over or (self.streams and self.life.stopped < math.inf):
+            raise StreamprocError("the pipeline has ended, so it cannot be updated")
+
+    def finished(self) -> bool:
+        return not self._updating.locked() and self.router.finished()
+
+    def drain(self) -> None:
+        life, streams, progress = self.life, self.streams.values(), self.router.progress
+        for reader in self._readers:
+            reader.stop()
+        for stream in streams:
+            life.wait(stream.lane.drain, grace=0)
+        life.ended = time.monotonic()
+        for stream in streams:
+            stream.lane.close()
+        workers = list(self._scheduler.threads.values())
+        self._scheduler.resize(0)
+        life.join(workers, Grace.MODEL)
+        for stream in streams:
+            stream.painter.close()
+        life.join([stream.painter.thread for stream in streams], Grace.PICTURES, progress)
+        for stream in streams:
+            stream.painter.close(discard=True)
+            stream.route.warn_if_empty()
+
+    def release(self) -> None:
+        for sink in () if self.streams else self.draft.user_sinks:
+            with suppress(Exception):  # the error that ended the start is the one to report
+                sink.close()
+        patience = min(self.life.ended, self.life.stopped) + Grace.SOURCES - time.monotonic()
+        join_all([reader.thread for reader in self._readers], max(0.1, patience))
+
+
+def _classifiers(streams: Iterable[tuple[Planner, StreamPlan | None]]) -> list["models.ImageClassifier"]:
+    """Those that run, which a user's pass may have replaced."""
+    each = (plan.classifiers if plan else planner.classifiers.values() for planner, plan in streams)
+    return list(dict.fromkeys(classifier for classifiers in each for classifier in classifiers))
+
+
+@contextmanager
+def _short_of_resources(draft: Draft) -> Iterator[None]:
+    try:
+        yield
+    except (RuntimeError, MemoryError) as error:
+        if isinstance(error, RuntimeError) and "can't start new thread" not in str(error):
+            raise
+        raise SourceError(
+            f"there is not enough memory, or too few threads are allowed, for {len(draft.sources)} streams: "
+            "run fewer, or raise the limits (ulimit -v and -u, or the container's)"
+        ) from None
