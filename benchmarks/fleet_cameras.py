@@ -3,7 +3,6 @@
 import multiprocessing
 import time
 from collections import deque
-from dataclasses import replace
 from functools import cache
 
 import cv2
@@ -11,12 +10,10 @@ import numpy as np
 import psutil
 import skimage.data
 from ai_edge_litert.interpreter import Interpreter
-from streamproc.config.assembly import stream_specs
-from streamproc.runtime.local import LocalEngine
 
 import streamproc as sp
-from streamproc.config.checking import check
 from streamproc.config.document import Document
+from streamproc.pipeline import supervisor_for
 from streamproc.runtime.handle import Handle
 from streamproc.sources import Capture, Source
 
@@ -91,9 +88,10 @@ def with_streamproc(model: str, count: int, gate: object) -> dict:
         "gate": gate,
         "streams": {name: {} for name in cameras},
     }
-    specs = [replace(spec, source=cameras[spec.name]) for spec in stream_specs(check(Document(keys)))]
+    supervisor = supervisor_for(Document(keys))
+    supervisor.draft.sources.update(cameras)
     reports = {name: [] for name in cameras}
-    with Handle(LocalEngine(specs, None)) as pipeline:
+    with Handle(supervisor) as pipeline:
         used = time.process_time()
         for result in pipeline:
             reports[result.stream].append((time.monotonic(), result.categories[0].index))

@@ -1,5 +1,6 @@
 """A user's own object, as a sink."""
 
+import sys
 from typing import Any
 
 from streamproc.errors import ArgumentError
@@ -21,7 +22,10 @@ class UserSink(Output):
 
     def on_event(self, event: Event) -> None:
         if self.takes_stills:
+            holders = sys.getrefcount(event)
             self._sink.on_event(event)
+            if sys.getrefcount(event) > holders:
+                event.jpeg()  # an event that the sink has kept must not hold on to a frame and a model
 
     def write(self, result: Result) -> None:
         self._sink.write(result)

@@ -1,6 +1,7 @@
 """Runs inside the namespaces that test_ray.py makes. Every process in them ends with this one."""
 
 import os
+import re
 import secrets
 import shutil
 import signal
@@ -14,6 +15,7 @@ from pathlib import Path
 
 import psutil
 
+from tests.support import ROOT
 from tests.support.scenes import (
     BLUE,
     RED,
@@ -27,6 +29,10 @@ from tests.support.scenes import (
 )
 
 ADDRESS = "127.0.0.1:6379"
+CRASH = """
+import os, sys
+sys.addaudithook(lambda event, details: event == "open" and "deadly" in str(details[0]) and os._exit(9))
+"""
 
 
 def start_node(name, *options):
@@ -35,9 +41,11 @@ def start_node(name, *options):
     ray = [sys.executable, "-m", "ray.scripts.scripts", "start", "--block", "--disable-usage-stats"]
     sizes = ["--num-cpus=1", "--object-store-memory=100000000", "--node-ip-address=127.0.0.1"]
     command = ["unshare", "--mount", "sh", "-c", hide, "sh", *ray, *sizes, f"--labels=site={name}", *options]
-    log = Path(f"{name}.log")
+    log, paths = Path(f"{name}.log"), f"{Path.cwd()}/crashing:{ROOT}"
     with log.open("w") as file:
-        node = subprocess.Popen(command, stdout=file, stderr=file, env=os.environ | {"PYTHONUNBUFFERED": "1"})
+        node = subprocess.Popen(
+            command, stdout=file, stderr=file, env=os.environ | {"PYTHONUNBUFFERED": "1", "PYTHONPATH": paths}
+        )
     until(lambda: "Ray runtime started" in log.read_text() or node.poll() is not None, 120)
     assert node.poll() is None, log.read_text()
     return psutil.Process(node.pid)
@@ -60,6 +68,7 @@ def a_folder_is_written_exactly_once(nodes):
     for number in range(1, 5):
         shutil.copy(clip, f"videos/{number}.mp4")
     Path("videos/bad.mp4").write_text("not a video")
+    Path("videos/deadly.png").write_text("whoever opens it dies")
     with start_cli(
         "run", "videos", "--model", "private/m.tflite", "--jsonl", "all.jsonl", "--ray", ADDRESS
     ) as run:
@@ -70,6 +79,7 @@ def a_folder_is_written_exactly_once(nodes):
         early = len(lines("all.jsonl"))
         err = run.communicate()[1]
     assert run.returncode == 0 and len(victims) == 2 and early < 5000 and "bad.mp4" in err, (err, early)
+    assert "gave up on" in err and "deadly.png: it crashed its worker 3 times" in err, err
     found = Counter(
         (Path(r["source"]).name, r["frame"], r["categories"][0]["label"]) for r in lines("all.jsonl")
     )
@@ -77,6 +87,14 @@ def a_folder_is_written_exactly_once(nodes):
 
 
 def mistakes_are_named():
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        ports = {"refused": 1, "does not answer as Ray": silent.getsockname()[1]}
+        runs = {
+            cause: start_cli("run", "demo", "--ray", f"127.0.0.1:{port}") for cause, port in ports.items()
+        }
+        for cause, run in runs.items():
+            err = run.communicate(timeout=60)[1]
+            assert run.returncode == 1 and cause in err and "Traceback" not in err, err
     wrong = without_display(RAY_AUTH_TOKEN="wrong")
     print(cli("run", "demo", "--ray", ADDRESS, env=wrong, status=1)[1])
     Path("lost.yaml").write_text("source: demo\nnode: {site: moon}\nclassifier: private/m.tflite")
@@ -89,7 +107,7 @@ def cameras_resume_when_a_node_dies(nodes):
     Path("fleet.yaml").write_text("""
         source: {uri: red.mp4, realtime: true, loop: true}
         classifier: private/m.tflite
-        sinks: [jsonl: fleet.jsonl]
+        sinks: [jsonl: fleet.jsonl, events: events.jsonl]
         streams:
           a: {}
           b: {regions: {left: [0, 0, 99, 99], right: [99, 0, 99, 99]}}
@@ -115,6 +133,9 @@ def cameras_resume_when_a_node_dies(nodes):
         own = [line for line in lines("fleet.jsonl") if line["stream"] == name and line["region"] != "right"]
         assert all(a["frame"] < b["frame"] and a["time"] < b["time"] for a, b in pairwise(own))
         assert own[-1]["state"] == "red"
+        events = [e for e in lines("events.jsonl") if e["stream"] == name and e["region"] != "right"]
+        story = " ".join(event["state"] or event["kind"] for event in events)
+        assert re.fullmatch("(offline online )?red( change offline online red)*", story), story
     assert len(read_clip("d.mp4")) >= 50
 
 
@@ -123,6 +144,8 @@ def main(model, folder):
     subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
     os.chdir(folder)
     Path("private").mkdir()
+    Path("crashing").mkdir()
+    Path("crashing/sitecustomize.py").write_text(CRASH)  # stands in for a decoder that crashes
     shutil.copy(model, "private/m.tflite")
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:  # short, for Ray's sockets
         os.environ.update(RAY_TMPDIR=scratch, RAY_USAGE_STATS_ENABLED="0", RAY_AUTH_TOKEN=secrets.token_hex())

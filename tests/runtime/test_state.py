@@ -6,7 +6,7 @@ import pytest
 import streamproc as sp
 from streamproc.analysis.state import State, StateRules
 from tests.support import shared
-from tests.support.scenes import BLUE, GREY, RED, solid, top
+from tests.support.scenes import BLUE, GREEN, GREY, RED, solid, top
 
 
 def changes(values):
@@ -54,3 +54,23 @@ def test_the_cockatoo():
     assert len(results) == 280 and max(labels, key=labels.count) == bird
     assert changes(states) * 10 <= changes(labels)
     assert set(states) == {None, bird} and states.count(bird) >= 0.3 * 280
+
+
+@pytest.mark.parametrize("fps", [0.1, 0.4, 1, 3, 30])
+@pytest.mark.parametrize("seed", range(5))
+def test_a_state_never_outlives_its_evidence_at_any_rate(fps, seed):
+    rng, state, rules = np.random.default_rng(seed), State(), StateRules()
+    scenes = rng.integers(0, 4, 200).repeat(rng.integers(1, 4, 200) ** rng.integers(1, 4, 200))
+    last_seen, known = {}, 0
+    for n, scene in enumerate(scenes):
+        last_seen[scene] = n / fps
+        if steady := state.update(rules, np.eye(4, dtype=np.float32)[scene], n / fps):
+            assert n / fps - last_seen[steady[0]] < 1.4
+            known += 1
+    assert known > len(scenes) / 2
+
+
+def test_at_a_low_rate_each_result_has_its_own_state(model):
+    frames = [solid(colour, timestamp=2.5 * n) for n, colour in enumerate([RED, RED, BLUE, GREEN, BLUE])]
+    states = [result.state for result in sp.Pipeline({"classifier": model}, source=frames)]
+    assert states == [None, "red", "blue", "green", "blue"]

@@ -5,6 +5,8 @@ import os
 import subprocess
 import sys
 import time
+from contextlib import closing
+from http.client import HTTPConnection
 
 import av
 import cv2
@@ -101,3 +103,44 @@ def cli(*arguments, status=0, **options):
             process.kill()
     assert process.returncode == status and "Traceback" not in err, err
     return out, err
+
+
+class Listener(Collector):
+    """A user's sink that hears events too. `heard` has both, in order."""
+
+    def __init__(self):
+        super().__init__()
+        self.events, self.heard = [], []
+
+    def write(self, result):
+        super().write(result)
+        self.heard.append(result)
+
+    def on_event(self, event):
+        self.events.append(event)
+        self.heard.append(event)
+
+    def of(self, stream):
+        return [result for result in self.results if result.stream == stream]
+
+    def next(self, stream="main", count=1):
+        """Results of frames that are captured from now on."""
+        now = time.time()
+        until(lambda: sum(result.timestamp > now for result in self.of(stream)) >= count)
+        return [result for result in self.of(stream) if result.timestamp > now]
+
+
+def camera(folder, *colours, name=None, size=(96, 64), fps=50):
+    """A live source that shows these stripes for ever."""
+    path = folder / f"{name or '-'.join(map(str, sum(colours, ())))}.png"
+    cv2.imwrite(str(path), stripes(*colours, size=size)[..., ::-1])
+    return {"uri": str(path), "loop": True, "realtime": True, "fps": fps}
+
+
+def fetch(port, route):
+    """The status and the body of one of the browser view's routes."""
+    with closing(HTTPConnection("127.0.0.1", port, timeout=30)) as connection:
+        connection.request("GET", route)
+        response = connection.getresponse()
+        body = response.read()
+    return response.status, json.loads(body) if "json" in response.headers["Content-Type"] else body
