@@ -103,7 +103,8 @@ def throughput(model: Path, folder: Path, against: str | None, rounds: int) -> N
     }
     if against:
         archive = subprocess.check_output(["git", "archive", against, "streamproc"], cwd=ROOT)
-        tarfile.open(fileobj=io.BytesIO(archive)).extractall(folder, filter="data")
+        with tarfile.open(fileobj=io.BytesIO(archive)) as files:
+            files.extractall(folder, filter="data")
         kinds[f"the pipeline of {against}"] = process_of(folder), pipeline
     trials = {(from_file, name): [] for from_file in (False, True) for name in kinds}
     for _ in range(rounds):

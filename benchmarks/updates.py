@@ -21,7 +21,9 @@ from tests.support import SHARED
 from tests.support.rtsp import RtspCamera
 from tests.support.scenes import until
 
-MODELS = sorted((SHARED / "data/models").glob("mobilenet*.tflite"))
+MODELS = [
+    SHARED / f"data/models/mobilenet_v1_{kind}.tflite" for kind in ("float", "uint8", "float_calibrated")
+]
 
 
 class Steady:

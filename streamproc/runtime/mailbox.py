@@ -37,6 +37,9 @@ class Mailbox(Generic[Item]):
             self._filled.notify()
             return lost
 
+    def __len__(self) -> int:
+        return len(self._items)
+
     def waiting(self, lane: Hashable) -> int:
         return len(self._lanes.get(lane, ()))
 

@@ -17,7 +17,9 @@ from streamproc.sinks.base import Output, StreamInfo
 
 # How much of each stream may wait for one sink. A frame's results are one item, however many regions it has.
 LIMITS = {"results": 256, "event": 4096, "still": 8, "evidence": 4, "picture": 8}
+_LEAST_LIMIT = min(LIMITS.values())
 RETRY_SECONDS = 1.0
+GATHER_SECONDS = 0.02  # a file's results are taken several at a time: a waking costs more than a write
 _RETRIED = ("notice", "event", "evidence")  # no later item makes up for these
 
 
@@ -49,6 +51,7 @@ class Outlet:
         self.progress = 0.0  # when it last took an item of a file
         self.closing = False
         self._mailbox: Mailbox[_Item] = Mailbox()
+        self._gathers = not output.takes_pictures
         self._ended: set[str] = set()  # the streams that it has failed
         self._warnings, self._closed = Warnings(), threading.Event()
         self.thread = threading.Thread(
@@ -91,8 +94,9 @@ class Outlet:
         self._post(sender, "picture", partial(self.output.show, picture))
 
     def wait_for_room(self, stream: str, stop: threading.Event | None = None) -> None:
-        for kind, limit in LIMITS.items() if self.output.lossless else ():
-            self._mailbox.wait_for_room((kind, stream), limit, stop)
+        if self.output.lossless and len(self._mailbox) >= _LEAST_LIMIT:
+            for kind, limit in LIMITS.items():
+                self._mailbox.wait_for_room((kind, stream), limit, stop)
 
     def lose(self, stream: str, count: int = 1) -> None:
         """A viewer wants only the newest, so only a lossless sink can miss anything."""
@@ -151,6 +155,8 @@ class Outlet:
             self.progress = time.monotonic()
         self.seconds += time.perf_counter() - began
         self.results += item.size if item.kind == "results" else 0
+        if item.needed_by and item.kind == "results" and self._gathers and not len(self._mailbox):
+            self._closed.wait(GATHER_SECONDS)
         return True
 
     def _attempt(self, item: _Item) -> BaseException | None:

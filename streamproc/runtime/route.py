@@ -45,7 +45,7 @@ class Route:
     def attach(self, info: StreamInfo, outlets: Sequence[Outlet], waits: bool) -> None:
         """From the next result on, the stream is as `info` says, and goes to these sinks."""
         with self._lock:
-            if not self._caller:  # it has been removed
+            if self._caller is None:  # it has been removed
                 return
             self._tell(self._changes.forget("the region was removed", keep=info.regions))
             info = replace(info, ended=self.info.ended)
@@ -74,7 +74,7 @@ class Route:
     ) -> None:
         """One frame's results. A file that runs beside others of its folder brings its own `changes`."""
         with self._lock:
-            if self.ended or not self._caller:
+            if self.ended or self._caller is None:
                 return
             first = results[0]
             self.meter.count(
@@ -105,7 +105,7 @@ class Route:
             outlet.wait_for_room(self.name)
 
     def wait_for_room(self, stop: threading.Event) -> None:
-        if caller := self._caller:
+        if (caller := self._caller) is not None:
             caller.wait_for_room(self.name, FRAMES_FOR_CALLER, stop)
         for outlet in self.outlets:
             outlet.wait_for_room(self.name, stop)

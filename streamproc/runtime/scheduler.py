@@ -102,9 +102,11 @@ class Lane:
         self._finish_ready()
 
     def wait_for_room(self, stop: threading.Event) -> None:
-        with self._moved:
-            while len(self._waiting) >= self.size and not stop.is_set():
-                self._moved.wait(0.1)
+        """Once it is full, wait until it is half empty, so that one waking reads several frames."""
+        if len(self._waiting) >= self.size:
+            with self._moved:
+                while len(self._waiting) > self.size // 2 and not stop.is_set():
+                    self._moved.wait(0.1)
 
     def drain(self, timeout: float | None = None) -> bool:
         """Wait until everything is finished. It stays so until the next `submit` or `then`."""
@@ -133,7 +135,8 @@ class Lane:
         del self._scheduler.turns[self]
         job, self._taken = self._waiting.popleft(), self._taken + 1
         self._ask_for_turn()
-        self._moved.notify_all()
+        if len(self._waiting) <= self.size // 2:
+            self._moved.notify_all()
         return job
 
     def done(self, job: Job) -> None:
