@@ -52,7 +52,7 @@ class Event:
     frame: int | None = None
     time: float | None = None  # seconds into the stream
     timestamp: float  # Unix time
-    reason: str | None = None  # why the stream is offline
+    reason: str | None = None  # why the stream is offline, or what else made a state unknown
     version: int = 1  # of the JSON
 
     def jpeg(self) -> bytes | None:
