@@ -11,11 +11,11 @@ from streamproc.errors import ArgumentError, ModelError, choose
 from streamproc.frames import Descriptor, Frame, as_rect
 from streamproc.frames.frame import as_frame
 from streamproc.models import report
-from streamproc.models.devices import Placement, shared_engine
-from streamproc.models.file import open_model
 from streamproc.models.heads import ACTIVATIONS, Scorer, Selection
 from streamproc.models.hub import find_model, is_model_name
 from streamproc.models.labels import read_labels
+from streamproc.models.litert.devices import Placement, shared_pool
+from streamproc.models.litert.file import open_model
 from streamproc.models.preparation import Choice, prepare
 from streamproc.models.results import Classification
 from streamproc.ops import Operator
@@ -73,9 +73,9 @@ class ImageClassifier:
         try:
             file = open_model(path)
             preparation = prepare(file, preset, mean, std, fit, filter)
-            self._engine = engine = shared_engine(file, placement)
+            self._pool = pool = shared_pool(file, placement)
             self._scorers = [
-                Scorer(engine, index, None if index else names, locale, activation, selection)
+                Scorer(pool, index, None if index else names, locale, activation, selection)
                 for index in range(len(file.outputs))
             ]
         except (ModelError, OSError) as error:
@@ -84,8 +84,8 @@ class ImageClassifier:
         self.preprocess, self._choices, self.input = preparation.operators, preparation.choices, file.picture
         self.labels, self.threads, self.runs_on = (
             self._scorers[0].names.labels,
-            engine.threads,
-            engine.runs_on,
+            pool.threads,
+            pool.runs_on,
         )
         self._fill = Filler(self.preprocess)
         for sentence in report.assumptions(self._choices, self._scorers):
@@ -101,17 +101,17 @@ class ImageClassifier:
 
         The array is the model's own input, as `input` describes it, and is `fill`'s only during the call.
         """
-        return Classification(tuple(map(Scorer.__call__, self._scorers, self._engine.run(fill))))
+        return Classification(tuple(map(Scorer.__call__, self._scorers, self._pool.run(fill))))
 
     def reserve(self, count: int) -> None:
         """Make and warm interpreters for `count` callers at once, or for as many as can run, now."""
         if not isinstance(count, Integral):
             raise ArgumentError(f"count must be a whole number, not {count!r}")
-        self._engine.reserve(count)
+        self._pool.reserve(count)
 
     def describe(self) -> dict[str, list[dict[str, str]]]:
         """The model and every choice made for it, as titled tables. A table's rows have the same keys."""
-        return report.describe(self.name, self._engine, self._choices, self._scorers)
+        return report.describe(self.name, self._pool, self._choices, self._scorers)
 
     def __repr__(self) -> str:
         return f"<ImageClassifier {self.name}: {self.input} to {len(self.labels)} classes, on {self.runs_on}>"

@@ -9,8 +9,8 @@ import numpy as np
 
 from streamproc.errors import ArgumentError, ModelError, suggest
 from streamproc.models.activations import Sigmoid, Softmax
-from streamproc.models.engine import Engine
 from streamproc.models.labels import BACKGROUND_ADDED, Labels, match_labels
+from streamproc.models.pool import RunnerPool
 from streamproc.models.preparation import ASSUMED, Choice
 from streamproc.models.results import Head
 from streamproc.ops import Cast, Category, Dequantize, Operator, TensorLabel, TensorProcessor
@@ -72,19 +72,19 @@ class Scorer:
 
     def __init__(
         self,
-        engine: Engine,
+        pool: RunnerPool,
         index: int,
         labels: Choice | None,
         locale: str,
         activation: str,
         selection: Selection,
     ) -> None:
-        tensor, embedded = engine.model.outputs[index], engine.model.embedded.heads[index]
-        self.name, self.index, classes = embedded.name or tensor.name, index, engine.classes[index]
+        tensor, embedded = pool.model.outputs[index], pool.model.embedded.heads[index]
+        self.name, self.index, classes = embedded.name or tensor.name, index, pool.classes[index]
         self.choices: dict[str, Choice] = {}
-        self.names = self._name_classes(engine, labels, locale)
+        self.names = self._name_classes(pool, labels, locale)
 
-        chosen = _activation(engine, index) if activation == "auto" else Choice(activation, "argument")
+        chosen = _activation(pool, index) if activation == "auto" else Choice(activation, "argument")
         self.choices["activation"] = chosen
         steps: list[Operator] = []
         if tensor.dtype != "float32":
@@ -114,12 +114,12 @@ class Scorer:
                 selection.allow
             )
 
-    def _name_classes(self, engine: Engine, given: Choice | None, locale: str) -> TensorLabel:
-        embedded, classes = engine.model.embedded.heads[self.index], engine.classes[self.index]
+    def _name_classes(self, pool: RunnerPool, given: Choice | None, locale: str) -> TensorLabel:
+        embedded, classes = pool.model.embedded.heads[self.index], pool.classes[self.index]
         source = given or (Choice(embedded.labels, "the model's file") if embedded.labels else None)
         if source is None:
             self.choices["labels"] = Choice("numbers", f"{ASSUMED}: the model has none")
-            return TensorLabel(engine.numbers[:classes])
+            return TensorLabel(pool.numbers[:classes])
         labels, note = match_labels(source.value, classes, source.origin)
         origin = f"{ASSUMED}: {source.origin} is one short" if note == BACKGROUND_ADDED else source.origin
         self.choices["labels"] = Choice(f"{classes} names {note}".strip(), origin)
@@ -154,18 +154,18 @@ def _in_locale(display_names: dict[str, Labels], locale: str) -> Labels:
     return known.get(locale) or known.get(locale.partition("-")[0], ())
 
 
-def _activation(engine: Engine, index: int) -> Choice:
+def _activation(pool: RunnerPool, index: int) -> Choice:
     """Whether a head gives logits. Its last operator says; failing that, its answers to some pictures do."""
-    tensor = engine.model.outputs[index]
-    needed = "sigmoid" if engine.classes[index] == 1 else "softmax"  # the softmax of one number is always 1
-    if engine.model.embedded.heads[index].calibration:
+    tensor = pool.model.outputs[index]
+    needed = "sigmoid" if pool.classes[index] == 1 else "softmax"  # the softmax of one number is always 1
+    if pool.model.embedded.heads[index].calibration:
         return Choice("none", "the calibration takes the outputs as they are")
     if tensor.dtype == "uint8" and not tensor.quantization:
         return Choice("none", "the outputs are bytes with no scale, read as 0 to 1")
     if tensor.made_by in _GIVE_PROBABILITIES | _GIVE_LOGITS:
         logits = tensor.made_by in _GIVE_LOGITS
         return Choice(needed if logits else "none", f"the model ends in {tensor.made_by}")
-    values = engine.probed[index]
+    values = pool.probed[index]
     if values.min() >= -1e-3 and values.max() <= 1 + 1e-3:
         return Choice("none", f"{ASSUMED}: the outputs for test pictures lie in 0..1")
     return Choice(needed, f"{ASSUMED}: the outputs for test pictures leave 0..1")

@@ -66,7 +66,7 @@ def _built_in(name: str) -> Path:
     with _building:
         if path := cache.find(file):
             return path
-        from streamproc.models.resnet import build_resnet18
+        from streamproc.models.litert.resnet import build_resnet18
 
         log.info("preparing %s from 47 MB of weights on huggingface.co; later runs work offline", name)
         classes, weights = _download(*_CLASSES), _download(*_WEIGHTS)

@@ -8,7 +8,7 @@ import numpy as np
 
 from streamproc.errors import ArgumentError, ModelError, choose
 from streamproc.frames import Descriptor, PixelFormat
-from streamproc.models.file import ModelFile
+from streamproc.models.litert.file import ModelFile
 from streamproc.ops import Arrange, Cast, Grayscale, Normalize, Operator, Quantize, Resize, Rgb
 
 log = logging.getLogger(__name__)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from streamproc.frames import Size
-from streamproc.models.file import ModelFile
+from streamproc.models.litert.file import ModelFile
 from streamproc.models.preparation import prepare
 from streamproc.ops.base import Array
 

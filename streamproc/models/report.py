@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from streamproc.models.engine import Engine
-from streamproc.models.file import Tensor
 from streamproc.models.heads import Scorer
+from streamproc.models.litert.file import Tensor
+from streamproc.models.pool import RunnerPool
 from streamproc.models.preparation import ASSUMED, Choice
 
 Row = dict[str, str]
@@ -27,16 +27,16 @@ def assumptions(preprocessing: Choices, scorers: Sequence[Scorer]) -> Iterator[s
 
 
 def describe(
-    name: str, engine: Engine, preprocessing: Choices, scorers: Sequence[Scorer]
+    name: str, pool: RunnerPool, preprocessing: Choices, scorers: Sequence[Scorer]
 ) -> dict[str, list[Row]]:
-    model = engine.model
+    model = pool.model
     operators = Counter(model.operators).most_common()
     facts = {
         "name": name,
         "file": f"{model.path} ({len(model.data) / 1e6:.1f} MB)",
         "takes": str(model.picture),
         "operators": ", ".join(f"{count} {operator}" for operator, count in operators),
-        "runs on": engine.runs_on,
+        "runs on": pool.runs_on,
     }
     return {
         "Model": [{"property": key, "value": value} for key, value in facts.items()],

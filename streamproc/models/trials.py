@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from streamproc.models.activations import Sigmoid, Softmax
-from streamproc.models.engine import Engine
+from streamproc.models.pool import RunnerPool
 from streamproc.models.probes import probe_inputs
 from streamproc.ops.base import Array
 
@@ -16,34 +16,34 @@ _ROUNDS, _PATIENCE_S = 15, 1.5
 _MAY_MOVE = 0.2
 
 
-def race(engines: Sequence[Engine]) -> list[float]:
+def race(pools: Sequence[RunnerPool]) -> list[float]:
     """The least seconds that each takes for a picture. They take turns, so other load hits all alike."""
-    picture = next(probe_inputs(engines[0].model))
-    times: list[list[float]] = [[] for _ in engines]
+    picture = next(probe_inputs(pools[0].model))
+    times: list[list[float]] = [[] for _ in pools]
     deadline = time.perf_counter() + _PATIENCE_S
     for done in range(_ROUNDS):
         if done >= 3 and time.perf_counter() > deadline:
             break
-        for engine, taken in zip(engines, times, strict=True):
+        for pool, taken in zip(pools, times, strict=True):
             for _ in range(2):  # the first run wakes its threads and refills the caches
                 start = time.perf_counter()
-                engine.run(lambda tensor: np.copyto(tensor, picture))
+                pool.run(lambda tensor: np.copyto(tensor, picture))
             taken.append(time.perf_counter() - start)
     return list(map(min, times))
 
 
-def largest_gap(reference: Engine, other: Engine) -> float:
+def largest_gap(reference: RunnerPool, other: RunnerPool) -> float:
     """The most that any score differs, over the test pictures."""
     return float(np.max([np.abs(a - b).max() for a, b in _probabilities(reference, other)]))
 
 
-def agree(reference: Engine, other: Engine) -> bool:
+def agree(reference: RunnerPool, other: RunnerPool) -> bool:
     """Whether two forms of a quantised model differ by no more than their rounding explains."""
     return all(np.abs(a - b).sum() <= _MAY_MOVE * (a + b).sum() for a, b in _probabilities(reference, other))
 
 
-def _probabilities(reference: Engine, other: Engine) -> Iterator[tuple[Array, Array]]:
-    """Each head's scores for the test pictures, from one engine and from the other."""
+def _probabilities(reference: RunnerPool, other: RunnerPool) -> Iterator[tuple[Array, Array]]:
+    """Each head's scores for the test pictures, from one pool and from the other."""
     for a, b in zip(reference.probed, other.probed, strict=True):
         if a.min() < 0 or a.max() > 1:  # logits
             activation = Softmax() if a.shape[1] > 1 else Sigmoid()

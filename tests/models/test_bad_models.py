@@ -11,7 +11,7 @@ from ai_edge_litert.litert_model.litert_model import ElementType, OpCode
 from safetensors.numpy import save
 
 import streamproc as sp
-from streamproc.models.metadata import parse_metadata
+from streamproc.models.litert.metadata import parse_metadata
 from tests.models.helpers import Classifier, solid
 from tests.support.models import CALIBRATION, LABELS, Net, head, linear_model, metadata, ultralytics_files
 

@@ -14,7 +14,7 @@ from ai_edge_litert import schema_py_generated as schema
 from numpy.testing import assert_allclose
 
 import streamproc as sp
-from streamproc.models import devices
+from streamproc.models.litert import devices
 from tests.models.helpers import Classifier, patchwork, quantised_net, scores, solid
 from tests.models.test_sharing import each_thread_gets_its_own_answer, inputs_in_use_at_once
 from tests.support import need
@@ -101,7 +101,7 @@ def test_a_quantised_model_needs_leave_to_move_its_scores(gpu, path):
 
 @pytest.mark.parametrize(("times", "device"), [((0.002, 0.001), "GPU"), ((0.001, 0.002), "CPU")])
 def test_auto_takes_the_faster(gpu, colours, monkeypatch, times, device):
-    monkeypatch.setattr(devices, "race", lambda engines: times)  # stands in for the clock
+    monkeypatch.setattr(devices, "race", lambda pools: times)  # stands in for the clock
     before = workers()
     classifier = Classifier(colours, device="auto")
     assert classifier.runs_on.startswith(device)

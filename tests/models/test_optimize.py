@@ -6,7 +6,7 @@ import pytest
 from ai_edge_litert.interpreter import Interpreter
 from numpy.testing import assert_allclose
 
-from streamproc.models import optimize, rewrite
+from streamproc.models.litert import optimize, rewrite
 from tests.models.helpers import Classifier, patchwork, quantised_net, scores
 from tests.support.models import linear_model
 
@@ -23,7 +23,7 @@ def choices(tmp_path, monkeypatch):
 @pytest.fixture
 def last_wins(monkeypatch):
     """Stands in for the clock, so that what is chosen does not depend on this machine."""
-    monkeypatch.setattr(optimize, "race", lambda engines: [1 / (1 + n) for n in range(len(engines))])
+    monkeypatch.setattr(optimize, "race", lambda pools: [1 / (1 + n) for n in range(len(pools))])
 
 
 def answers(classifier):

@@ -14,8 +14,8 @@ from safetensors import SafetensorError
 from safetensors.numpy import load_file
 
 from streamproc.errors import ModelError
-from streamproc.models.embedded import FIT_KEY, LABEL_FILE, PRESET_KEY
-from streamproc.models.noise import quiet
+from streamproc.models.litert.embedded import FIT_KEY, LABEL_FILE, PRESET_KEY
+from streamproc.models.litert.native_log import quiet
 
 _RELU, _LINEAR = schema.ActivationFunctionType.RELU, schema.ActivationFunctionType.NONE
 _EPSILON = 1e-5  # PyTorch's default for batch norm

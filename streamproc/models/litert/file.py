@@ -15,8 +15,8 @@ from ai_edge_litert.litert_model.litert_model import LiteRtError, Model, PerTens
 from streamproc.errors import ModelError
 from streamproc.frames import MAX_SIDE, Descriptor, PixelFormat
 from streamproc.kernels.sampling import DTYPES
-from streamproc.models.embedded import read_embedded
-from streamproc.models.noise import quiet
+from streamproc.models.litert.embedded import read_embedded
+from streamproc.models.litert.native_log import quiet
 
 _MAX_BYTES = 2 << 30  # the most that a flatbuffer can address
 _MAX_VALUES = 1 << 28  # in one tensor; LiteRT would allocate whatever a shape claims

@@ -7,7 +7,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from streamproc.models.file import ModelFile
+from streamproc.models.litert.file import ModelFile
 from streamproc.models.probes import probe_inputs
 from streamproc.ops import Dequantize
 from streamproc.ops.base import Array
@@ -17,7 +17,7 @@ Runner = Callable[[Fill], list[Array]]
 """Has `fill` write the input, runs the model and gives each output as a new vector. One caller at a time."""
 
 
-class Engine:
+class RunnerPool:
     """Lends out up to `limit` runners, each made and warmed when it is first needed."""
 
     def __init__(

@@ -15,8 +15,8 @@ from ai_edge_litert.litert_model.litert_model import (
     PerTensorQuantization,
 )
 
-from streamproc.models.file import WEIGHTED
-from streamproc.models.noise import quiet
+from streamproc.models.litert.file import WEIGHTED
+from streamproc.models.litert.native_log import quiet
 from streamproc.ops.base import Array
 
 log = logging.getLogger(__name__)

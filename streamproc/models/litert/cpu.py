@@ -13,17 +13,17 @@ from ai_edge_litert import interpreter as litert
 
 from streamproc import host
 from streamproc.errors import ModelError
-from streamproc.models.engine import Engine, Fill, Runner
-from streamproc.models.file import ModelFile
-from streamproc.models.noise import quiet
+from streamproc.models.litert.file import ModelFile
+from streamproc.models.litert.native_log import quiet
+from streamproc.models.pool import Fill, Runner, RunnerPool
 from streamproc.ops.base import Array
 
 SLOTS = 4  # inputs that can be filled, or wait, while a shared device runs
 
 
-def cpu_engine(model: ModelFile, threads: int, data: bytes | None = None, note: str = "") -> Engine:
+def cpu_pool(model: ModelFile, threads: int, data: bytes | None = None, note: str = "") -> RunnerPool:
     """As many interpreters as the cores can run at once. `data` is another form of the same model."""
-    return Engine(
+    return RunnerPool(
         model,
         lambda: _Interpreter(model, data or model.data, threads),
         max(1, host.usable_cores() // threads),
@@ -32,7 +32,7 @@ def cpu_engine(model: ModelFile, threads: int, data: bytes | None = None, note: 
     )
 
 
-def delegate_engine(model: ModelFile, threads: int, library: str, options: Mapping[str, str]) -> Engine:
+def delegate_pool(model: ModelFile, threads: int, library: str, options: Mapping[str, str]) -> RunnerPool:
     """One interpreter, since there is one device. Callers fill their own input while it is busy."""
     try:
         ctypes.CDLL(library).tflite_plugin_create_delegate  # noqa: B018 (LiteRT's own check leaves a traceback)
@@ -52,7 +52,7 @@ def delegate_engine(model: ModelFile, threads: int, library: str, options: Mappi
 
         return run
 
-    return Engine(
+    return RunnerPool(
         model, make, SLOTS, threads, f"delegate {Path(library).name}; what it declines runs on the CPU"
     )
 

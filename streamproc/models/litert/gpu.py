@@ -22,10 +22,10 @@ from typing import IO, cast
 import numpy as np
 
 from streamproc.errors import ModelError
-from streamproc.models import noise
-from streamproc.models.cpu import SLOTS, cpu_engine
-from streamproc.models.engine import Engine, Fill
-from streamproc.models.file import ModelFile
+from streamproc.models.litert import native_log
+from streamproc.models.litert.cpu import SLOTS, cpu_pool
+from streamproc.models.litert.file import ModelFile
+from streamproc.models.pool import Fill, RunnerPool
 from streamproc.models.trials import agree, largest_gap
 from streamproc.ops.base import Array
 
@@ -33,13 +33,13 @@ _MAX_GAP = 0.02  # between a score on the GPU and on the CPU
 _NEEDED = "Metal" if sys.platform == "darwin" else "its Vulkan driver and the Vulkan loader (libvulkan1)"
 
 
-def gpu_engine(model: ModelFile, approximate: bool) -> Engine:
+def gpu_pool(model: ModelFile, approximate: bool) -> RunnerPool:
     """One copy of the model on the GPU, which is first shown to give the CPU's answers.
 
     The GPU computes in float, so it cannot round a quantised model exactly as the CPU does.
     Such a model runs only if `approximate` scores will do.
     """
-    reference = cpu_engine(model, 1)
+    reference = cpu_pool(model, 1)
     try:
         worker = _Worker(model, reference.classes)
     except OSError as error:
@@ -50,11 +50,11 @@ def gpu_engine(model: ModelFile, approximate: bool) -> Engine:
             "set optimize to accept that, or use a float model"
         )
     slots = iter(range(SLOTS))
-    engine = Engine(model, lambda: partial(worker.run, next(slots)), SLOTS, 1, worker.runs_on)
-    gap = largest_gap(reference, engine)
-    if not (agree(reference, engine) if model.quantized else gap <= _MAX_GAP):
+    pool = RunnerPool(model, lambda: partial(worker.run, next(slots)), SLOTS, 1, worker.runs_on)
+    gap = largest_gap(reference, pool)
+    if not (agree(reference, pool) if model.quantized else gap <= _MAX_GAP):
         raise ModelError(f"its scores on this GPU are up to {gap:.2g} from the CPU's: use device cpu")
-    return engine
+    return pool
 
 
 def describe_placement(log: str) -> str:
@@ -132,7 +132,7 @@ class _Worker:
 
     def _read_log(self) -> str:
         self._log.seek(0)
-        noise.relay(log := self._log.read().decode(errors="replace"))
+        native_log.relay(log := self._log.read().decode(errors="replace"))
         return log
 
 

@@ -11,7 +11,7 @@ from typing import Any
 from streamproc.errors import ModelError
 from streamproc.models.activations import Calibration
 from streamproc.models.labels import MAX_BYTES, Labels, parse_labels, text_lines
-from streamproc.models.metadata import Metadata, OutputMetadata, parse_metadata
+from streamproc.models.litert.metadata import Metadata, OutputMetadata, parse_metadata
 
 # A built-in model has its preset and fit in these metadata entries, and its labels in this appended file.
 PRESET_KEY, FIT_KEY = "STREAMPROC_PRESET", "STREAMPROC_FIT"

@@ -9,11 +9,11 @@ from numbers import Integral
 
 from streamproc import host
 from streamproc.errors import ArgumentError, ModelError, choose
-from streamproc.models.cpu import cpu_engine, delegate_engine
-from streamproc.models.engine import Engine
-from streamproc.models.file import ModelFile
-from streamproc.models.gpu import gpu_engine
-from streamproc.models.optimize import optimized_engine
+from streamproc.models.litert.cpu import cpu_pool, delegate_pool
+from streamproc.models.litert.file import ModelFile
+from streamproc.models.litert.gpu import gpu_pool
+from streamproc.models.litert.optimize import optimized_pool
+from streamproc.models.pool import RunnerPool
 from streamproc.models.trials import race
 
 DEVICES = ("cpu", "gpu", "auto")
@@ -60,30 +60,30 @@ def usual_threads() -> int:
     return min(_USUAL_THREADS, host.usable_cores())
 
 
-_engines: "weakref.WeakValueDictionary[Hashable, Engine]" = weakref.WeakValueDictionary()
+_pools: "weakref.WeakValueDictionary[Hashable, RunnerPool]" = weakref.WeakValueDictionary()
 _starting = threading.Lock()
 
 
-def shared_engine(model: ModelFile, where: Placement) -> Engine:
-    """An engine lives as long as some classifier holds it."""
+def shared_pool(model: ModelFile, where: Placement) -> RunnerPool:
+    """A pool lives as long as some classifier holds it."""
     key = weakref.ref(model), replace(where, threads=None) if where.device == "gpu" else where
     with _starting:
-        if (engine := _engines.get(key)) is None:
-            engine = _engines[key] = _start(model, where)
-        return engine
+        if (pool := _pools.get(key)) is None:
+            pool = _pools[key] = _start(model, where)
+        return pool
 
 
-def _start(model: ModelFile, where: Placement) -> Engine:
+def _start(model: ModelFile, where: Placement) -> RunnerPool:
     threads = where.threads or usual_threads()
     if where.delegate:
-        return delegate_engine(model, threads, where.delegate, dict(where.delegate_options))
+        return delegate_pool(model, threads, where.delegate, dict(where.delegate_options))
     if where.device == "gpu":
-        return gpu_engine(model, where.optimize)
-    cpu = optimized_engine(model, where.threads) if where.optimize else cpu_engine(model, threads)
+        return gpu_pool(model, where.optimize)
+    cpu = optimized_pool(model, where.threads) if where.optimize else cpu_pool(model, threads)
     if where.device == "cpu":
         return cpu
     try:
-        gpu = gpu_engine(model, where.optimize)
+        gpu = gpu_pool(model, where.optimize)
     except ModelError as error:
         cpu.runs_on += f" (auto: {error})"
         return cpu

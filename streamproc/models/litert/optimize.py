@@ -12,10 +12,10 @@ import llvmlite.binding
 from streamproc import host
 from streamproc.errors import ModelError
 from streamproc.models import cache
-from streamproc.models.cpu import cpu_engine
-from streamproc.models.engine import Engine
-from streamproc.models.file import ModelFile
-from streamproc.models.rewrite import FORMS, rewrite
+from streamproc.models.litert.cpu import cpu_pool
+from streamproc.models.litert.file import ModelFile
+from streamproc.models.litert.rewrite import FORMS, rewrite
+from streamproc.models.pool import RunnerPool
 from streamproc.models.trials import agree, race
 
 log = logging.getLogger(__name__)
@@ -25,42 +25,42 @@ _EDITION = 1  # raise it whenever the forms or the trial change, so that cached 
 _WORTHWHILE = 1.1  # how much faster another form, or more threads, must be
 
 
-def optimized_engine(model: ModelFile, threads: int | None) -> Engine:
+def optimized_pool(model: ModelFile, threads: int | None) -> RunnerPool:
     """With no `threads` given, the count is chosen as well."""
     name = _cache_name(model, threads)
     if (path := cache.find(name)) is not None:
         with suppress(OSError, ValueError, TypeError, KeyError, ArithmeticError, ModelError):  # damaged
-            return _engine(model, **json.loads(path.read_bytes()))
+            return _pool(model, **json.loads(path.read_bytes()))
     log.info("%s: timing its forms on this machine, once", model.path.name)
     form, count, gain = _choose(model, threads)
     cache.store(name, json.dumps({"form": form, "threads": count, "gain": gain}).encode())
-    return _engine(model, form, count, gain)
+    return _pool(model, form, count, gain)
 
 
-def _engine(model: ModelFile, form: str, threads: int, gain: float) -> Engine:
+def _pool(model: ModelFile, form: str, threads: int, gain: float) -> RunnerPool:
     data = None if form == ORIGINAL else rewrite(model.data, form)
     outcome = f"rewritten as {form}, {gain:.1f} times as fast" if data else "no faster form found"
-    engine = cpu_engine(model, threads, data, f", optimised: {outcome}")
-    log.info("%s runs on %s", model.path.name, engine.runs_on)
-    return engine
+    pool = cpu_pool(model, threads, data, f", optimised: {outcome}")
+    log.info("%s runs on %s", model.path.name, pool.runs_on)
+    return pool
 
 
 def _choose(model: ModelFile, threads: int | None) -> tuple[str, int, float]:
     """The form, the threads, and how many times as fast that form is as the original."""
-    original = cpu_engine(model, threads or 1)
+    original = cpu_pool(model, threads or 1)
     forms = {ORIGINAL: (model.data, original)}
     for form in FORMS:
         if data := rewrite(model.data, form):
             with suppress(ModelError):  # LiteRT has no kernel for some operator in this type
-                engine = cpu_engine(model, original.threads, data)
-                if agree(original, engine):
-                    forms[form] = data, engine
-    times = race([engine for _, engine in forms.values()])
+                pool = cpu_pool(model, original.threads, data)
+                if agree(original, pool):
+                    forms[form] = data, pool
+    times = race([pool for _, pool in forms.values()])
     best = times.index(min(times)) if times[0] > min(times) * _WORTHWHILE else 0
     form = list(forms)[best]
     if threads is None:
         counts = sorted({min(count, host.usable_cores()) for count in (1, 2, 4, 8)})
-        threads = counts[_fewest(race([cpu_engine(model, n, forms[form][0]) for n in counts]))]
+        threads = counts[_fewest(race([cpu_pool(model, n, forms[form][0]) for n in counts]))]
     return form, threads, times[0] / times[best]
 
 
