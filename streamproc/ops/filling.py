@@ -16,6 +16,10 @@ class Filler:
     def __init__(self, preprocess: tuple[Operator, ...]) -> None:
         self._kernel = lru_cache(maxsize=64)(partial(_kernel, preprocess))
 
+    def compile(self, source: Descriptor) -> None:
+        """Compile, or load, the kernels for such frames now, so that the first does not wait for them."""
+        self._kernel(source, None).compile()
+
     def __call__(self, frame: Frame, roi: Rect | None, out: Array) -> None:
         """`roi` is in the upright picture, and already checked to lie inside it."""
         self._kernel(frame.descriptor, roi)(frame, out)

@@ -212,7 +212,8 @@ class Grayscale(PictureOperator):
 
     def fold(self, recipe: Recipe) -> Recipe | None:
         s = recipe.sampling
-        return recipe.but(channels="gray") if len({*s.scale}) == len({*s.offset}) == 1 else None
+        alike = len({*s.scale}) == len({*s.offset}) == 1
+        return recipe.but(channels="gray") if alike and s.channels != "bgr" else None
 
     def __str__(self) -> str:
         return "grayscale"
@@ -229,8 +230,26 @@ class Rgb(PictureOperator):
         return array.repeat(3 // array.shape[2], axis=2)
 
     def fold(self, recipe: Recipe) -> Recipe | None:
-        lost_colour = recipe.sampling.channels == "gray" and recipe.source.format is not PixelFormat.GRAY
-        return None if lost_colour else recipe.but(channels="rgb")
+        if recipe.sampling.channels != "gray":
+            return recipe
+        return recipe.but(channels="rgb") if recipe.source.format is PixelFormat.GRAY else None
 
     def __str__(self) -> str:
         return "rgb"
+
+
+class Bgr(Rgb):
+    """`Rgb` with the first and last channels swapped, for a model that was trained on OpenCV's order."""
+
+    def apply(self, array: Array) -> Array:
+        return super().apply(array[..., ::-1])
+
+    def fold(self, recipe: Recipe) -> Recipe | None:
+        if not (colour := super().fold(recipe)):
+            return None
+        s = colour.sampling
+        channels = "rgb" if s.channels == "bgr" else "bgr"
+        return colour.but(channels=channels, scale=s.scale[::-1], offset=s.offset[::-1])
+
+    def __str__(self) -> str:
+        return "bgr"

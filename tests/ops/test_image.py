@@ -8,6 +8,7 @@ from skimage import data
 import streamproc as sp
 from streamproc import ops
 from streamproc.ops.fusion import Fused, fuse
+from streamproc.ops.image import Bgr
 from tests.frames.test_orientation import as_pillow_shows
 
 PHOTO = np.ascontiguousarray(data.chelsea()[60:210, 120:320])
@@ -43,6 +44,7 @@ def random_chain(rng, source, *, geometry_only):
                 resize,
                 ops.Grayscale(),
                 ops.Rgb(),
+                Bgr(),
                 ops.Cast("uint8", round=rng.random() < 0.5),
             ]
             choices += [ops.Normalize(per_channel, 1.25), ops.Quantize(1.5, 3), ops.Dequantize(0.75, 9)]
@@ -86,6 +88,8 @@ def test_a_yuv_frame_is_cropped_exactly_as_its_rgb_is():
         ([ops.Crop((10, 20, 30, 40))], PHOTO[20:60, 10:40]),
         ([ops.CropOrPad((197, 153))], np.pad(PHOTO[:, 1:198], ((1, 2), (0, 0), (0, 0)))),
         ([ops.Resize((100, 75), filter="nearest"), ops.Flip()], PHOTO[1::2, 1::2][:, ::-1]),
+        ([Bgr()], PHOTO[..., ::-1]),
+        ([Bgr(), Bgr()], PHOTO),
         ([ops.Arrange("nchw")], PHOTO.transpose(2, 0, 1)),
         ([lambda rgb: 255 - rgb, ops.Flip()], 255 - PHOTO[:, ::-1]),
         ([lambda rgb: rgb[..., 0], ops.Rot90(2)], PHOTO[::-1, ::-1, :1]),
@@ -99,6 +103,16 @@ def test_against_numpy(chain, expected):
     out = np.empty(expected.shape, np.uint8)
     assert sp.ImageProcessor(chain).process(PHOTO, out=out) is out and np.array_equal(out, expected)
     assert np.array_equal(PHOTO, before)
+
+
+@pytest.mark.parametrize("format", ["rgb", "bgr", "gray", "nv21", "i420", "yuyv"])
+@pytest.mark.parametrize("size", [(200, 150), (64, 64)])
+def test_bgr_is_one_call_and_numbers_follow_the_channels_where_they_stand(format, size):
+    frame, resize = sp.convert(sp.Frame.from_array(PHOTO), format), ops.Resize(size, "pad")
+    rgb = sp.to_tensor(frame, size, fit="pad")
+    chain = [resize, ops.Rgb(), ops.Normalize([10, 20, 30], 1), Bgr(), ops.Normalize(0, [1, 2, 4])]
+    (fused,) = fuse(chain, frame.descriptor)
+    assert np.allclose(fused.apply(frame), (rgb - [10, 20, 30])[..., ::-1] / [1, 2, 4], atol=1e-3)
 
 
 @pytest.mark.parametrize(
