@@ -8,7 +8,7 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-from streamproc import models, ops
+from streamproc import ops
 from streamproc.config import schema
 from streamproc.config.checking import check
 from streamproc.config.classifier_schema import Classifier
@@ -131,8 +131,7 @@ def files_read(stream: schema.Stream) -> list[Path]:
 def _blueprint(stream: schema.Stream, passes: tuple[Pass, ...]) -> Blueprint:
     regions = {}
     for name, settings in classifiers(stream).items():
-        arguments: dict[str, Any] = dict(settings) | {"threads": settings.threads or 1}
-        classifier = models.ImageClassifier(**arguments)
+        classifier = settings.build(threads=1)
         regions[name] = Region(None if name is None else stream.regions[name].rect, classifier)
     return Blueprint(tuple(map(_operator, stream.preprocess)), regions, passes)
 

@@ -1,12 +1,57 @@
 """The `classifier` key."""
 
-from typing import Annotated, Any, Self
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Self, cast
 
-from pydantic import Field, model_validator
+from pydantic import Field, ValidatorFunctionWrapHandler, WrapValidator, model_validator
 
+from streamproc import models
 from streamproc.config import values
 from streamproc.config.section import Section
 from streamproc.config.values import Filter, Fit, Names, Numbers, must, one_of
+from streamproc.errors import ConfigError
+
+if TYPE_CHECKING:
+    from streamproc.models import ImageClassifier
+
+_GENERAL = ("max_results", "locale", "filter", "threads", "device", "optimize")  # true of any model
+
+
+def _is_ready(model: object) -> bool:
+    """Asking whether it is an ImageClassifier loads Numba, so names and paths are ruled out first."""
+    return not isinstance(model, str | os.PathLike) and isinstance(model, models.ImageClassifier)
+
+
+def _as_it_is_if(holds: Callable[[Any], bool]) -> WrapValidator:
+    def check(value: Any, otherwise: ValidatorFunctionWrapHandler) -> Any:
+        return value if holds(value) else otherwise(value)
+
+    return WrapValidator(check)
+
+
+def _is_address(value: object) -> bool:
+    return isinstance(value, str) and value.startswith("hf://")
+
+
+def _groups(value: Any) -> dict[str, list[str] | None]:
+    from streamproc.models.groups import checked_groups
+
+    return {
+        name: members if members is None else [*members] for name, members in checked_groups(value).items()
+    }
+
+
+def _output(value: Any) -> int | str:
+    if isinstance(value, bool) or not isinstance(value, int | str):
+        raise ValueError("expected an output's name, or its position from 0")
+    return value
+
+
+_Model = Annotated[values.Model, _as_it_is_if(lambda value: callable(value) or _is_ready(value))]
+_Labels = Annotated[values.Labels, _as_it_is_if(_is_address)]
+_Groups = Annotated[Any, values.typed(_groups, str | list[str] | dict[str, str | list[str] | None])]
 
 
 class Classifier(Section):
@@ -14,10 +59,10 @@ class Classifier(Section):
 
     lone = "model"
 
-    model: values.Model = "resnet18"
-    """A .tflite file, hf://owner/repo/file.tflite, resnet18 or resnet18-160."""
-    labels: values.Labels | None = None
-    """A file or a list."""
+    model: _Model = "resnet18"
+    """A .tflite or .onnx file, hf://owner/repo/file, resnet18 or resnet18-160."""
+    labels: _Labels | None = None
+    """A list, or a text, JSON, YAML or CSV file."""
     max_results: Annotated[int, must(bool, "a positive number, or a negative one for all")] = 3
     score_threshold: float | None = None
     allow: Names | None = None
@@ -33,20 +78,59 @@ class Classifier(Section):
     """For one inference. By default it has one, and several frames run at once."""
     device: Annotated[str, one_of("cpu", "gpu", "auto")] = "cpu"
     optimize: bool = False
-    """Try equivalent forms of the model, and keep the fastest."""
+    """Try other forms of the model, and keep the fastest. Left out, a built-in model may use int8 weights."""
     delegate: values.Library | None = None
     """An external delegate library, such as libedgetpu.so.1."""
     delegate_options: dict[str, Any] | None = None
+    size: values.Size | None = None
+    """WIDTHxHEIGHT, for a function or a model that takes any size."""
+    channels: Annotated[str, one_of("rgb", "bgr")] | None = None
+    """The order of colours that the model takes."""
+    signature: str | None = None
+    """Which of a .tflite's signatures runs: serving_default, if it has that one."""
+    output: Annotated[int | str, values.typed(_output, int | str)] | None = None
+    """The name or position of the one output to use."""
+    groups: _Groups | None = None
+    """Classes that count as one: built-in groups such as [cat, dog], or {name: [labels]}."""
 
     @model_validator(mode="after")
-    def _one_list(self) -> Self:
+    def _consistent(self) -> Self:
         if self.allow and self.deny:
             raise ValueError("give allow or deny, not both")
+        if _is_ready(self.model):
+            self._refuse_other_keys()
         return self
+
+    def _refuse_other_keys(self) -> None:
+        if others := [name for name in self.given() if name != "model"]:
+            raise ConfigError(f"a ready ImageClassifier cannot be changed: pass {others[0]} when you make it")
+
+    def over(self, base: Self) -> Self:
+        """A ready classifier takes nothing from `base`, and one in `base` can only be replaced whole."""
+        if "model" in self.model_fields_set and (_is_ready(self.model) or _is_ready(base.model)):
+            return self
+        if _is_ready(base.model):
+            self._refuse_other_keys()
+        return super().over(base)
 
     def for_region_of(self, base: "Classifier") -> "Classifier":
         """With a model of its own, it takes from the stream's only what is true of any model."""
         if "model" in self.model_fields_set:
-            general = ("max_results", "locale", "filter", "threads", "device", "optimize")
-            base = Classifier().model_copy(update={name: getattr(base, name) for name in general})
+            general = {name: value for name, value in base.given().items() if name in _GENERAL}
+            base = Classifier().model_copy(update=general)
         return self.over(base)
+
+    def build(self, threads: int | None = None) -> "ImageClassifier":
+        """The classifier, with `threads` unless the section gives its own.
+
+        Only the keys that were written are passed, since `optimize` left out differs from `optimize: false`.
+        """
+        if _is_ready(self.model):
+            return cast("ImageClassifier", self.model)
+        arguments: dict[str, Any] = self.given() | {"threads": self.threads or threads}
+        return models.ImageClassifier(**arguments)
+
+    def files(self) -> list[Path]:
+        """The local files that it names, and those that are read along with its model."""
+        found = models.model_files(self.model) if isinstance(self.model, Path) else []
+        return [*found, self.labels] if isinstance(self.labels, Path) else found

@@ -1,7 +1,8 @@
-"""A `.tflite` file: finding it, its metadata and labels, and running it."""
+"""A model: finding it, what it says about itself, and running it. `model.py` says what a backend is."""
 
 from typing import TYPE_CHECKING, Any
 
+from streamproc.models.companions import model_files
 from streamproc.models.hub import find_model, is_model_name
 from streamproc.models.results import Classification, Head
 
@@ -10,7 +11,7 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name: str) -> Any:
-        """The classifier loads LiteRT, so it is imported on first use."""
+        """The classifier loads Numba, so it is imported on first use."""
         if name != "ImageClassifier":
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         from streamproc.models.classifier import ImageClassifier
@@ -18,4 +19,4 @@ else:
         return ImageClassifier
 
 
-__all__ = ["Classification", "Head", "ImageClassifier", "find_model", "is_model_name"]
+__all__ = ["Classification", "Head", "ImageClassifier", "find_model", "is_model_name", "model_files"]

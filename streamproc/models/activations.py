@@ -23,6 +23,13 @@ class Sigmoid(Operator):
         return np.asarray(np.exp(-np.logaddexp(0, -array)))  # 1 / (1 + exp(-x)), which would overflow
 
 
+class WithComplement(Operator):
+    """Both scores of a binary classifier, whose one output is the score of its second class."""
+
+    def apply(self, array: Array) -> Array:
+        return np.concatenate([1 - array, array])
+
+
 @dataclass(frozen=True, eq=False)
 class Calibration(Operator):
     """`scale * sigmoid(slope * transform(x) + offset)` for each class; `default` below its `minimum`."""

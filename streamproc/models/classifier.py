@@ -2,23 +2,32 @@
 
 import logging
 import os
-from collections.abc import Callable, Iterable, Sequence
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import lru_cache, partial
 from numbers import Integral
-from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from streamproc.errors import ArgumentError, ModelError, choose
-from streamproc.frames import Descriptor, Frame, as_rect
-from streamproc.frames.frame import as_frame
+from streamproc.frames import Descriptor, as_rect, as_size
+from streamproc.frames.pictures import to_frame
 from streamproc.models import report
+from streamproc.models.devices import UNSET, Placement, shared_pool
+from streamproc.models.groups import checked_groups
 from streamproc.models.heads import ACTIVATIONS, Scorer, Selection
 from streamproc.models.hub import find_model, is_model_name
-from streamproc.models.labels import read_labels
-from streamproc.models.litert.devices import Placement, shared_pool
-from streamproc.models.litert.file import open_model
-from streamproc.models.preparation import Choice, prepare
+from streamproc.models.label_files import read_labels
+from streamproc.models.model import Choice, Fill, Model
+from streamproc.models.opening import open_function, open_model
+from streamproc.models.outputs import choose_outputs, stated_labels
+from streamproc.models.pool import RunnerPool
+from streamproc.models.preparation import prepare
 from streamproc.models.results import Classification
-from streamproc.ops import Operator
+from streamproc.ops import Dequantize, Operator
 from streamproc.ops.base import Array
 from streamproc.ops.filling import Filler
 
@@ -26,22 +35,23 @@ log = logging.getLogger(__name__)
 
 
 class ImageClassifier:
-    """Classifies frames with a `.tflite` model. It is safe to call from several threads.
+    """Classifies pictures with a model. It is safe to call from several threads.
 
-    `model` is a path, `hf://owner/repo/file.tflite` or a built-in name. docs/models.md has the options.
+    `model` is a .tflite or .onnx file, `hf://owner/repo/file`, a built-in name or a function.
+    docs/models.md has the options.
     Classifiers on the same file, device and threads share their interpreters, so more of them cost little.
     """
 
     name: str
     preprocess: tuple[Operator, ...]  # from any upright picture to the input tensor
     input: Descriptor  # of that tensor
-    labels: tuple[str, ...]  # of the first head, by output index
+    labels: tuple[str, ...]  # of the first head, after grouping, in the order of its scores
     threads: int  # that one inference uses
     runs_on: str
 
     def __init__(
         self,
-        model: str | os.PathLike[str] = "resnet18",
+        model: str | os.PathLike[str] | Callable[[Array], Any] | Model = "resnet18",
         *,
         labels: str | os.PathLike[str] | Iterable[str] | None = None,
         max_results: int = 3,
@@ -57,51 +67,83 @@ class ImageClassifier:
         activation: str = "auto",
         threads: int | None = None,
         device: str = "cpu",
-        optimize: bool = False,
+        optimize: bool = UNSET,
         delegate: str | os.PathLike[str] | None = None,
         delegate_options: dict[str, object] | None = None,
+        size: tuple[int, int] | None = None,
+        channels: str | None = None,
+        signature: str | None = None,
+        output: str | int | None = None,
+        groups: Mapping[str, Iterable[str] | None] | Iterable[str] | None = None,
     ) -> None:
         selection = Selection.checked(max_results, score_threshold, allow, deny)
         placement = Placement.checked(device, threads, optimize, delegate, delegate_options)
         activation = choose("activation", activation, ACTIVATIONS)
         if not isinstance(locale, str):
             raise ArgumentError(f"locale must be text, such as 'en', not {locale!r}")
+        grouping = checked_groups(groups)
         origin = str(labels) if isinstance(labels, str | os.PathLike) else "the list given"
         names = None if labels is None else Choice(read_labels(labels), origin)
-        path = find_model(model)
-        self.name = str(model).rpartition("/")[2] if is_model_name(model) else path.name
-        try:
-            file = open_model(path)
-            preparation = prepare(file, preset, mean, std, fit, filter)
-            self._pool = pool = shared_pool(file, placement)
-            self._scorers = [
-                Scorer(pool, index, None if index else names, locale, activation, selection)
-                for index in range(len(file.outputs))
-            ]
-        except (ModelError, OSError) as error:
-            raise ModelError(f"cannot use the model {path}: {getattr(error, 'strerror', error)}") from None
+        self._model = opened = _open(model, size, signature)
+        self.name = str(model).rpartition("/")[2] if is_model_name(model) else opened.name
+        with _blaming(opened.path or opened.name):
+            preparation = prepare(opened, preset, mean, std, fit, filter, channels)
+            self._pool = pool = shared_pool(opened, placement)
+            names = names or stated_labels(opened, pool.shapes)
+            first, *others = choose_outputs(
+                opened, pool.shapes, output, names.value if names else (), activation == "none"
+            )
+            self._scorers = [Scorer(pool, first, 0, names, grouping, locale, activation, selection)]
+            for index, other in enumerate(others, 1):
+                self._scorers.append(Scorer(pool, other, index, None, {}, locale, activation, selection))
         selection.check_names(self._scorers)
-        self.preprocess, self._choices, self.input = preparation.operators, preparation.choices, file.picture
-        self.labels, self.threads, self.runs_on = (
-            self._scorers[0].names.labels,
-            pool.threads,
-            pool.runs_on,
+        self.preprocess, self._choices, self.input = (
+            preparation.operators,
+            preparation.choices,
+            opened.picture,
         )
-        self._fill = Filler(self.preprocess)
-        for sentence in report.assumptions(self._choices, self._scorers):
-            _warn_once(path.absolute(), sentence)
+        self.labels, self.threads, self.runs_on = self._scorers[0].names.labels, pool.threads, pool.runs_on
+        self._fill, self._placement = Filler(self.preprocess), placement
+        self._embedder: tuple[Model, RunnerPool] | None = None  # made by the first `embed`
+        self._cutting = threading.Lock()
+        for sentence in preparation.warning, *report.assumptions(self._choices, self._scorers):
+            if sentence:
+                _warn_once(opened.path and opened.path.absolute(), opened.name, sentence)
 
-    def classify(self, frame: Frame, roi: tuple[int, int, int, int] | None = None) -> Classification:
-        """The categories of a frame, or of `roi`, which is (x, y, width, height) in the upright picture."""
-        size = as_frame(frame).descriptor.upright_size
-        return self.infer(partial(self._fill, frame, None if roi is None else as_rect(roi, size)))
+    def classify(self, frame: Any, roi: tuple[int, int, int, int] | None = None) -> Classification:
+        """The categories of a picture, or of `roi`, which is (x, y, width, height) in the upright picture.
+
+        `frame` is a Frame, the path of an image, a PIL image, or a uint8 array of RGB, RGBA or grey.
+        OpenCV's arrays are BGR: pass `Frame.from_array(array, "bgr")`.
+        """
+        return self.infer(self._filling(frame, roi))
+
+    def embed(self, frame: Any, roi: tuple[int, int, int, int] | None = None) -> NDArray[np.float32]:
+        """What the model's last layer sees of a picture, as one vector. The arguments are `classify`'s."""
+        fill = self._filling(frame, roi)
+        with self._cutting:
+            if self._embedder is None:
+                try:
+                    cut = self._model.embedder(self._scorers[0].output)
+                    self._embedder = cut, shared_pool(cut, self._placement)
+                except ModelError as error:
+                    raise ModelError(f"{self.name} cannot give an embedding: {error}") from None
+        cut, pool = self._embedder
+        return Dequantize(*cut.outputs[0].quantization or (1, 0)).apply(pool.run(fill)[0].ravel())
+
+    def _filling(self, picture: Any, roi: tuple[int, int, int, int] | None) -> Fill:
+        frame = to_frame(picture)
+        return partial(
+            self._fill, frame, None if roi is None else as_rect(roi, frame.descriptor.upright_size)
+        )
 
     def infer(self, fill: Callable[[Array], object]) -> Classification:
         """The categories of the tensor that `fill` writes into the array that it is given.
 
         The array is the model's own input, as `input` describes it, and is `fill`'s only during the call.
         """
-        return Classification(tuple(map(Scorer.__call__, self._scorers, self._pool.run(fill))))
+        outputs = self._pool.run(fill)
+        return Classification(tuple([scorer(outputs) for scorer in self._scorers]))
 
     def reserve(self, count: int) -> None:
         """Make and warm interpreters for `count` callers at once, or for as many as can run, now."""
@@ -111,12 +153,38 @@ class ImageClassifier:
 
     def describe(self) -> dict[str, list[dict[str, str]]]:
         """The model and every choice made for it, as titled tables. A table's rows have the same keys."""
-        return report.describe(self.name, self._pool, self._choices, self._scorers)
+        return report.describe(self.name, self._model, self.runs_on, self._choices, self._scorers)
 
     def __repr__(self) -> str:
         return f"<ImageClassifier {self.name}: {self.input} to {len(self.labels)} classes, on {self.runs_on}>"
 
 
+def _open(model: Any, size: object, signature: object) -> Model:
+    """A `Model` is taken as it is, so that other parts of the package can bring a backend of their own."""
+    checked_size = None if size is None else as_size(size)
+    if not isinstance(signature, str | None):
+        raise ArgumentError(f"signature must be a name, such as 'serving_default', not {signature!r}")
+    if isinstance(model, Model):
+        return model
+    if callable(model) and not isinstance(model, os.PathLike):
+        if signature is not None:
+            raise ArgumentError("a function has no signatures: leave out signature")
+        return open_function(model, checked_size)
+    path = find_model(model)
+    with _blaming(path):
+        return open_model(path, checked_size, signature)
+
+
+@contextmanager
+def _blaming(model: object) -> Iterator[None]:
+    """Name the model in an error. A function's own error stays its cause."""
+    try:
+        yield
+    except (ModelError, OSError) as error:
+        cause = getattr(error, "strerror", error)
+        raise ModelError(f"cannot use the model {model}: {cause}") from error.__cause__
+
+
 @lru_cache(maxsize=256)
-def _warn_once(model: Path, sentence: str) -> None:
-    log.warning("%s: %s", model.name, sentence)
+def _warn_once(path: object, name: str, sentence: str) -> None:
+    log.warning("%s: %s", name, sentence)

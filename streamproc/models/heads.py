@@ -1,17 +1,20 @@
-"""From one output tensor to its best categories: dequantise, activate, calibrate, filter, sort, label."""
+"""From one output to its best categories: dequantise, activate, calibrate, group, filter and sort."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from numbers import Integral, Real
 
 import numpy as np
 
 from streamproc.errors import ArgumentError, ModelError, suggest
-from streamproc.models.activations import Sigmoid, Softmax
+from streamproc.models.activations import Sigmoid, Softmax, WithComplement
+from streamproc.models.groups import Groups, group
 from streamproc.models.labels import BACKGROUND_ADDED, Labels, match_labels
+from streamproc.models.model import ASSUMED, Choice
+from streamproc.models.network import LINEAR, PROBABILITIES
+from streamproc.models.outputs import stated_head
 from streamproc.models.pool import RunnerPool
-from streamproc.models.preparation import ASSUMED, Choice
 from streamproc.models.results import Head
 from streamproc.ops import Cast, Category, Dequantize, Operator, TensorLabel, TensorProcessor
 from streamproc.ops.base import Array
@@ -19,8 +22,7 @@ from streamproc.ops.base import Array
 ACTIVATIONS = ("auto", "softmax", "sigmoid", "none")
 
 _LARGEST = float(np.finfo(np.float32).max)
-_GIVE_PROBABILITIES = {"SOFTMAX", "LOGISTIC"}
-_GIVE_LOGITS = {"FULLY_CONNECTED", "CONV_2D", "BATCH_MATMUL", "LOG_SOFTMAX"}
+_GIVE_LOGITS = LINEAR | {"LOG_SOFTMAX"}
 
 
 @dataclass(frozen=True)
@@ -48,11 +50,13 @@ class Selection:
             raise ArgumentError("allow and deny exclude each other: give only one")
         return cls(int(max_results), None if score_threshold is None else threshold, allowed, denied)
 
-    def check_names(self, heads: Iterable["Scorer"]) -> None:
+    def check_names(self, heads: Sequence["Scorer"]) -> None:
         if named := self.allow or self.deny:
             known = {label for head in heads for label in head.names.labels}
             for name in sorted(named - known):
                 what = "allow" if self.allow else "deny"
+                if name in heads[0].ungrouped:
+                    raise ArgumentError(f"{what} names {name!r}, which is in a group: name the group")
                 raise ArgumentError(
                     f"{what} names {name!r}, which is not a label of the model{suggest(name, known)}"
                 )
@@ -73,18 +77,23 @@ class Scorer:
     def __init__(
         self,
         pool: RunnerPool,
+        output: int,
         index: int,
         labels: Choice | None,
+        groups: Groups,
         locale: str,
         activation: str,
         selection: Selection,
     ) -> None:
-        tensor, embedded = pool.model.outputs[index], pool.model.embedded.heads[index]
-        self.name, self.index, classes = embedded.name or tensor.name, index, pool.classes[index]
+        """`output` is its place among the model's outputs, and `index` among the heads."""
+        tensor, embedded = pool.model.outputs[output], stated_head(pool.model, output)
+        self.name, self.output, self.index = embedded.name or tensor.name, output, index
+        classes = math.prod(pool.shapes[output])
         self.choices: dict[str, Choice] = {}
         self.names = self._name_classes(pool, labels, locale)
+        self.ungrouped = self.names.labels
 
-        chosen = _activation(pool, index) if activation == "auto" else Choice(activation, "argument")
+        chosen = _activation(pool, output) if activation == "auto" else Choice(activation, "argument")
         self.choices["activation"] = chosen
         steps: list[Operator] = []
         if tensor.dtype != "float32":
@@ -98,6 +107,15 @@ class Scorer:
                 raise ModelError(f"its score calibration has {lines} lines, but it has {classes} classes")
             steps.append(calibration)
             self.choices["calibration"] = Choice(calibration.transform, "metadata")
+        if len(self.names.labels) > classes:
+            if chosen.value == "softmax":
+                raise ArgumentError("the softmax of a model's one output is always 1: use sigmoid")
+            steps.append(WithComplement())
+        if groups:
+            self.names, summing = group(self.names, groups)
+            steps.append(summing)
+            self.choices["groups"] = Choice(", ".join(groups), "argument")
+        classes = len(self.names.labels)
         self._chain = TensorProcessor(steps)
 
         threshold = Choice(selection.score_threshold, "argument")
@@ -115,21 +133,22 @@ class Scorer:
             )
 
     def _name_classes(self, pool: RunnerPool, given: Choice | None, locale: str) -> TensorLabel:
-        embedded, classes = pool.model.embedded.heads[self.index], pool.classes[self.index]
+        embedded, classes = stated_head(pool.model, self.output), math.prod(pool.shapes[self.output])
         source = given or (Choice(embedded.labels, "the model's file") if embedded.labels else None)
         if source is None:
             self.choices["labels"] = Choice("numbers", f"{ASSUMED}: the model has none")
             return TensorLabel(pool.numbers[:classes])
         labels, note = match_labels(source.value, classes, source.origin)
         origin = f"{ASSUMED}: {source.origin} is one short" if note == BACKGROUND_ADDED else source.origin
-        self.choices["labels"] = Choice(f"{classes} names {note}".strip(), origin)
+        self.choices["labels"] = Choice(f"{len(labels)} names {note}".strip(), origin)
         if embedded.display_names:
             self.choices["locales"] = Choice(", ".join(embedded.display_names), "metadata")
         names = _in_locale(embedded.display_names, locale)
-        return TensorLabel(labels, names if len(names) == classes else ())
+        return TensorLabel(labels, names if len(names) == len(labels) else ())
 
-    def __call__(self, output: Array) -> Head:
-        """It keeps `output`. Inference has just emptied the caches, so each NumPy call counts."""
+    def __call__(self, outputs: list[Array]) -> Head:
+        """It keeps its output. Inference has just emptied the caches, so each NumPy call counts."""
+        output = outputs[self.output].ravel()
         scores = self._chain.process(output) if self._chain.operators else output
         left = scores.copy()
         if self._excluded is not None:
@@ -157,12 +176,13 @@ def _in_locale(display_names: dict[str, Labels], locale: str) -> Labels:
 def _activation(pool: RunnerPool, index: int) -> Choice:
     """Whether a head gives logits. Its last operator says; failing that, its answers to some pictures do."""
     tensor = pool.model.outputs[index]
-    needed = "sigmoid" if pool.classes[index] == 1 else "softmax"  # the softmax of one number is always 1
-    if pool.model.embedded.heads[index].calibration:
+    independent = math.prod(pool.shapes[index]) == 1 or any(each.multi_label for each in pool.model.stated)
+    needed = "sigmoid" if independent else "softmax"  # the softmax of one number is always 1
+    if stated_head(pool.model, index).calibration:
         return Choice("none", "the calibration takes the outputs as they are")
     if tensor.dtype == "uint8" and not tensor.quantization:
         return Choice("none", "the outputs are bytes with no scale, read as 0 to 1")
-    if tensor.made_by in _GIVE_PROBABILITIES | _GIVE_LOGITS:
+    if tensor.made_by in PROBABILITIES | _GIVE_LOGITS:
         logits = tensor.made_by in _GIVE_LOGITS
         return Choice(needed if logits else "none", f"the model ends in {tensor.made_by}")
     values = pool.probed[index]

@@ -6,21 +6,36 @@ import os
 import re
 import threading
 from contextlib import suppress
-from pathlib import Path
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple
 
 from streamproc.errors import ArgumentError, ModelError, suggest
 from streamproc.models import cache
+from streamproc.models.companions import CONFIG, PREPROCESSOR, config_places, weight_files
 
 log = logging.getLogger(__name__)
 
+
+class HubFile(NamedTuple):
+    repo: str
+    file: str
+    revision: str | None = None
+    kind: str = "model"
+
+
+class _Refused(ModelError):
+    """The hub answered, but not with the file."""
+
+
 BUILT_IN = {"resnet18": 224, "resnet18-160": 160}  # the side of each one's input
 
-# Repository, file and commit. The commits are fixed so that a built-in name always means the same model.
-_WEIGHTS = "timm/resnet18.a1_in1k", "model.safetensors", "491b427b45c94c7fb0e78b5474cc919aff584bbf"
-_CLASSES = "microsoft/resnet-50", "config.json", "34c2154c194f829b11125337b98c8f5f9965ff19"
+# The commits are fixed so that a built-in name always means the same model.
+RESNET_WEIGHTS = HubFile(
+    "timm/resnet18.a1_in1k", "model.safetensors", "491b427b45c94c7fb0e78b5474cc919aff584bbf"
+)
+_CLASSES = HubFile("microsoft/resnet-50", "config.json", "34c2154c194f829b11125337b98c8f5f9965ff19")
 _EDITION = 1  # raise it whenever a built model's bytes change, so that cached ones are built again
 
-_ADDRESS = re.compile(r"hf://(?P<repo>[^/@]+/[^/@]+)(?:@(?P<revision>[^/]+))?/(?P<file>.+)")
 _building = threading.Lock()
 
 
@@ -38,7 +53,7 @@ def find_model(model: str | os.PathLike[str]) -> Path:
     if isinstance(model, str) and is_model_name(model):
         return _from_hub(model) if model.startswith("hf://") else _built_in(model.lower())
     if not isinstance(model, str | os.PathLike):
-        raise ArgumentError(f"model must be a path or a name, not {type(model).__name__}")
+        raise ArgumentError(f"model must be a path or a name, or a function, not {type(model).__name__}")
     if re.search(r"^\w+://|\b(?:https?|ftp):[/\\]", str(model)):  # as a Path, it has lost a slash
         raise ArgumentError("a model is not fetched from a URL: give a path, or hf://owner/repo/file.tflite")
     path = Path(os.path.expanduser(model))  # noqa: PTH111 (pathlib's raises for an unknown user)
@@ -50,15 +65,40 @@ def find_model(model: str | os.PathLike[str]) -> Path:
         raise ModelError(f"cannot read the model {path}: {getattr(error, 'strerror', error)}") from None
     if not path.is_file():
         raise ModelError(
-            f"the model {path} is {'a folder' if path.is_dir() else 'a device'}, not a .tflite file"
+            f"the model {path} is {'a folder' if path.is_dir() else 'a device'}, not a .tflite or .onnx file"
         )
     return path
 
 
+def download_address(address: str) -> Path:
+    """The one file that an `hf://` address names."""
+    return download(_parse(address))
+
+
+def _parse(address: str) -> HubFile:
+    from huggingface_hub import parse_hf_uri
+
+    with suppress(ValueError):
+        parts = parse_hf_uri(address)
+        if parts.path_in_repo and parts.is_repo:
+            return HubFile(parts.id, parts.path_in_repo, parts.revision, parts.type)
+    raise ArgumentError(f"a file on the hub is written hf://owner/repo/file.tflite, not {address!r}")
+
+
 def _from_hub(address: str) -> Path:
-    if not (parts := _ADDRESS.fullmatch(address)):
-        raise ArgumentError(f"a model on the hub is written hf://owner/repo/file.tflite, not {address!r}")
-    return _download(parts["repo"], parts["file"], parts["revision"])
+    """A model with its companions. Its settings come first, so that a cached model always has them."""
+    wanted = _parse(address)
+    file = PurePosixPath(wanted.file)
+    if not (path := _cached(wanted)):
+        for name in CONFIG, PREPROCESSOR:
+            for place in config_places(file, name):
+                with suppress(_Refused):  # it has no such file, or the model's own download will say why not
+                    download(wanted._replace(file=str(place)), named=wanted)
+                    break
+        path = download(wanted)
+    for name in weight_files(path):
+        download(wanted._replace(file=str(file.parent / name)))
+    return path
 
 
 def _built_in(name: str) -> Path:
@@ -69,7 +109,7 @@ def _built_in(name: str) -> Path:
         from streamproc.models.litert.resnet import build_resnet18
 
         log.info("preparing %s from 47 MB of weights on huggingface.co; later runs work offline", name)
-        classes, weights = _download(*_CLASSES), _download(*_WEIGHTS)
+        classes, weights = download(_CLASSES), download(RESNET_WEIGHTS)
         try:
             names = json.loads(classes.read_bytes())["id2label"]
             labels = [names[str(index)].partition(",")[0] for index in range(len(names))]
@@ -78,35 +118,51 @@ def _built_in(name: str) -> Path:
         return cache.store(file, build_resnet18(weights, labels, BUILT_IN[name]))
 
 
-def _download(repo: str, file: str, revision: str | None) -> Path:
-    """A file from the hub. One that is already in the hub's cache is used without asking the network."""
-    from huggingface_hub import constants, errors, get_hf_file_metadata, hf_hub_download, hf_hub_url
+def _fetch(wanted: HubFile, folder: Path | None = None, offline: bool = False) -> Path:
+    from huggingface_hub import hf_hub_download
 
-    def fetch(folder: Path | None = None, offline: bool = False) -> Path:
-        return Path(
-            hf_hub_download(repo, file, revision=revision, cache_dir=folder, local_files_only=offline)
+    repo, file, revision, kind = wanted
+    return Path(
+        hf_hub_download(
+            repo, file, repo_type=kind, revision=revision, cache_dir=folder, local_files_only=offline
         )
+    )
 
-    with suppress(OSError, ValueError):
-        return fetch(offline=True)
+
+def _cached(wanted: HubFile) -> Path | None:
+    try:
+        return _fetch(wanted, offline=True)
+    except (OSError, ValueError):
+        return None
+
+
+def download(wanted: HubFile, named: HubFile | None = None) -> Path:
+    """A file from the hub, or from its cache without asking the network. An error speaks of `named`."""
+    from huggingface_hub import constants, errors, get_hf_file_metadata, hf_hub_url
+
+    if path := _cached(wanted):
+        return path
+    repo, file, revision, kind = wanted
     cause = "it cannot be reached, and the file is not cached"
+    failure: type[ModelError] = _Refused
     try:
         with suppress(errors.HfHubHTTPError):  # with no network, the download would retry for half a minute
-            get_hf_file_metadata(hf_hub_url(repo, file, revision=revision))
+            get_hf_file_metadata(hf_hub_url(repo, file, repo_type=kind, revision=revision))
         cause = ""
-        return fetch(None if _writable(Path(constants.HF_HUB_CACHE)) else cache.scratch_folder())
+        return _fetch(wanted, None if _writable(Path(constants.HF_HUB_CACHE)) else cache.scratch_folder())
+    except errors.GatedRepoError:
+        cause = "it is gated: accept its terms on its page there, then set HF_TOKEN or run `hf auth login`"
     except (errors.RepositoryNotFoundError, errors.RevisionNotFoundError):
         cause = "there is no such repository or revision, or it needs a login (set HF_TOKEN)"
     except errors.RemoteEntryNotFoundError:
         cause = "the repository has no such file"
-    except errors.HFValidationError:
-        cause = "that is not a repository's name"
     except errors.LocalEntryNotFoundError:
         cause = "the request was refused"
     except Exception as error:  # the client passes on the errors of its transports, which share no base
-        cause = cause or str(error).strip().partition("\n")[0] or type(error).__name__
-    raise ModelError(
-        f"cannot download {repo}/{file} from huggingface.co: {cause}; pass --model with a .tflite file"
+        cause, failure = cause or str(error).strip().partition("\n")[0] or type(error).__name__, ModelError
+    raise failure(
+        f"cannot download {repo}/{(named or wanted).file} from huggingface.co: {cause}; "
+        "or pass --model with a file of your own"
     )
 
 

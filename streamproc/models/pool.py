@@ -7,25 +7,24 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from streamproc.models.litert.file import ModelFile
+from streamproc import host
+from streamproc.models.model import Fill, Model, Runner
 from streamproc.models.probes import probe_inputs
 from streamproc.ops import Dequantize
 from streamproc.ops.base import Array
 
-Fill = Callable[[Array], object]
-Runner = Callable[[Fill], list[Array]]
-"""Has `fill` write the input, runs the model and gives each output as a new vector. One caller at a time."""
+Shapes = tuple[tuple[int, ...], ...]
 
 
 class RunnerPool:
     """Lends out up to `limit` runners, each made and warmed when it is first needed."""
 
     def __init__(
-        self, model: ModelFile, make: Callable[[], Runner], limit: int, threads: int, runs_on: str
+        self, model: Model, make: Callable[[], Runner], limit: int, threads: int, runs_on: str
     ) -> None:
         self.model, self.limit, self.threads, self.runs_on = model, limit, threads, runs_on
         self.made = 0
-        self.classes: tuple[int, ...] = ()  # of each output
+        self.shapes: Shapes = ()  # of each output, for one picture. They are certain only after a run
         self._make = make
         self._idle: list[Runner] = []  # a stack, so that a lone caller keeps to the one whose memory is warm
         self._growing = threading.Lock()
@@ -63,20 +62,26 @@ class RunnerPool:
 
     def _new_runner(self) -> Runner:
         runner = self._make()
-        self.classes = tuple(map(len, runner(lambda tensor: tensor.fill(0))))
+        self.shapes = tuple(output.shape for output in runner(lambda tensor: tensor.fill(0)))
         self.made += 1
         return runner
 
     @cached_property
     def numbers(self) -> tuple[str, ...]:
         """Labels for a model that has none."""
-        return tuple(map(str, range(max(self.classes))))
+        return tuple(map(str, range(max(max(shape, default=1) for shape in self.shapes))))
 
     @cached_property
     def probed(self) -> list[Array]:
         """The real values of each output for the test pictures, a row a picture."""
         answers = [self.run(partial(np.copyto, src=tensor)) for tensor in probe_inputs(self.model)]
         return [
-            Dequantize(*tensor.quantization or (1, 0)).apply(np.stack(rows))
+            Dequantize(*tensor.quantization or (1, 0)).apply(np.stack(rows).reshape(len(rows), -1))
             for tensor, rows in zip(self.model.outputs, zip(*answers, strict=True), strict=True)
         ]
+
+
+def cpu_pool(model: Model, threads: int, note: str = "") -> RunnerPool:
+    """As many runners as the cores can run at once."""
+    limit, runs_on = max(1, host.usable_cores() // threads), f"CPU, {threads} thread{'s' * (threads > 1)}"
+    return RunnerPool(model, partial(model.runner, threads), limit, threads, runs_on + note)

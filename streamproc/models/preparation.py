@@ -1,19 +1,19 @@
 """How a picture becomes a model's input, and where each choice came from."""
 
 import logging
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from streamproc.errors import ArgumentError, ModelError, choose
 from streamproc.frames import Descriptor, PixelFormat
-from streamproc.models.litert.file import ModelFile
+from streamproc.models.model import ASSUMED, Choice, Model, Settings
 from streamproc.ops import Arrange, Cast, Grayscale, Normalize, Operator, Quantize, Resize, Rgb
+from streamproc.ops.image import Bgr
 
 log = logging.getLogger(__name__)
-
-Settings = dict[str, Any]
 
 PRESETS: dict[str, Settings] = {
     "teachable-machine": {"mean": (127.5,), "std": (127.5,), "fit": "crop"},
@@ -21,61 +21,62 @@ PRESETS: dict[str, Settings] = {
     # 255 times (0.485, 0.456, 0.406) and (0.229, 0.224, 0.225)
     "imagenet": {"mean": (123.675, 116.28, 103.53), "std": (58.395, 57.12, 57.375), "fit": "crop"},
 }
-ASSUMED = "assumed"
-
-
-class Choice(NamedTuple):
-    value: Any
-    origin: str
+CHANNELS = ("rgb", "bgr")
 
 
 @dataclass(frozen=True)
 class Preparation:
     operators: tuple[Operator, ...]
     choices: dict[str, Choice]
+    warning: str | None
 
 
 def prepare(
-    model: ModelFile,
+    model: Model,
     preset: str | None = None,
     mean: Any = None,
     std: Any = None,
     fit: str | None = None,
     filter: str = "area",
+    channels: str | None = None,
 ) -> Preparation:
-    """Arguments override a preset, a preset overrides the file, and what is left is assumed."""
+    """Arguments override a preset, a preset overrides the files, and what is left is assumed."""
     picture = model.picture
-    sources = [("argument", _given(picture, mean, std, fit))]
+    sources = [("argument", _given(picture, mean, std, fit, channels))]
     if preset is not None:
         preset = choose("preset", preset, PRESETS)
-        sources.append((f"preset {preset}", _suited(picture, PRESETS[preset])))
-    sources += [*_stated(model), _usual(picture)]
+        sources.append((f"preset {preset}", _preset(picture, preset)))
+    sources += [*_stated(model), *_shown(model), _usual(picture), ("default", {"channels": "rgb"})]
     choices = {
         key: next(Choice(settings[key], origin) for origin, settings in sources if key in settings)
-        for key in ("mean", "std", "fit")
+        for key in ("mean", "std", "fit", "channels")
     }
+    if choices["channels"].origin == "default" or picture.format is PixelFormat.GRAY:
+        del choices["channels"]
+    colours: Operator = Grayscale() if picture.format is PixelFormat.GRAY else Rgb()
+    means, stds = choices["mean"].value, choices["std"].value
+    if "channels" in choices and choices["channels"].value == "bgr":  # mean and std are always R, G, B
+        colours, means, stds = Bgr(), means[::-1], stds[::-1]
     resize = Resize(picture.size, choices["fit"].value, filter)
     choices["fit"] = choices["fit"]._replace(value=resize.fit)
     choices["filter"] = Choice(resize.filter, "default" if resize.filter == "area" else "argument")
-    if -1 in model.input.shape[1:]:
-        choices["size"] = Choice("{}x{}".format(*picture.size), f"{ASSUMED}: the model takes any size")
-    operators: list[Operator] = [
-        resize,
-        Grayscale() if picture.format is PixelFormat.GRAY else Rgb(),
-        Normalize(choices["mean"].value, choices["std"].value),
-    ]
+    if model.size_origin:
+        choices["size"] = Choice("{}x{}".format(*picture.size), model.size_origin)
+    operators: list[Operator] = [resize, colours, Normalize(means, stds)]
     if picture.quantization:
         operators.append(Quantize(*picture.quantization))
     if picture.dtype != "float32":
         operators.append(Cast(picture.dtype, round=True))
     if picture.layout != "nhwc":
         operators.append(Arrange(picture.layout))
-    return Preparation(tuple(operators), choices)
+    return Preparation(tuple(operators), choices, _conflict(model, choices["mean"], choices["std"]))
 
 
-def _given(picture: Descriptor, mean: Any, std: Any, fit: str | None) -> Settings:
+def _given(picture: Descriptor, mean: Any, std: Any, fit: str | None, channels: str | None) -> Settings:
     means, stds = Normalize(0 if mean is None else mean, 1).mean, Normalize(1, 1 if std is None else std).std
     settings: Settings = {} if fit is None else {"fit": fit}
+    if channels is not None:
+        settings["channels"] = choose("channels", channels, CHANNELS)
     for key, given, numbers in ("mean", mean, means), ("std", std, stds):
         if len(numbers) != 1 and (len(numbers) != 3 or picture.format is PixelFormat.GRAY):
             wanted = (
@@ -89,24 +90,47 @@ def _given(picture: Descriptor, mean: Any, std: Any, fit: str | None) -> Setting
     return settings
 
 
-def _stated(model: ModelFile) -> list[tuple[str, Settings]]:
-    embedded, picture = model.embedded, model.picture
-    sources: list[tuple[str, Settings]] = (
-        [("the model's file", {"fit": embedded.fit})] if embedded.fit else []
+def _preset(picture: Descriptor, name: str) -> Settings:
+    settings = _suited(picture, PRESETS[name])
+    if name == "ultralytics" and picture.size[0] != picture.size[1]:  # it crops only to a square
+        return settings | {"fit": "stretch"}
+    return settings
+
+
+def _stated(model: Model) -> Iterator[tuple[str, Settings]]:
+    picture = model.picture
+    for stated in model.stated:
+        settings = stated.settings
+        if "mean" in settings:
+            settings = _suited(picture, settings)
+            if picture.quantization and not _within_range(picture, settings):
+                # Some writers state what the raw bytes need (0 and 1), not what the real values do.
+                yield "the tensor's range, which the metadata's values overrun", _whole_range(picture)
+        yield stated.origin, settings
+        if stated.preset:
+            if stated.preset not in PRESETS:
+                raise ModelError(f"it names the unknown preset {stated.preset[:40]!r}")
+            yield f"the model's preset, {stated.preset}", _preset(picture, stated.preset)
+
+
+def _shown(model: Model) -> Iterator[tuple[str, Settings]]:
+    """What the model's first operators show that it wants. An integer input's own range says it better."""
+    if model.white and "float" in model.picture.dtype:
+        yield model.white.origin, {"mean": (0.0,), "std": (255 / model.white.value,)}
+
+
+def _conflict(model: Model, mean: Choice, std: Choice) -> str | None:
+    """A warning if the model is given other values than its first operators expect."""
+    if not (white := model.white) or ("int" in model.picture.dtype and not model.picture.quantization):
+        return None
+    ends = (np.array([[0], [255]]) - mean.value) / std.value
+    if np.allclose(ends, [[0], [white.value]], atol=white.value / 4):
+        return None
+    reason = white.origin.removeprefix(f"{ASSUMED}: ")
+    return (
+        f"{reason}, so the mean and std from {mean.origin} would normalise them twice: "
+        f"set mean=0 and std={255 / white.value:.0f}"
     )
-    if embedded.preset:
-        if embedded.preset not in PRESETS:
-            raise ModelError(f"it names the unknown preset {embedded.preset[:40]!r}")
-        sources.append((f"the model's preset, {embedded.preset}", _suited(picture, PRESETS[embedded.preset])))
-    if embedded.mean:
-        settings = _suited(picture, {"mean": embedded.mean, "std": embedded.std})
-        if picture.quantization and not _within_range(picture, settings):
-            # Some writers state what the raw bytes need (0 and 1), not what the real values do.
-            sources.append(("the tensor's range, which the metadata's values overrun", _whole_range(picture)))
-        sources.append(("metadata", settings))
-    if embedded.has_metadata:
-        sources.append(("usual with TFLite metadata", {"fit": "stretch"}))
-    return sources
 
 
 def _suited(picture: Descriptor, settings: Settings) -> Settings:

@@ -5,14 +5,14 @@ from collections.abc import Iterator
 import numpy as np
 
 from streamproc.frames import Size
-from streamproc.models.litert.file import ModelFile
+from streamproc.models.model import Model
 from streamproc.models.preparation import prepare
 from streamproc.ops.base import Array
 
 _COUNT = 8
 
 
-def probe_inputs(model: ModelFile) -> Iterator[Array]:
+def probe_inputs(model: Model) -> Iterator[Array]:
     """The same few input tensors every time, normalised as the model is by default."""
     _, *after_resize = prepare(model).operators
     for seed in range(_COUNT):

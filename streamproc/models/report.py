@@ -4,9 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from streamproc.models.heads import Scorer
-from streamproc.models.litert.file import Tensor
-from streamproc.models.pool import RunnerPool
-from streamproc.models.preparation import ASSUMED, Choice
+from streamproc.models.model import ASSUMED, Choice, Model, Tensor
 
 Row = dict[str, str]
 Choices = dict[str, Choice]
@@ -20,27 +18,30 @@ def assumptions(preprocessing: Choices, scorers: Sequence[Scorer]) -> Iterator[s
             if choice.origin.startswith(ASSUMED):
                 by_reason.setdefault(choice.origin.removeprefix(f"{ASSUMED}: "), []).append(key)
         for reason, keys in by_reason.items():
-            options = [key for key in keys if key != "size"] + ["preset"] * (choices is preprocessing)
-            advice = "" if keys == ["size"] else f"; set {' or '.join(options)} to change that"
+            options = keys + ["preset"] * (choices is preprocessing and keys != ["size"])
             values = ", ".join(f"{key}={_spell(choices[key].value)}" for key in keys)
-            yield f"assuming {values} ({reason}){advice}"
+            yield f"assuming {values} ({reason}); set {' or '.join(options)} to change that"
 
 
 def describe(
-    name: str, pool: RunnerPool, preprocessing: Choices, scorers: Sequence[Scorer]
+    name: str, model: Model, runs_on: str, preprocessing: Choices, scorers: Sequence[Scorer]
 ) -> dict[str, list[Row]]:
-    model = pool.model
     operators = Counter(model.operators).most_common()
     facts = {
         "name": name,
-        "file": f"{model.path} ({len(model.data) / 1e6:.1f} MB)",
+        "file": f"{model.path} ({len(model.data) / 1e6:.1f} MB)" if model.path else "",
+        "runtime": model.runtime,
+        "signature": ", ".join(model.signatures[:1])
+        + "".join(f"; not {key}" for key in model.signatures[1:]),
         "takes": str(model.picture),
         "operators": ", ".join(f"{count} {operator}" for operator, count in operators),
-        "runs on": pool.runs_on,
+        "runs on": runs_on,
     }
+    used = {scorer.output for scorer in scorers}
+    roles = ["output" if index in used else "unused output" for index in range(len(model.outputs))]
     return {
-        "Model": [{"property": key, "value": value} for key, value in facts.items()],
-        "Tensors": [_tensor("input", model.input), *(_tensor("output", tensor) for tensor in model.outputs)],
+        "Model": [{"property": key, "value": value} for key, value in facts.items() if value],
+        "Tensors": [_tensor("input", model.input), *map(_tensor, roles, model.outputs)],
         "Preprocessing": _rows(preprocessing),
         "Scores": [{"head": scorer.name, **row} for scorer in scorers for row in _rows(scorer.choices)],
         "Labels": [_labels(scorer) for scorer in scorers],

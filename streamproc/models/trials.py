@@ -1,7 +1,8 @@
 """Comparing ways to run one model: which is fastest, and whether they give the same answers."""
 
+import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
@@ -10,13 +11,16 @@ from streamproc.models.pool import RunnerPool
 from streamproc.models.probes import probe_inputs
 from streamproc.ops.base import Array
 
-_ROUNDS, _PATIENCE_S = 15, 1.5
+_ROUNDS, _PATIENCE_S = 15, 1.0
 # The share of all probability that may go to other classes. Between the forms of a uint8 MobileNet,
 # rounding moves under 0.1 of it; a float form that lacks its clamps moves over 0.9.
 _MAY_MOVE = 0.2
 
+# The CPU time of the calling thread. Windows counts that only in steps of 16 ms.
+cpu_clock = time.perf_counter if sys.platform == "win32" else time.thread_time
 
-def race(pools: Sequence[RunnerPool]) -> list[float]:
+
+def race(pools: Sequence[RunnerPool], clock: Callable[[], float] = time.perf_counter) -> list[float]:
     """The least seconds that each takes for a picture. They take turns, so other load hits all alike."""
     picture = next(probe_inputs(pools[0].model))
     times: list[list[float]] = [[] for _ in pools]
@@ -26,9 +30,9 @@ def race(pools: Sequence[RunnerPool]) -> list[float]:
             break
         for pool, taken in zip(pools, times, strict=True):
             for _ in range(2):  # the first run wakes its threads and refills the caches
-                start = time.perf_counter()
+                start = clock()
                 pool.run(lambda tensor: np.copyto(tensor, picture))
-            taken.append(time.perf_counter() - start)
+            taken.append(max(clock() - start, 1e-9))
     return list(map(min, times))
 
 

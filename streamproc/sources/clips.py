@@ -6,12 +6,11 @@ from dataclasses import dataclass
 from io import RawIOBase
 from pathlib import Path
 
-import numpy as np
-
 from streamproc.errors import SourceError
 from streamproc.frames import Descriptor, Frame, PixelFormat, Size, usual_matrix
 from streamproc.frames.buffers import packed_length
 from streamproc.frames.frame import frame_over
+from streamproc.frames.pictures import read_picture
 from streamproc.frames.pool import Pool
 
 # Frames, and at their end a warning if something was wrong with them.
@@ -30,16 +29,7 @@ class Clip:
 
 def image_clip(path: Path, upright: bool) -> Clip:
     """A still, turned as its EXIF tag says if `upright`."""
-    import cv2
-
-    flags = cv2.IMREAD_COLOR | (0 if upright else cv2.IMREAD_IGNORE_ORIENTATION)
-    try:
-        pixels = cv2.imdecode(np.fromfile(path, np.uint8), flags)
-    except cv2.error:
-        pixels = None
-    if pixels is None:
-        raise SourceError(f"cannot read {path}: it is damaged, or not an image")
-    return Clip((frame for frame in [Frame.from_array(pixels, "bgr")]), length=1)
+    return Clip((frame for frame in [read_picture(path, upright)]), length=1)
 
 
 def raw_descriptor(raw: tuple[Size, PixelFormat]) -> Descriptor:

@@ -14,7 +14,7 @@ from ai_edge_litert import schema_py_generated as schema
 from numpy.testing import assert_allclose
 
 import streamproc as sp
-from streamproc.models.litert import devices
+from streamproc.models import devices
 from tests.models.helpers import Classifier, patchwork, quantised_net, scores, solid
 from tests.models.test_sharing import each_thread_gets_its_own_answer, inputs_in_use_at_once
 from tests.support import need

@@ -4,7 +4,8 @@ from contextlib import suppress
 import pytest
 
 import streamproc as sp
-from streamproc.models.labels import MAX_BYTES, parse_labels
+from streamproc.models.label_files import parse_labels
+from streamproc.models.labels import MAX_BYTES
 from tests.models.helpers import Classifier
 from tests.support.models import linear_model
 

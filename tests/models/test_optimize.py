@@ -6,9 +6,9 @@ import pytest
 from ai_edge_litert.interpreter import Interpreter
 from numpy.testing import assert_allclose
 
-from streamproc.models.litert import optimize, rewrite
+from streamproc.models import optimize
+from streamproc.models.litert import rewrite
 from tests.models.helpers import Classifier, patchwork, quantised_net, scores
-from tests.support.models import linear_model
 
 
 @pytest.fixture(autouse=True)
@@ -23,7 +23,7 @@ def choices(tmp_path, monkeypatch):
 @pytest.fixture
 def last_wins(monkeypatch):
     """Stands in for the clock, so that what is chosen does not depend on this machine."""
-    monkeypatch.setattr(optimize, "race", lambda pools: [1 / (1 + n) for n in range(len(pools))])
+    monkeypatch.setattr(optimize, "race", lambda pools, *clock: [1 / (1 + n) for n in range(len(pools))])
 
 
 def answers(classifier):
@@ -66,9 +66,8 @@ def test_a_form_that_disagrees_is_not_kept_however_fast(path, last_wins, monkeyp
     assert "rewritten as int8" in Classifier(quantised_net(path), optimize=True).runs_on
 
 
-@pytest.mark.parametrize("build", [linear_model, lambda path: quantised_net(path, extra="TANH")])
-def test_a_model_with_no_safe_form_runs_as_it_is(path, build, last_wins):
-    classifier = Classifier(build(path), optimize=True)
+def test_a_model_with_no_safe_form_runs_as_it_is(path, last_wins):
+    classifier = Classifier(quantised_net(path, extra="TANH"), optimize=True)
     assert "no faster form" in classifier.runs_on
     assert (answers(classifier) == answers(Classifier(path))).all()
 

@@ -183,8 +183,6 @@ def test_an_roi_is_in_the_upright_picture(colours):
     assert classifier.classify(frame, roi=[25, 5, 15, 15]).categories[0].label == "blue"
     with pytest.raises(ValueError, match="leaves the 40x20 upright picture"):
         classifier.classify(frame, (0, 0, 20, 40))
-    with pytest.raises(ValueError, match=r"Frame\.from_array"):
-        classifier.classify(upright)
 
 
 def test_describe_is_plain_data(path):

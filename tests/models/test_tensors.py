@@ -145,8 +145,15 @@ def test_an_ultralytics_model_needs_no_options(path, files, caplog):
     classifier = Classifier(linear_model(path, files=files, **LAYOUTS["nchw"]), activation="none")
     assert classifier.labels == ("a", "b", "c")
     assert_allclose(scores(classifier, solid(*COLOUR)), COLOUR / 255, atol=1e-3)
-    assert chosen(classifier, "Preprocessing")["fit"][0] == "crop"
+    assert chosen(classifier, "Preprocessing")["fit"][0] == "stretch"
     assert not caplog.messages
+
+
+@pytest.mark.parametrize(("width", "fit"), [(8, "crop"), (16, "stretch")])
+def test_ultralytics_crops_only_to_a_square(path, width, fit):
+    for files, preset in (ultralytics_files("abc"), None), (None, "ultralytics"):
+        classifier = Classifier(linear_model(path, shape=(1, 8, width, 3), files=files), preset=preset)
+        assert classifier.preprocess[0].fit == fit
 
 
 def test_assumptions_are_said_once_with_their_options(path, caplog):

@@ -1,46 +1,50 @@
 """Running a model in LiteRT's interpreter: on the CPU, or through an external delegate."""
 
+from __future__ import annotations
+
 import ctypes
-import math
+import re
 import threading
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from ai_edge_litert import interpreter as litert
 
-from streamproc import host
 from streamproc.errors import ModelError
-from streamproc.models.litert.file import ModelFile
 from streamproc.models.litert.native_log import quiet
-from streamproc.models.pool import Fill, Runner, RunnerPool
+from streamproc.models.model import Fill, Runner, one_line
+from streamproc.models.pool import RunnerPool
 from streamproc.ops.base import Array
+
+if TYPE_CHECKING:
+    from streamproc.models.litert.file import LiteRtModel
 
 SLOTS = 4  # inputs that can be filled, or wait, while a shared device runs
 
 
-def cpu_pool(model: ModelFile, threads: int, data: bytes | None = None, note: str = "") -> RunnerPool:
-    """As many interpreters as the cores can run at once. `data` is another form of the same model."""
-    return RunnerPool(
-        model,
-        lambda: _Interpreter(model, data or model.data, threads),
-        max(1, host.usable_cores() // threads),
-        threads,
-        f"CPU, {threads} thread{'s' * (threads > 1)}{note}",
-    )
+def verify(data: bytes) -> None:
+    """Have LiteRT check every offset in the file, and that it knows the operators. Nothing is allocated."""
+    try:
+        with quiet():
+            litert.Interpreter(model_content=data)
+    except (ValueError, RuntimeError) as error:
+        if re.search("not a valid Flatbuffer|out of range offset", str(error), re.IGNORECASE):
+            raise ModelError("it is a .tflite file, but truncated or damaged") from None
+        raise ModelError(f"LiteRT cannot load it: {one_line(error)}") from None
 
 
-def delegate_pool(model: ModelFile, threads: int, library: str, options: Mapping[str, str]) -> RunnerPool:
+def delegate_pool(model: LiteRtModel, threads: int, library: str, options: Mapping[str, str]) -> RunnerPool:
     """One interpreter, since there is one device. Callers fill their own input while it is busy."""
     try:
         ctypes.CDLL(library).tflite_plugin_create_delegate  # noqa: B018 (LiteRT's own check leaves a traceback)
         with quiet():
             delegate = litert.load_delegate(library, dict(options))
     except (OSError, AttributeError, ValueError) as error:
-        raise ModelError(f"the delegate {library} cannot be loaded: {_one_line(error)}") from None
-    interpreter, busy = _Interpreter(model, model.data, threads, [delegate]), threading.Lock()
+        raise ModelError(f"the delegate {library} cannot be loaded: {one_line(error)}") from None
+    interpreter, busy = Interpreter(model, threads, [delegate]), threading.Lock()
 
     def make() -> Runner:
         staged = np.zeros(model.picture.shape, model.picture.dtype)
@@ -57,12 +61,14 @@ def delegate_pool(model: ModelFile, threads: int, library: str, options: Mapping
     )
 
 
-class _Interpreter:
-    def __init__(self, model: ModelFile, data: bytes, threads: int, delegates: Sequence[Any] = ()) -> None:
+class Interpreter:
+    """A runner."""
+
+    def __init__(self, model: LiteRtModel, threads: int, delegates: Sequence[Any] = ()) -> None:
         try:
             with quiet():
                 self._interpreter = interpreter = litert.Interpreter(
-                    model_content=data, num_threads=threads, experimental_delegates=list(delegates)
+                    model_content=model.data, num_threads=threads, experimental_delegates=list(delegates)
                 )
                 index = interpreter.get_input_details()[0]["index"]
                 if model.shape != model.input.shape:
@@ -73,14 +79,12 @@ class _Interpreter:
                 raise ModelError(
                     "it is compiled for a Coral Edge TPU: set delegate to libedgetpu.so.1"
                 ) from None
-            raise ModelError(f"LiteRT cannot load it: {_one_line(error)}") from None
+            raise ModelError(f"LiteRT cannot load it: {one_line(error)}") from None
         self._tensor = interpreter.tensor(index)
         self._outputs = [details["index"] for details in interpreter.get_output_details()]
         self._view: Array = np.empty(model.picture.shape)
-        self._batch = model.batch
-        self._input().fill(0)
-        self._invoke()
-        _check_scores(model, [interpreter.get_tensor(index).shape for index in self._outputs])
+        self._batched, self._stateful = model.batch > 1, model.stateful
+        self._tensor().fill(0)  # the rest of a batch stays black
 
     def _input(self) -> Array:
         """The first picture of the input tensor.
@@ -93,28 +97,13 @@ class _Interpreter:
             self._view = np.asarray(SimpleNamespace(__array_interface__=interface, owner=self._interpreter))
         return self._view
 
-    def _invoke(self) -> None:
+    def __call__(self, fill: Fill) -> list[Array]:
+        if self._stateful:  # a recurrent layer would remember the picture before
+            self._interpreter.reset_all_variables()
+        fill(self._input())
         try:
             self._interpreter.invoke()
         except RuntimeError as error:
-            raise ModelError(f"LiteRT cannot run the model: {_one_line(error)}") from None
-
-    def __call__(self, fill: Fill) -> list[Array]:
-        fill(self._input())
-        self._invoke()
-        return [self._interpreter.get_tensor(index).reshape(self._batch, -1)[0] for index in self._outputs]
-
-
-def _check_scores(model: ModelFile, shapes: list[tuple[int, ...]]) -> None:
-    """Each output must be one list of scores for each picture. Shapes are certain only after a run."""
-    for shape in shapes:
-        each = shape[1:] if shape[:1] == (model.batch,) else shape
-        if not 0 < max(each, default=1) * model.batch == math.prod(shape):
-            raise ModelError(
-                f"it gives {' and '.join(str(list(shape)) for shape in shapes[:4])}, like a detector or a "
-                "segmenter, but a classifier gives one list of scores"
-            )
-
-
-def _one_line(error: Exception) -> str:
-    return " ".join(str(error).split())[:300]
+            raise ModelError(f"LiteRT cannot run the model: {one_line(error)}") from None
+        outputs = [self._interpreter.get_tensor(index) for index in self._outputs]
+        return [output[0] for output in outputs] if self._batched else outputs

@@ -5,17 +5,21 @@ import io
 import json
 import zipfile
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import replace
 from typing import Any
 
 from streamproc.errors import ModelError
 from streamproc.models.activations import Calibration
-from streamproc.models.labels import MAX_BYTES, Labels, parse_labels, text_lines
+from streamproc.models.label_files import parse_labels
+from streamproc.models.labels import MAX_BYTES, Labels, text_lines
 from streamproc.models.litert.metadata import Metadata, OutputMetadata, parse_metadata
+from streamproc.models.model import Stated, StatedHead
+from streamproc.models.published import from_ultralytics, readable
 
 # A built-in model has its preset and fit in these metadata entries, and its labels in this appended file.
 PRESET_KEY, FIT_KEY = "STREAMPROC_PRESET", "STREAMPROC_FIT"
 LABEL_FILE = "labels.txt"
+BUILT_IN_GRAPH = "resnet18"  # the name of its subgraph, by which a copy of the file is known too
 
 # Where Ultralytics' exporters have put their fields, newest first, and how each is written.
 _ULTRALYTICS: dict[str, Callable[[str], Any]] = {
@@ -25,43 +29,35 @@ _ULTRALYTICS: dict[str, Callable[[str], Any]] = {
 }
 
 
-@dataclass(frozen=True)
-class EmbeddedHead:
-    name: str = ""
-    labels: Labels = ()
-    display_names: dict[str, Labels] = field(default_factory=dict)  # by locale
-    threshold: float | None = None
-    calibration: Calibration | None = None
-
-
-@dataclass(frozen=True)
-class Embedded:
-    has_metadata: bool
-    preset: str | None
-    fit: str | None
-    mean: tuple[float, ...] | None
-    std: tuple[float, ...] | None
-    heads: tuple[EmbeddedHead, ...]  # one for each output
-
-
-def read_embedded(data: bytes, entry: Callable[[str], bytes | None], outputs: int) -> Embedded:
-    """From a model's bytes, and `entry`, which gives its metadata entries by name."""
+def read_embedded(
+    data: bytes, entry: Callable[[str], bytes | None], outputs: int, subgraph: int
+) -> list[Stated]:
+    """From a model's bytes, and `entry`, which gives its metadata entries by name. Most trusted first."""
     flatbuffer, files = entry("TFLITE_METADATA"), _Files(data)
-    metadata = Metadata() if flatbuffer is None else parse_metadata(flatbuffer)
+    metadata = Metadata() if flatbuffer is None else parse_metadata(flatbuffer, subgraph)
     if len(metadata.outputs) not in (0, outputs):
-        raise ModelError(f"its metadata describes {len(metadata.outputs)} outputs, but it has {outputs}")
+        if not subgraph:
+            raise ModelError(f"its metadata describes {len(metadata.outputs)} outputs, but it has {outputs}")
+        metadata = replace(metadata, outputs=())  # they are another signature's
     preset, fit = ((entry(key) or b"").decode(errors="replace") or None for key in (PRESET_KEY, FIT_KEY))
-    if names := _ultralytics_names(files):
-        preset, heads = "ultralytics", [EmbeddedHead(labels=names)]
-    elif not metadata.outputs and LABEL_FILE in files.names:
-        heads = [EmbeddedHead(labels=parse_labels(files.read(LABEL_FILE), f"its {LABEL_FILE}"))]
-    else:
-        heads = [_head(output, files) for output in metadata.outputs]
-    heads += [EmbeddedHead()] * (outputs - len(heads))
-    return Embedded(flatbuffer is not None, preset, fit, metadata.mean, metadata.std, tuple(heads))
+    stated = [Stated("the model's file", {"fit": fit} if fit else {}, preset)]
+    if ultralytics := _ultralytics(files):
+        stated.append(ultralytics)
+    elif metadata.outputs:
+        stated.append(
+            Stated("the model's file", heads=tuple(_head(each, files) for each in metadata.outputs))
+        )
+    elif LABEL_FILE in files.names:
+        labels = parse_labels(files.read(LABEL_FILE), f"its {LABEL_FILE}")
+        stated.append(Stated("the model's file", labels=labels))
+    if metadata.mean:
+        stated.append(Stated("metadata", {"mean": metadata.mean, "std": metadata.std}))
+    if flatbuffer is not None:
+        stated.append(Stated("usual with TFLite metadata", {"fit": "stretch"}))
+    return stated
 
 
-def _head(output: OutputMetadata, files: "_Files") -> EmbeddedHead:
+def _head(output: OutputMetadata, files: "_Files") -> StatedHead:
     labels: Labels = ()
     display_names: dict[str, Labels] = {}
     for name, locale in output.label_files:
@@ -78,23 +74,15 @@ def _head(output: OutputMetadata, files: "_Files") -> EmbeddedHead:
     if output.calibration:
         name, transform, default = output.calibration
         calibration = Calibration.parse(files.read(name), transform, default, f"its file {name!r}")
-    return EmbeddedHead(output.name, labels, display_names, output.threshold, calibration)
+    return StatedHead(output.name, labels, display_names, output.threshold, calibration)
 
 
-def _ultralytics_names(files: "_Files") -> Labels:
+def _ultralytics(files: "_Files") -> Stated | None:
     for file in (name for name in _ULTRALYTICS if name in files.names):
-        try:
-            fields = _ULTRALYTICS[file](files.read(file).decode())
-            if not isinstance(fields, dict) or not {"task", "names"} <= fields.keys():
-                continue  # another tool's file of the same name
-            if fields["task"] != "classify":
-                raise ModelError(f"it is an Ultralytics {fields['task']!r:.30} model: export a -cls one")
-            names = fields["names"]
-            names = {int(k): v for k, v in (names.items() if isinstance(names, dict) else enumerate(names))}
-            return tuple(str(names[index]) for index in range(len(names)))
-        except (ValueError, TypeError, KeyError, SyntaxError, RecursionError, MemoryError):
-            raise ModelError(f"its file {file!r} is damaged") from None
-    return ()
+        with readable(f"its file {file!r}"):
+            if stated := from_ultralytics(_ULTRALYTICS[file](files.read(file).decode())):
+                return stated
+    return None
 
 
 class _Files:

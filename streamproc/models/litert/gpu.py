@@ -6,6 +6,8 @@ its crashes, to itself. Kernels write their tensors straight into memory that bo
 """
 
 import itertools
+import logging
+import math
 import os
 import pickle
 import re
@@ -13,6 +15,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+import time
 import weakref
 from contextlib import suppress
 from functools import partial
@@ -23,34 +26,35 @@ import numpy as np
 
 from streamproc.errors import ModelError
 from streamproc.models.litert import native_log
-from streamproc.models.litert.cpu import SLOTS, cpu_pool
-from streamproc.models.litert.file import ModelFile
-from streamproc.models.pool import Fill, RunnerPool
+from streamproc.models.litert.cpu import SLOTS
+from streamproc.models.litert.file import LiteRtModel
+from streamproc.models.model import Fill
+from streamproc.models.pool import RunnerPool, Shapes, cpu_pool
 from streamproc.models.trials import agree, largest_gap
 from streamproc.ops.base import Array
 
+log = logging.getLogger(__name__)
+
+_RETRY_S = 5.0  # between tries to replace a child that keeps failing
 _MAX_GAP = 0.02  # between a score on the GPU and on the CPU
 _NEEDED = "Metal" if sys.platform == "darwin" else "its Vulkan driver and the Vulkan loader (libvulkan1)"
 
 
-def gpu_pool(model: ModelFile, approximate: bool) -> RunnerPool:
+def gpu_pool(model: LiteRtModel, approximate: bool) -> RunnerPool:
     """One copy of the model on the GPU, which is first shown to give the CPU's answers.
 
     The GPU computes in float, so it cannot round a quantised model exactly as the CPU does.
     Such a model runs only if `approximate` scores will do.
     """
     reference = cpu_pool(model, 1)
-    try:
-        worker = _Worker(model, reference.classes)
-    except OSError as error:
-        raise ModelError(f"the GPU's process cannot start: {error.strerror}") from None
+    gpu = _Gpu(model, reference.shapes)
     if model.quantized and not approximate:
         raise ModelError(
             f"it is quantised, so on the GPU its scores would move by more than {_MAX_GAP}: "
             "set optimize to accept that, or use a float model"
         )
     slots = iter(range(SLOTS))
-    pool = RunnerPool(model, lambda: partial(worker.run, next(slots)), SLOTS, 1, worker.runs_on)
+    pool = RunnerPool(model, lambda: partial(gpu.run, next(slots)), SLOTS, 1, gpu.runs_on)
     gap = largest_gap(reference, pool)
     if not (agree(reference, pool) if model.quantized else gap <= _MAX_GAP):
         raise ModelError(f"its scores on this GPU are up to {gap:.2g} from the CPU's: use device cpu")
@@ -78,16 +82,48 @@ def _refused(log: str) -> str:
     return ", ".join(dict.fromkeys(re.findall(r"^([^:\n]+):", listing, re.MULTILINE))) or "some operator"
 
 
-class _Worker:
-    """The child process, and the slots that it shares with this one."""
+class _Gpu:
+    """The child process, which is replaced if it dies."""
 
-    def __init__(self, model: ModelFile, classes: tuple[int, ...]) -> None:
+    def __init__(self, model: LiteRtModel, shapes: Shapes) -> None:
+        self._start, self._busy = partial(_Worker, model, shapes), threading.Lock()
+        self._name, self._worker = model.name, self._start()
+        self._failure, self._retry_at = "", 0.0  # of the last replacement, if that failed too
+        self.runs_on = self._worker.runs_on
+
+    def run(self, slot: int, fill: Fill) -> list[Array]:
+        fill(picture := (filled := self._worker).inputs[slot, 0])
+        with self._busy:
+            if time.monotonic() < self._retry_at:
+                raise ModelError(self._failure)
+            try:
+                return self._worker.run(slot, None if self._worker is filled else picture)
+            except ModelError as error:
+                log.warning("%s: %s; starting the GPU's process again", self._name, error)
+            try:
+                self._worker = self._start()
+                return self._worker.run(slot, picture)
+            except ModelError as error:
+                self._failure, self._retry_at = str(error), time.monotonic() + _RETRY_S
+                raise
+
+
+class _Worker:
+    """One child process, and the slots that it shares with this one."""
+
+    def __init__(self, model: LiteRtModel, shapes: Shapes) -> None:
         pictures: tuple[int, ...] = (model.batch, *model.picture.shape)
         fields = [("input", model.picture.dtype, pictures)]
-        for index, (tensor, count) in enumerate(zip(model.outputs, classes, strict=True)):
-            fields.append((f"output{index}", tensor.dtype, (model.batch * count,)))
-        layout = np.dtype(fields, align=True)
-        self._classes, self._busy, self._serial = classes, threading.Lock(), itertools.count()
+        for index, (tensor, shape) in enumerate(zip(model.outputs, shapes, strict=True)):
+            fields.append((f"output{index}", tensor.dtype, (model.batch * math.prod(shape),)))
+        self._shapes, self._serial = shapes, itertools.count()
+        try:
+            self._launch(model, np.dtype(fields, align=True))
+        except OSError as error:
+            raise ModelError(f"the GPU's process cannot start: {error.strerror}") from None
+        self.runs_on = describe_placement(self._read_log())
+
+    def _launch(self, model: LiteRtModel, layout: np.dtype[np.void]) -> None:
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 (closed by _stop)
         process = subprocess.Popen(
             [sys.executable, "-P", str(Path(__file__).with_name("gpu_worker.py"))],
@@ -103,18 +139,17 @@ class _Worker:
             path = Path(folder, "slots")
             path.write_bytes(bytes(SLOTS * layout.itemsize))  # a full disk fails here, not on a later write
             slots = np.asarray(np.memmap(path, layout))
-            self._inputs, *self._outputs = (slots[name] for name, _, _ in fields)
+            self.inputs, *self._outputs = (slots[name] for name in layout.names or ())
             self._exchange(pickle.dumps((model.data, model.shape, path, layout)), b"ready\n")
-        self.runs_on = describe_placement(self._read_log())
 
-    def run(self, slot: int, fill: Fill) -> list[Array]:
-        fill(self._inputs[slot, 0])
-        with self._busy:
-            request = b"%d %d\n" % (slot, next(self._serial))
-            self._exchange(request, request)
-        return [
-            output[slot, :count].copy() for output, count in zip(self._outputs, self._classes, strict=True)
-        ]
+    def run(self, slot: int, picture: Array | None) -> list[Array]:
+        """`picture` is None if it is in the slot already."""
+        if picture is not None:
+            self.inputs[slot, 0] = picture
+        request = b"%d %d\n" % (slot, next(self._serial))
+        self._exchange(request, request)
+        pairs = zip(self._outputs, self._shapes, strict=True)
+        return [output[slot, : math.prod(shape)].reshape(shape).copy() for output, shape in pairs]
 
     def _exchange(self, request: bytes, reply: bytes) -> None:
         with suppress(BrokenPipeError):

@@ -34,12 +34,13 @@ class Metadata:
     outputs: tuple[OutputMetadata, ...] = ()
 
 
-def parse_metadata(data: bytes) -> Metadata:
-    """What a classifier needs of the flatbuffer. Every offset in it is checked."""
+def parse_metadata(data: bytes, index: int = 0) -> Metadata:
+    """What it says of one subgraph, or of the first if it lacks that one. Every offset in it is checked."""
     try:
         if data[4:8] != b"M001":
             raise ValueError(f"its identifier is {data[4:8]!r}, not b'M001'")
-        for subgraph in _Table(data, 0).tables(3)[:1]:  # ModelMetadata.subgraph_metadata
+        subgraphs = _Table(data, 0).tables(3)  # ModelMetadata.subgraph_metadata
+        for subgraph in subgraphs[index : index + 1] or subgraphs[:1]:
             inputs, outputs = subgraph.tables(2), tuple(map(_output, subgraph.tables(3)))
             if options := inputs and _units(inputs[0]).get(_NORMALIZATION):
                 mean, std = options.floats(0), options.floats(1)

@@ -14,7 +14,7 @@ from safetensors import SafetensorError
 from safetensors.numpy import load_file
 
 from streamproc.errors import ModelError
-from streamproc.models.litert.embedded import FIT_KEY, LABEL_FILE, PRESET_KEY
+from streamproc.models.litert.embedded import BUILT_IN_GRAPH, FIT_KEY, LABEL_FILE, PRESET_KEY
 from streamproc.models.litert.native_log import quiet
 
 _RELU, _LINEAR = schema.ActivationFunctionType.RELU, schema.ActivationFunctionType.NONE
@@ -47,7 +47,7 @@ class _Builder:
     def __init__(self, weights: dict[str, NDArray[Any]]) -> None:
         self.weights = weights
         self.model = Model.create()
-        self.graph = self.model.add_subgraph("resnet18")
+        self.graph = self.model.add_subgraph(BUILT_IN_GRAPH)
 
     def tensor(self, shape: Sequence[int], name: str = "") -> Any:
         return self.graph.add_tensor(shape=shape, element_type=ElementType.FLOAT32, name=name)

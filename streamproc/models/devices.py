@@ -6,14 +6,13 @@ import weakref
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
 from numbers import Integral
+from typing import cast
 
 from streamproc import host
 from streamproc.errors import ArgumentError, ModelError, choose
-from streamproc.models.litert.cpu import cpu_pool, delegate_pool
-from streamproc.models.litert.file import ModelFile
-from streamproc.models.litert.gpu import gpu_pool
-from streamproc.models.litert.optimize import optimized_pool
-from streamproc.models.pool import RunnerPool
+from streamproc.models.model import Model
+from streamproc.models.optimize import default_pool, optimized_pool
+from streamproc.models.pool import RunnerPool, cpu_pool
 from streamproc.models.trials import race
 
 DEVICES = ("cpu", "gpu", "auto")
@@ -22,13 +21,26 @@ _MAX_THREADS = 256
 _USUAL_THREADS = 4  # a classifier's layers are too small to keep more busy
 
 
+class _Unset(int):
+    """The default of `optimize`. For a user's model it means False, and so it reads in the signature.
+
+    It is an object of its own because a built-in model may take int8 weights unless False is really given.
+    """
+
+    def __repr__(self) -> str:
+        return "False"
+
+
+UNSET = cast(bool, _Unset())
+
+
 @dataclass(frozen=True)
 class Placement:
     """ImageClassifier's arguments that say where to run, checked."""
 
     device: str
     threads: int | None
-    optimize: bool
+    optimize: bool | None  # None if it was left unset
     delegate: str | None
     delegate_options: tuple[tuple[str, str], ...]
 
@@ -40,7 +52,9 @@ class Placement:
         count = int(threads) if isinstance(threads, Integral) else 0
         if threads is not None and not 1 <= count <= _MAX_THREADS:
             raise ArgumentError(f"threads must be a whole number from 1 to {_MAX_THREADS}, not {threads!r}")
-        if not isinstance(optimize, bool):
+        if isinstance(optimize, _Unset):
+            optimize = None
+        if not isinstance(optimize, bool | None):
             raise ArgumentError(f"optimize must be True or False, not {optimize!r}")
         if not isinstance(delegate, str | os.PathLike | None):
             raise ArgumentError(f"delegate must be the path of a library, not {delegate!r}")
@@ -64,26 +78,35 @@ _pools: "weakref.WeakValueDictionary[Hashable, RunnerPool]" = weakref.WeakValueD
 _starting = threading.Lock()
 
 
-def shared_pool(model: ModelFile, where: Placement) -> RunnerPool:
+def shared_pool(model: Model, where: Placement) -> RunnerPool:
     """A pool lives as long as some classifier holds it."""
-    key = weakref.ref(model), replace(where, threads=None) if where.device == "gpu" else where
+    if where.optimize is None and (where.device == "gpu" or not model.built_in):
+        where = replace(where, optimize=False)
+    if where.device == "gpu":
+        where = replace(where, threads=None)
+    key = weakref.ref(model), where
     with _starting:
         if (pool := _pools.get(key)) is None:
             pool = _pools[key] = _start(model, where)
         return pool
 
 
-def _start(model: ModelFile, where: Placement) -> RunnerPool:
+def _start(model: Model, where: Placement) -> RunnerPool:
     threads = where.threads or usual_threads()
     if where.delegate:
-        return delegate_pool(model, threads, where.delegate, dict(where.delegate_options))
+        return model.on_delegate(threads, where.delegate, dict(where.delegate_options))
     if where.device == "gpu":
-        return gpu_pool(model, where.optimize)
-    cpu = optimized_pool(model, where.threads) if where.optimize else cpu_pool(model, threads)
+        return model.on_gpu(bool(where.optimize))
+    if own := model.own_pool():
+        return own
+    if where.optimize:
+        cpu = optimized_pool(model, where.threads)
+    else:
+        cpu = default_pool(model, threads) if where.optimize is None else cpu_pool(model, threads)
     if where.device == "cpu":
         return cpu
     try:
-        gpu = gpu_pool(model, where.optimize)
+        gpu = model.on_gpu(bool(where.optimize))
     except ModelError as error:
         cpu.runs_on += f" (auto: {error})"
         return cpu

@@ -1,0 +1,52 @@
+"""The other files that belong to a model's file: its published settings, and an ONNX model's weights."""
+
+import os
+from contextlib import suppress
+from functools import lru_cache
+from pathlib import Path, PurePath
+from typing import TypeVar
+
+from streamproc.errors import ModelError
+
+CONFIG, PREPROCESSOR = "config.json", "preprocessor_config.json"
+
+_Path = TypeVar("_Path", bound=PurePath)
+Stamp = tuple[int, ...]
+
+
+def stamp(path: Path) -> Stamp:
+    """It changes whenever the file does, even if a copy keeps the size and the time of modification."""
+    status = path.stat()
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def config_places(model: _Path, name: str) -> list[_Path]:
+    """Beside the model, or one level up from a folder that is named for its format, as on the hub."""
+    nested = model.parent.name.lower() in ("onnx", "tflite", "litert")
+    return [model.parent / name, *[model.parent.parent / name] * nested]
+
+
+def find_config(model: Path, name: str) -> Path | None:
+    return next((path for path in config_places(model, name) if os.path.isfile(path)), None)  # noqa: PTH113 (pathlib's may raise)
+
+
+def weight_files(model: Path) -> tuple[str, ...]:
+    """Where an ONNX model keeps its weights, relative to its folder. Opening the model reports any fault."""
+    if model.suffix.lower() == ".onnx":
+        with suppress(OSError, ModelError):
+            return _weight_files(model, stamp(model))
+    return ()
+
+
+@lru_cache(maxsize=64)
+def _weight_files(model: Path, version: Stamp) -> tuple[str, ...]:
+    from streamproc.models.onnx.graph import external_files, parse
+    from streamproc.models.opening import read_model
+
+    return external_files(parse(read_model(model)))
+
+
+def model_files(model: Path) -> list[Path]:
+    """The model's file, and then the others that are read with it. Copies must keep their relative places."""
+    configs = (find_config(model, name) for name in (CONFIG, PREPROCESSOR))
+    return [model, *(model.parent / name for name in weight_files(model)), *filter(None, configs)]

@@ -1,0 +1,128 @@
+"""Groups of classes, each scored as the sum of its members."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from streamproc.errors import ArgumentError, suggest
+from streamproc.models.labels import Labels
+from streamproc.ops import Operator, TensorLabel
+from streamproc.ops.base import Array
+
+Groups = dict[str, Labels | None]  # None stands for the members of the built-in group of that name
+
+_CAR = (407, 436, 468, 511, 609, 627, 656, 661, 751, 817)
+_TRUCK = (555, 569, 675, 717, 734, 757, 864, 867)
+_BUS = (654, 779, 874)
+_MOTORCYCLE = (665, 670)
+
+# By number among ImageNet's 1,000 classes, since lists spell them differently and `crane` is there twice.
+BUILT_IN_GROUPS: dict[str, tuple[int, ...]] = {
+    "bear": (*range(294, 298),),
+    "bicycle": (444, 671),
+    "bird": (*range(7, 25), *range(80, 101), *range(127, 147)),
+    "boat": (472, 484, 510, 554, 576, 625, 628, 724, 780, 814, 871, 914),
+    "bus": _BUS,
+    "car": _CAR,
+    "cat": (*range(281, 286),),
+    "dog": (*range(151, 269),),
+    "fish": (*range(7), *range(389, 398)),
+    "fox": (*range(277, 281),),
+    "insect": (*range(300, 327),),
+    "motorcycle": _MOTORCYCLE,
+    "rabbit": (330, 331, 332),
+    "snake": (*range(52, 69),),
+    "spider": (*range(72, 78),),
+    "truck": _TRUCK,
+    "vehicle": (*_CAR, *_TRUCK, *_BUS, *_MOTORCYCLE, 561, 573, 575, 803, 866),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Sum(Operator):
+    """Adds each class's score to the one that `targets` names for it."""
+
+    targets: Array
+
+    def apply(self, array: Array) -> Array:
+        return np.bincount(self.targets, array).astype(np.float32)
+
+
+def checked_groups(groups: object) -> Groups:
+    if groups is None:
+        return {}
+    if not isinstance(groups, Mapping):
+        groups = dict.fromkeys(_names(groups))
+    return {
+        _names([name])[0]: None if members is None else _names(members) for name, members in groups.items()
+    }
+
+
+def _names(value: object) -> Labels:
+    names = tuple(value) if isinstance(value, Iterable) and not isinstance(value, str | Mapping) else (value,)
+    if not all(isinstance(name, str) and name for name in names):
+        raise ArgumentError(
+            f"groups must list built-in groups, or map each name to a list of labels, not {value!r:.60}"
+        )
+    return tuple(map(str, names))
+
+
+def group(names: TensorLabel, groups: Groups) -> tuple[TensorLabel, Sum]:
+    """The classes that are left, in which each group stands where its first member stood."""
+    labels = names.labels
+    owners: dict[int, str] = {}
+    for name, members in groups.items():
+        if members == ():
+            raise ArgumentError(f"the group {name!r} has no members")
+        for index in _built_in(name, labels) if members is None else _indices(name, members, labels):
+            if owners.setdefault(index, name) != name:
+                raise ArgumentError(f"{labels[index]!r} is in two groups, {owners[index]!r} and {name!r}")
+    for index, label in enumerate(labels):
+        if label in groups and index not in owners:
+            raise ArgumentError(
+                f"the group {label!r} has the name of a class: make that a member, or rename it"
+            )
+    places: dict[str | int, int] = {}  # of each group, and of each class that is in none
+    targets = [places.setdefault(owners.get(index, index), len(places)) for index in range(len(labels))]
+    kept = [(key, "") if isinstance(key, str) else (labels[key], names.display_names[key]) for key in places]
+    return TensorLabel(*zip(*kept, strict=True)), Sum(np.array(targets))
+
+
+def _indices(name: str, members: Labels, labels: Labels) -> Iterable[int]:
+    """A member is a label, or the first of a label's synonyms, or else a built-in group."""
+    first_words = [label.partition(",")[0] for label in labels]
+    for member in members:
+        spellings = labels if member in labels else first_words
+        if found := [index for index, label in enumerate(spellings) if label == member]:
+            yield from found
+        elif member in BUILT_IN_GROUPS and _imagenet_start(labels) is not None:
+            yield from _built_in(member, labels)
+        else:
+            raise ArgumentError(
+                f"the group {name!r} names {member!r}, which is not a label of the model"
+                f"{suggest(member, labels)}"
+            )
+
+
+def _built_in(name: str, labels: Labels) -> list[int]:
+    if name not in BUILT_IN_GROUPS:
+        known = f"there are {', '.join(BUILT_IN_GROUPS)}{suggest(name, BUILT_IN_GROUPS)}"
+        raise ArgumentError(f"there is no built-in group {name!r}: {known}")
+    if (start := _imagenet_start(labels)) is None:
+        raise ArgumentError(
+            f"the built-in group {name!r} is for a model with ImageNet's classes and their labels: "
+            f"list its members, as in {{{name}: [one label, another]}}"
+        )
+    return [start + index for index in BUILT_IN_GROUPS[name]]
+
+
+def _imagenet_start(labels: Labels) -> int | None:
+    """Where ImageNet's classes begin, if these are they in their usual order, by name or by WordNet id."""
+    start = len(labels) - 1000
+    marks = {1: ("goldfish", "n01443537"), 281: ("tabby", "n02123045"), 963: ("pizza", "n07873807")}
+    if start in (0, 1) and all(
+        any(w in labels[start + i].lower() for w in words) for i, words in marks.items()
+    ):
+        return start
+    return None

@@ -1,0 +1,179 @@
+"""What every model has, whichever runtime runs it."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from streamproc.errors import ArgumentError, ModelError
+from streamproc.frames import MAX_SIDE, Descriptor, PixelFormat, Size
+from streamproc.kernels.sampling import DTYPES
+from streamproc.ops.base import Array
+
+if TYPE_CHECKING:
+    from streamproc.models.activations import Calibration
+    from streamproc.models.labels import Labels
+    from streamproc.models.pool import RunnerPool
+
+MAX_MODEL_BYTES = 2 << 30  # the most that a flatbuffer or a protobuf can address
+MAX_VALUES = 1 << 28  # in one tensor; a runtime would allocate whatever a shape claims
+SCORE_DTYPES = (*DTYPES, "int16", "float64")
+ASSUMED = "assumed"  # an origin that begins with this word is warned of
+
+_USUAL_SIDE = 224  # for a model that takes any size
+
+Settings = dict[str, Any]  # some of mean, std, fit, channels and size
+Fill = Callable[[Array], object]
+Runner = Callable[[Fill], list[Array]]
+"""Has `fill` write one picture, runs the model and gives each output as a new array. One caller at a time."""
+
+
+class Choice(NamedTuple):
+    value: Any
+    origin: str
+
+
+@dataclass(frozen=True)
+class Tensor:
+    name: str
+    shape: tuple[int, ...]  # -1 where the model leaves it open
+    dtype: str
+    quantization: tuple[float, int] | None = None
+    made_by: str = ""  # the last operator that gave its values their meaning
+    is_features: bool = False  # whether it is on the way to the last layer of another output
+    alias: str = ""  # its name in a signature
+
+    def __str__(self) -> str:
+        return f"{self.dtype} {list(self.shape)}"
+
+
+@dataclass(frozen=True)
+class StatedHead:
+    """What a model's files say about one of its outputs."""
+
+    name: str = ""
+    labels: Labels = ()
+    display_names: dict[str, Labels] = field(default_factory=dict)  # by locale
+    threshold: float | None = None
+    calibration: Calibration | None = None
+
+
+@dataclass(frozen=True)
+class Stated:
+    """What one source, such as a model's metadata or a file beside it, says about the model."""
+
+    origin: str
+    settings: Settings = field(default_factory=dict)
+    preset: str | None = None
+    heads: tuple[StatedHead, ...] = ()  # one for each output, or none
+    labels: Labels = ()  # for whichever output they fit
+    multi_label: bool = False
+    is_beside: bool = False  # a file in the same folder, which may be about another model
+
+
+class Model(ABC):
+    """A backend sets the fields below and writes `runner`. The other methods are for what it can also do."""
+
+    outputs: tuple[Tensor, ...]
+    runtime: str  # with its version
+    path: Path | None = None
+    data: bytes = b""
+    operators: tuple[str, ...] = ()
+    signatures: tuple[str, ...] = ()  # the one in use comes first
+    white: Choice | None = None  # 255 or 1, if its first operators show that it takes pixels of 0 to that
+    built_in = False
+    forms: tuple[str, ...] = ()  # what `in_form` takes
+
+    def __init__(self, name: str, input: Tensor, stated: Sequence[Stated], size: Size | None) -> None:
+        """`stated` has the most trusted source first. `size` is the user's."""
+        self.name, self.input, self.stated = name, input, tuple(stated)
+        sizes = [Choice(size, "argument")] if size else []
+        sizes += [Choice(each.settings["size"], each.origin) for each in stated if "size" in each.settings]
+        sizes.append(Choice((_USUAL_SIDE, _USUAL_SIDE), f"{ASSUMED}: the model takes any size"))
+        self.picture, self.shape = _picture(input, sizes[0].value)
+        self.batch = self.shape[0] if len(self.shape) == 4 else 1
+        self.size_origin = sizes[0].origin if -1 in input.shape[1:] else None
+        if size and size != self.picture.size:
+            raise ArgumentError(
+                "size is {}x{}, but the model takes only {}x{}".format(*size, *self.picture.size)
+            )
+
+    @abstractmethod
+    def runner(self, threads: int) -> Runner:
+        """One more way to run it on the CPU, which can be used at the same time as the others."""
+
+    def embedder(self, output: int) -> Model:
+        """A model with the same input, whose one output is what the last layer of `output` sees."""
+        raise ModelError("its layers are hidden")
+
+    def in_form(self, form: str) -> Model | None:
+        """The same network with other types of number, or None if it cannot safely take that form."""
+        return None
+
+    def on_gpu(self, approximate: bool) -> RunnerPool:
+        raise ModelError("only a .tflite model can run on the GPU")
+
+    def on_delegate(self, threads: int, library: str, options: Mapping[str, str]) -> RunnerPool:
+        raise ModelError("only a .tflite model can run on a delegate")
+
+    def own_pool(self) -> RunnerPool | None:
+        """The pool of a model that decides for itself where it runs, and for how many callers."""
+        return None
+
+
+def only_input(inputs: Sequence[Tensor]) -> Tensor:
+    if len(inputs) != 1:
+        raise ModelError(_not_for_pictures(inputs))
+    return inputs[0]
+
+
+def score_outputs(outputs: Sequence[Tensor]) -> list[int]:
+    """The positions of the outputs whose type could hold scores."""
+    if kept := [index for index, output in enumerate(outputs) if output.dtype in SCORE_DTYPES]:
+        return kept
+    raise ModelError(f"it gives {', '.join(map(str, outputs)) or 'nothing'}, not scores")
+
+
+def one_line(error: BaseException) -> str:
+    return " ".join(str(error).split())[:300]
+
+
+def _picture(tensor: Tensor, size: Size) -> tuple[Descriptor, tuple[int, ...]]:
+    """The picture that an input takes, and the input's shape with `size` for any sides left open."""
+    shape = tensor.shape
+    batch: tuple[int, ...]
+    axes: tuple[int, ...]
+    if len(shape) == 4:
+        batch, axes = (max(shape[0], 1),), shape[1:]
+    elif len(shape) == 3 and shape[0] == -1:
+        batch, axes = (), (1, *shape[1:])
+    else:  # no batch axis, or a grey picture with no channel axis: either way the same bytes
+        batch, axes = (), shape
+    if len(axes) != 3 or not {axes[0], axes[2]} & {1, 3} or tensor.dtype not in DTYPES:
+        raise ModelError(_not_for_pictures([tensor]))
+    layout = "nhwc" if axes[2] in (1, 3) else "nchw"
+    height, width, depth = axes if layout == "nhwc" else (*axes[1:], axes[0])
+    width, height = size[0] if width < 0 else width, size[1] if height < 0 else height
+    axes = (height, width, depth) if layout == "nhwc" else (depth, height, width)
+    if not 0 < min(width, height) <= max(width, height) <= MAX_SIDE:
+        raise ModelError(_not_for_pictures([tensor]))
+    if (values := max(batch, default=1) * width * height * depth) > MAX_VALUES:
+        raise ModelError(f"its input would hold {values:,} values, where the limit is {MAX_VALUES:,}")
+    if not batch and depth == 1 and layout == "nchw":
+        layout = "nhwc"  # Keras' (batch, height, width), which is no sign of PyTorch
+    format = PixelFormat.RGB if depth == 3 else PixelFormat.GRAY
+    picture = Descriptor(
+        (width, height), format, dtype=tensor.dtype, layout=layout, quantization=tensor.quantization
+    )
+    return picture, batch + axes
+
+
+def _not_for_pictures(inputs: Sequence[Tensor]) -> str:
+    text = any(tensor.dtype in ("string", "int32", "int64") and len(tensor.shape) < 3 for tensor in inputs)
+    return (
+        f"it takes {' and '.join(map(str, inputs[:4])) or 'no input'}{', like a text model' * text}, "
+        f"but an image classifier takes one RGB or grey picture of {', '.join(DTYPES)}"
+    )

@@ -1,0 +1,163 @@
+"""An ONNX file's graph: reading it with its weights, and changing it."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path, PurePath
+from typing import Any
+
+import numpy as np
+import onnx
+from google.protobuf.message import DecodeError
+from onnx import helper, numpy_helper
+
+from streamproc.errors import ModelError
+from streamproc.models.model import MAX_MODEL_BYTES, Tensor
+from streamproc.models.network import Network, Node
+from streamproc.ops.base import Array
+
+# The operators that `Network` knows, under the names that it knows them by.
+_KINDS = {
+    name: kind
+    for kind, names in {
+        "FULLY_CONNECTED": "Gemm MatMul MatMulInteger QLinearMatMul QGemm DynamicQuantizeMatMul",
+        "CONV_2D": "Conv ConvInteger QLinearConv",
+        "RESHAPE": "Reshape Flatten Squeeze Unsqueeze Identity Dropout",
+        "QUANTIZE": "QuantizeLinear DequantizeLinear DynamicQuantizeLinear",
+        "LOGISTIC": "Sigmoid",
+        "LOG_SOFTMAX": "LogSoftmax",
+        "L2_NORMALIZATION": "LpNormalization",
+        "RESIZE_BILINEAR": "Resize",
+    }.items()
+    for name in names.split()
+}
+_DTYPES = {"float": "float32", "double": "float64"}
+
+
+def parse(data: bytes) -> onnx.ModelProto:
+    try:
+        model = onnx.load_model_from_string(data)
+    except DecodeError:
+        model = onnx.ModelProto()
+    if not model.graph.node:
+        raise ModelError(
+            "it is a truncated or damaged ONNX file, or a TensorFlow model that needs converting"
+        )
+    return model
+
+
+def network(model: onnx.ModelProto, picture: str) -> Network:
+    constants = {tensor.name: tensor for tensor in model.graph.initializer}
+    for node in model.graph.node:
+        if node.op_type == "Constant" and node.attribute[0].name == "value":
+            constants[node.output[0]] = node.attribute[0].t
+
+    def stored(name: Any) -> Array | None:
+        return numpy_helper.to_array(constants[name]) if name in constants else None
+
+    nodes = (Node(_KINDS.get(n.op_type, n.op_type.upper()), n.input, n.output) for n in model.graph.node)
+    return Network(picture, nodes, stored)
+
+
+def inputs(model: onnx.ModelProto) -> list[onnx.ValueInfoProto]:
+    """Old files list their weights as inputs too."""
+    weights = {tensor.name for tensor in model.graph.initializer}
+    return [value for value in model.graph.input if value.name not in weights]
+
+
+def describe(value: onnx.ValueInfoProto) -> Tensor:
+    given = value.type.tensor_type
+    dtype = onnx.TensorProto.DataType.Name(given.elem_type).lower()
+    shape = tuple(side.dim_value if side.dim_value > 0 else -1 for side in given.shape.dim)
+    return Tensor(value.name, shape, _DTYPES.get(dtype, dtype))
+
+
+def set_outputs(model: onnx.ModelProto, outputs: Sequence[onnx.ValueInfoProto]) -> None:
+    """ONNX Runtime runs every operator in a graph, so those that the new outputs do not need are removed."""
+    graph, needed = model.graph, {output.name for output in outputs}
+    for index, node in reversed(list(enumerate(graph.node))):
+        if needed.intersection(node.output):
+            needed.update(name for each in _with_nested([node]) for name in each.input)
+        else:
+            del graph.node[index]
+    copies = [onnx.ValueInfoProto.FromString(output.SerializeToString()) for output in outputs]
+    del graph.output[:]
+    graph.output.extend(copies)
+
+
+def unpack_class_map(model: onnx.ModelProto) -> tuple[str, ...]:
+    """Give a list of scores in place of the mapping that Core ML's converters end on. Returns its names."""
+    for node in (node for node in model.graph.node if node.op_type == "ZipMap"):
+        names = [name for each in node.attribute for name in each.strings]
+        set_outputs(model, [helper.make_tensor_value_info(node.input[0], onnx.TensorProto.FLOAT, None)])
+        return tuple(name.decode(errors="replace") for name in names)
+    return ()
+
+
+def quantise_dense_layers(model: onnx.ModelProto) -> bool:
+    """Give each product with a float matrix int8 weights, and say whether there was one.
+
+    ONNX Runtime's convolutions are slower with int8 weights unless they are calibrated, so they stay float.
+    """
+    graph, changed = model.graph, False
+    weights = {each.name: each for each in graph.initializer if each.data_type == onnx.TensorProto.FLOAT}
+    for index, node in enumerate(graph.node):
+        if node.op_type != "MatMul" or node.input[1] not in weights or len(weights[node.input[1]].dims) != 2:
+            continue
+        values, name = numpy_helper.to_array(weights[node.input[1]]), f"streamproc/{index}"
+        # Seven bits, because a CPU without VNNI adds each pair of products in 16.
+        scales = np.maximum(np.abs(values).max(axis=0) / 63, 1e-20, dtype=np.float32)
+        graph.initializer.append(numpy_helper.from_array(np.rint(values / scales).astype(np.int8), name))
+        graph.initializer.append(numpy_helper.from_array(scales, f"{name}/scales"))
+        node.op_type, node.domain, changed = "DynamicQuantizeMatMul", "com.microsoft", True
+        node.input[1:] = [name, f"{name}/scales"]
+    if changed and all(each.domain != "com.microsoft" for each in model.opset_import):
+        model.opset_import.append(helper.make_opsetid("com.microsoft", 1))
+    used = {name for node in _with_nested(graph.node) for name in node.input}
+    used.update(value.name for value in (*graph.input, *graph.output))
+    for index in reversed(range(len(graph.initializer))):
+        if graph.initializer[index].name not in used:
+            del graph.initializer[index]
+    return changed
+
+
+def external_files(model: onnx.ModelProto) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(place["location"] for _, place in _external(model)))
+
+
+def load_external(model: onnx.ModelProto, folder: Path) -> None:
+    """Copy in the weights that lie in other files. onnx's own loader refuses the links in the hub's cache."""
+    left = MAX_MODEL_BYTES - model.ByteSize()
+    for tensor, place in _external(model):
+        path, offset = folder / place["location"], int(place.get("offset", 0))
+        try:
+            with path.open("rb") as file:
+                length = int(place.get("length", path.stat().st_size - offset))
+                if (left := left - length) < 0:
+                    raise ModelError(f"with its weights it is larger than {MAX_MODEL_BYTES >> 30} GB")
+                file.seek(offset)
+                tensor.raw_data = data = file.read(max(length, 0))
+        except OSError as error:
+            raise ModelError(f"its weights are in {path}, which cannot be read: {error.strerror}") from None
+        if len(data) != length:
+            raise ModelError(f"its weights are in {path}, which is truncated")
+        tensor.data_location = onnx.TensorProto.DEFAULT
+        del tensor.external_data[:]
+
+
+def _external(model: onnx.ModelProto) -> Iterator[tuple[onnx.TensorProto, dict[str, str]]]:
+    attributes = [each for node in _with_nested(model.graph.node) for each in node.attribute]
+    graphs = [model.graph, *(each.g for each in attributes)]
+    for tensor in [*(t for graph in graphs for t in graph.initializer), *(each.t for each in attributes)]:
+        if tensor.data_location == onnx.TensorProto.EXTERNAL:
+            place = {entry.key: entry.value for entry in tensor.external_data}
+            location = PurePath(place.get("location", ""))
+            if not location.parts or location.anchor or ".." in location.parts:
+                raise ModelError(f"it wants weights from {str(location)!r:.80}, outside its own folder")
+            yield tensor, place
+
+
+def _with_nested(nodes: Any) -> Iterator[onnx.NodeProto]:
+    """With those in the branches of an If and the body of a Loop."""
+    for node in nodes:
+        yield node
+        for attribute in node.attribute:
+            yield from _with_nested(attribute.g.node)

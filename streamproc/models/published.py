@@ -1,0 +1,120 @@
+"""What exporters and hub repositories publish about a model, in forms that no one runtime owns."""
+
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from streamproc.errors import ModelError
+from streamproc.frames import Size, as_size
+from streamproc.models.companions import CONFIG, PREPROCESSOR, find_config
+from streamproc.models.label_files import labels_in
+from streamproc.models.labels import read_bytes
+from streamproc.models.model import Settings, Stated
+
+# ONNX's own names for the range of an input, as mean and std.
+_PIXEL_RANGES = {"nominalrange_0_255": (0, 1), "normalized_0_1": (0, 255), "normalized_1_1": (127.5, 127.5)}
+
+
+@contextmanager
+def readable(what: str) -> Iterator[None]:
+    """Any field may be missing, or of the wrong type."""
+    try:
+        yield
+    except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, SyntaxError):
+        raise ModelError(f"{what} is damaged") from None
+    except (RecursionError, MemoryError):
+        raise ModelError(f"{what} is damaged: it is nested too deeply") from None
+
+
+def from_ultralytics(fields: object) -> Stated | None:
+    if not isinstance(fields, dict) or not {"task", "names"} <= fields.keys():
+        return None  # another tool's
+    if fields["task"] != "classify":
+        raise ModelError(f"it is an Ultralytics {fields['task']!r:.30} model: export a -cls one")
+    settings = {"size": _size(fields["imgsz"])} if "imgsz" in fields else {}
+    return Stated("the model's file", settings, "ultralytics", labels=labels_in(fields["names"], "its names"))
+
+
+def from_image_properties(properties: Mapping[str, str]) -> Stated:
+    """ONNX's standard metadata for pictures, which Azure Custom Vision fills in."""
+    given = {key.lower(): value.lower() for key, value in properties.items()}
+    settings: Settings = {}
+    if (format := given.get("image.bitmappixelformat")) in ("rgb8", "bgr8"):
+        settings["channels"] = format[:3]
+    if levels := _PIXEL_RANGES.get(given.get("image.nominalpixelrange", "")):
+        settings |= {"mean": (float(levels[0]),), "std": (float(levels[1]),)}
+    return Stated("metadata", settings)
+
+
+def from_configs(model: Path) -> list[Stated]:
+    """What the files of a transformers or timm repository say, if the model is among them."""
+    stated = []
+    if path := find_config(model, PREPROCESSOR):
+        with readable(str(path)):
+            stated.append(Stated(path.name, _from_preprocessor(_read_json(path))))
+    if path := find_config(model, CONFIG):
+        config = None
+        with suppress(ValueError, RecursionError):  # the name is common, so it may be another program's
+            config = _read_json(path)
+        if isinstance(config, dict) and config.keys() & {"id2label", "pretrained_cfg"}:
+            with readable(str(path)):
+                stated.append(_from_config(config, path))
+    return stated
+
+
+def _read_json(path: Path) -> Any:
+    return json.loads(read_bytes(path))
+
+
+def _from_config(config: dict[str, Any], path: Path) -> Stated:
+    settings: Settings = {}
+    if timm := config.get("pretrained_cfg"):
+        fit = {"squash": "stretch", "border": "pad"}.get(timm.get("crop_mode"), "crop")
+        settings = _levels(timm["mean"], timm["std"], 255) | {
+            "fit": fit,
+            "size": _size(timm["input_size"][1:]),
+        }
+    names = config.get("id2label") or config.get("label_names")
+    several = config.get("problem_type") == "multi_label_classification"
+    labels = labels_in(names, str(path)) if names else ()
+    return Stated(path.name, settings, labels=labels, multi_label=several, is_beside=True)
+
+
+def _from_preprocessor(config: dict[str, Any]) -> Settings:
+    """transformers multiplies by `rescale_factor`, and then applies a mean and a std."""
+    normalised = config.get("do_normalize", True) and "image_mean" in config
+    mean, std = (np.array(config["image_mean"]), np.array(config["image_std"])) if normalised else (0.0, 1.0)
+    if config.get("rescale_offset"):  # EfficientNet's two oddities: it subtracts 1 after rescaling,
+        mean = mean + 1
+    if config.get("include_top"):  # and it divides by the std twice
+        std = std * np.array(config["image_std"])
+    unit = 1 / config.get("rescale_factor", 1 / 255) if config.get("do_rescale", True) else 1
+    settings = _levels(mean, std, unit)
+    size = config.get("size")
+    cropped = config.get("do_center_crop", "crop_size" in config)
+    if config.get("crop_pct"):  # ConvNeXt's and ResNet's processor stretches only from 384 pixels up
+        cropped = _size(size)[0] < 384
+    settings["fit"] = "crop" if cropped else "stretch"
+    if size := (cropped and config.get("crop_size")) or size:
+        settings["size"] = _size(size)
+    if config.get("do_flip_channel_order"):  # MobileViT
+        settings["channels"] = "bgr"
+    return settings
+
+
+def _levels(mean: Any, std: Any, unit: float) -> Settings:
+    means, stds = (tuple(unit * float(number) for number in np.ravel(each)) for each in (mean, std))
+    if not {len(means), len(stds)} <= {1, 3} or not all(stds) or not np.isfinite(means + stds).all():
+        raise ValueError
+    return {"mean": means, "std": stds}
+
+
+def _size(size: Any) -> Size:
+    """All of these put the height first."""
+    if isinstance(size, dict):
+        size = size.get("shortest_edge") or (size["height"], size["width"])
+    return as_size((size, size) if isinstance(size, int) else size[::-1])
