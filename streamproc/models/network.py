@@ -49,6 +49,9 @@ class Network:
         last, before = next(nodes, None), next(nodes, None)
         if last and before and last.kind == "ADD" and before.kind in LINEAR and len(self._varying(last)) == 1:
             return before.kind
+        makers = [getattr(self._maker.get(key), "kind", "") for key in last.inputs] if last else []
+        if last and last.kind == "MUL" and set(makers) <= PROBABILITIES:  # their product is one too
+            return makers[0]
         return last.kind if last else ""
 
     def embedding(self, output: Key) -> Key:

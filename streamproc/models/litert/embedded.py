@@ -19,6 +19,7 @@ from streamproc.models.published import from_ultralytics, readable
 # A built-in model has its preset and fit in these metadata entries, and its labels in this appended file.
 PRESET_KEY, FIT_KEY = "STREAMPROC_PRESET", "STREAMPROC_FIT"
 LABEL_FILE = "labels.txt"
+TAUGHT_KEY = "STREAMPROC_TAUGHT"  # marks a taught model, whose labels are the names of folders
 BUILT_IN_GRAPH = "resnet18"  # the name of its subgraph, by which a copy of the file is known too
 
 # Where Ultralytics' exporters have put their fields, newest first, and how each is written.
@@ -43,6 +44,9 @@ def read_embedded(
     stated = [Stated("the model's file", {"fit": fit} if fit else {}, preset)]
     if ultralytics := _ultralytics(files):
         stated.append(ultralytics)
+    elif entry(TAUGHT_KEY) is not None:  # a name such as "1 open" keeps its number
+        names = text_lines(files.read(LABEL_FILE), f"its {LABEL_FILE}")
+        stated.append(Stated("the model's file", labels=tuple(names)))
     elif metadata.outputs:
         stated.append(
             Stated("the model's file", heads=tuple(_head(each, files) for each in metadata.outputs))
