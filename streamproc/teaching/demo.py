@@ -1,0 +1,34 @@
+"""Examples for the demo source, so that teaching can be shown with no camera."""
+
+import threading
+from contextlib import closing
+from itertools import islice
+
+from streamproc.kernels import to_rgb
+from streamproc.sinks.files import writing
+from streamproc.sinks.images import encoded
+from streamproc.sources import Capture, SourceOptions, make_source
+from streamproc.teaching.folder import Folder, as_path
+
+_CLASSES = "cat", "coffee"  # its first two photos. The third is left untaught, to show unknown
+_FRAMES, _STEP = 90, 22  # of each photo, and between its examples
+
+
+def write_demo_examples(folder: Folder) -> bool:
+    """Put five pictures of each class in `folder`, and say so. A folder with anything in it is left alone."""
+    root = as_path(folder)
+    with writing(root):
+        if root.exists() and any(root.iterdir()):
+            return False
+        with closing(make_source(SourceOptions("demo", fps=1e6))) as source:
+            source.open()
+            for number, capture in enumerate(
+                islice(source.captures(threading.Event()), _FRAMES * len(_CLASSES))
+            ):
+                photo, step = divmod(number, _FRAMES)
+                if step % _STEP == 0 and isinstance(capture, Capture):
+                    (subfolder := root / _CLASSES[photo]).mkdir(parents=True, exist_ok=True)
+                    (subfolder / f"{step // _STEP + 1}.jpg").write_bytes(
+                        encoded(to_rgb(capture.frame), ".jpg")
+                    )
+    return True

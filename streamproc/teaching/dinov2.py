@@ -1,0 +1,82 @@
+"""DINOv2-small, a vision transformer, laid out as LiteRT operators from its published weights."""
+
+from collections.abc import Mapping
+
+import cv2
+import numpy as np
+from ai_edge_litert import schema_py_generated as schema
+
+from streamproc.ops.base import Array
+from streamproc.teaching.builder import Builder, Tensor
+
+PATCH = 14  # pixels a side
+_WIDTH, _HEADS, _LAYERS = 384, 6, 12
+_EPSILON = 1e-6
+
+
+def dinov2_layers(net: Builder, picture: Tensor, weights: Mapping[str, Array]) -> list[Tensor]:
+    """Each layer's result, normalised: a row for the class token, then one for each patch in reading order.
+
+    Only the last has the learned gain and bias, which makes it the publisher's last hidden state.
+    """
+    x = _embed(net, picture, weights)
+    results = [_standardise(net, x)]
+    for index in range(_LAYERS):
+        prefix = f"encoder.layer.{index}."
+        layer = {name.removeprefix(prefix): w for name, w in weights.items() if name.startswith(prefix)}
+        x = net.binary("ADD", x, _attend(net, results[-1], layer))
+        hidden = _after_norm(net, _standardise(net, x), layer, "norm2", "mlp.fc1")
+        hidden = net.op("GELU", [hidden], options=schema.GeluOptionsT())
+        x = net.binary("ADD", x, _before_scale(net, hidden, layer, "mlp.fc2", "layer_scale2"))
+        results.append(_standardise(net, x))
+    x = net.binary("MUL", results[-1], weights["layernorm.weight"])
+    return [*results[1:-1], net.binary("ADD", x, weights["layernorm.bias"])]
+
+
+def _embed(net: Builder, picture: Tensor, weights: Mapping[str, Array]) -> Tensor:
+    side, name = picture.shape[1] // PATCH, "embeddings.patch_embeddings.projection"
+    options = schema.Conv2DOptionsT(schema.Padding.VALID, strideW=PATCH, strideH=PATCH)
+    inputs = [picture, weights[f"{name}.weight"].transpose(0, 2, 3, 1), weights[f"{name}.bias"]]
+    patches = net.reshape(net.op("CONV_2D", inputs, (1, side, side, _WIDTH), options), -1, _WIDTH)
+    # The positions were learned on a grid of 37 by 37. OpenCV's bicubic filter is the same as PyTorch's.
+    first, grid = np.split(weights["embeddings.position_embeddings"][0], [1])
+    planes = grid.T.reshape(_WIDTH, 37, 37)
+    resized = np.stack(
+        [cv2.resize(plane, (side, side), interpolation=cv2.INTER_CUBIC) for plane in planes], -1
+    )
+    patches = net.binary("ADD", patches, resized.reshape(-1, _WIDTH))
+    return net.join([weights["embeddings.cls_token"][0] + first, patches], axis=0)
+
+
+def _standardise(net: Builder, x: Tensor) -> Tensor:
+    """Layer normalisation, without its gain and bias."""
+    centred = net.binary("SUB", x, net.reduce("MEAN", x, 1))
+    variance = net.reduce("MEAN", net.binary("MUL", centred, centred), 1)
+    return net.binary("MUL", centred, net.op("RSQRT", [net.binary("ADD", variance, _EPSILON)]))
+
+
+def _attend(net: Builder, x: Tensor, layer: Mapping[str, Array]) -> Tensor:
+    depth = _WIDTH // _HEADS
+
+    def by_head(name: str, gain: float = 1.0) -> Tensor:
+        values = _after_norm(net, x, layer, "norm1", f"attention.attention.{name}", gain)
+        return net.transpose(net.reshape(values, -1, _HEADS, depth), 1, 0, 2)
+
+    attention = net.softmax(net.product(by_head("query", depth**-0.5), by_head("key"), transposed=True))
+    mixed = net.reshape(net.transpose(net.product(attention, by_head("value")), 1, 0, 2), -1, _WIDTH)
+    return _before_scale(net, mixed, layer, "attention.output.dense", "layer_scale1")
+
+
+def _after_norm(
+    net: Builder, x: Tensor, layer: Mapping[str, Array], norm: str, dense: str, gain: float = 1.0
+) -> Tensor:
+    """A dense layer, with the gain and bias of the normalisation before it folded into its weights."""
+    weight = layer[f"{dense}.weight"]
+    bias = layer[f"{dense}.bias"] + weight @ layer[f"{norm}.bias"]
+    return net.dense(x, gain * weight * layer[f"{norm}.weight"], gain * bias)
+
+
+def _before_scale(net: Builder, x: Tensor, layer: Mapping[str, Array], dense: str, scale: str) -> Tensor:
+    """A dense layer, with the scale that follows it folded into its weights."""
+    gain = layer[f"{scale}.lambda1"]
+    return net.dense(x, gain[:, None] * layer[f"{dense}.weight"], gain * layer[f"{dense}.bias"])

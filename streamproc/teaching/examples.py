@@ -1,0 +1,149 @@
+"""A folder's examples, with the features of each."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from streamproc.errors import SourceError
+from streamproc.ops.base import Array
+from streamproc.sources.locations import IMAGE_SUFFIXES
+from streamproc.teaching.backbones import Backbone
+from streamproc.teaching.cache import Cache, digest, shared_cache
+from streamproc.teaching.copies import copy_groups
+from streamproc.teaching.folder import Listing, some
+from streamproc.teaching.reading import THUMBNAIL, Progress, Reader, each_file
+
+MAX_EXAMPLES = 30_000  # with the frames of videos
+
+_FOLDS = 20
+_MOST_NOTES = 10  # of one kind
+
+
+class Example(NamedTuple):
+    """A picture, or one frame of a video."""
+
+    file: Path
+    name: str  # the file's, within the folder
+    time: float
+    digest: bytes
+
+    def __str__(self) -> str:
+        still = not self.time and self.file.suffix.lower() in IMAGE_SUFFIXES
+        return self.name if still else f"{self.name} at {self.time:.1f} s"
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Every class has at least one. They are in the order of their classes, and then of their names."""
+
+    labels: tuple[str, ...]
+    items: list[Example]
+    classes: Array
+    groups: Array  # for each, the first of its near copies and of the frames of its video
+    notes: list[str]
+
+    @cached_property
+    def folds(self) -> Array:
+        """A whole group is in one fold, and each class is spread over as many folds as it can be."""
+        return np.unique(self.groups, return_inverse=True)[1] % _FOLDS
+
+    @cached_property
+    def separate(self) -> Array:
+        """How many groups each class has."""
+        return np.bincount(self.classes[np.unique(self.groups)], minlength=len(self.labels))
+
+
+Outputs = Mapping[str, Array]  # each extractor's features, by its name. A row is an example
+
+
+def gather(
+    listing: Listing, found: Mapping[str, Sequence[tuple[Example, Array]]], notes: list[str]
+) -> Examples:
+    """From each class's examples, each with its thumbnail. A class with none is left out."""
+    labels = tuple(label for label, each in found.items() if each)
+    if empty := [repr(label) for label in listing.files if label not in labels]:
+        notes.append(f"left out, for want of examples: the class {some(empty, _MOST_NOTES)}")
+    items: list[Example] = []
+    groups = [np.zeros(0, int)]
+    for label in labels:
+        examples, thumbnails = zip(*found[label], strict=True)
+        files = np.cumsum([a.file != b.file for a, b in zip(examples, examples[:1] + examples, strict=False)])
+        groups.append(len(items) + copy_groups(np.stack(thumbnails), files))
+        items += examples
+    classes = np.repeat(np.arange(len(labels)), [len(found[label]) for label in labels])
+    return Examples(labels, items, classes, np.concatenate(groups), [*listing.notes, *notes])
+
+
+def unreadable(errors: Sequence[SourceError]) -> list[str]:
+    """A note for each of the first few."""
+    notes = [f"{error}; left it out" for error in errors[:_MOST_NOTES]]
+    return notes + [f"left out {len(errors) - _MOST_NOTES} more files that cannot be read"] * (
+        len(errors) > _MOST_NOTES
+    )
+
+
+def read_examples(
+    listing: Listing, backbone: Backbone, threads: int = 1, progress: Progress | None = None
+) -> tuple[Examples, Outputs]:
+    """Only files whose content is new to the cache are decoded."""
+    reader, cache = _tools(backbone)
+    cache = cache or shared_cache()
+    fields = [(each.name, np.float16, (sum(b.size for b in each.blocks),)) for each in backbone.extractors]
+    record = np.dtype([("/time", np.float32), ("/thumbnail", np.uint8, (3 * THUMBNAIL**2,)), *fields])
+
+    def read(file: Path) -> tuple[bytes, Array]:
+        key = (content := digest(file)) + (backbone.key or b"")
+        if (stored := cache.get(key)) and len(stored) % record.itemsize == 0:
+            return content, np.frombuffer(stored, record)
+        rows = [
+            (time, np.rint(thumbnail), *(each.features(tensor, threads) for each in backbone.extractors))
+            for time, thumbnail, tensor in reader.samples(file)
+        ]
+        records = np.array(rows, record)
+        if digest(file) == content:  # or it was still being written
+            cache.put(key, records.tobytes())
+        return content, records
+
+    files = [(label, file) for label, each in listing.files.items() for file in each]
+    results, errors, count = [], [], 0
+    for (label, file), result in zip(files, each_file(read, [f for _, f in files], progress), strict=True):
+        if isinstance(result, SourceError):
+            errors.append(result)
+        elif (count := count + len(result[1])) > MAX_EXAMPLES:
+            raise SourceError(f"{listing.root} gives more than {MAX_EXAMPLES:,} examples, which is the limit")
+        else:
+            results.append((label, file, *result))
+
+    clashes, notes = _clashes([(label, listing.name(file), content) for label, file, content, _ in results])
+    results = [result for result in results if result[2] not in clashes]
+    found: dict[str, list[tuple[Example, Array]]] = {}
+    for label, file, content, records in results:
+        for time, thumbnail in zip(records["/time"].tolist(), records["/thumbnail"], strict=True):
+            found.setdefault(label, []).append((Example(file, listing.name(file), time, content), thumbnail))
+    table = np.frombuffer(b"".join(records.data for *_, records in results), record)
+    examples = gather(listing, found, unreadable(errors) + notes)
+    return examples, {each.name: table[each.name] for each in backbone.extractors}
+
+
+@lru_cache(maxsize=8)
+def _tools(backbone: Backbone) -> tuple[Reader, Cache | None]:
+    """A backbone with no key gets a cache of its own, which lasts no longer than the process."""
+    return Reader(backbone.preprocess, backbone.pixels.model.picture), None if backbone.key else Cache(None)
+
+
+def _clashes(files: Sequence[tuple[str, str, bytes]]) -> tuple[set[bytes], list[str]]:
+    """The contents that are in more than one class, and notes of them. `files` are label, name and content."""
+    places: dict[bytes, dict[str, str]] = {}
+    for label, name, content in files:
+        places.setdefault(content, {}).setdefault(label, name)
+    clashes = {content: list(names.values()) for content, names in places.items() if len(names) > 1}
+    notes = [f"left out, as the same picture in different classes: {some(each)}" for each in clashes.values()]
+    if len(notes) > _MOST_NOTES:
+        notes[_MOST_NOTES:] = [
+            f"left out {len(notes) - _MOST_NOTES} more pictures that are in several classes"
+        ]
+    return set(clashes), notes

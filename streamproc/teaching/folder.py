@@ -1,0 +1,158 @@
+"""A folder of examples: one subfolder a class. Nothing here opens a picture."""
+
+import os
+import re
+import unicodedata
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from streamproc.errors import ArgumentError, SourceError
+from streamproc.sources.locations import IMAGE_SUFFIXES, VIDEO_SUFFIXES
+
+MAX_CLASSES, MAX_FILES, MAX_DEPTH = 200, 20_000, 8
+
+# What data sets call the level above their classes.
+TRAINING, TESTING = ("train", "training"), ("test", "testing", "val", "valid", "validation")
+
+_SYSTEM_NAMES = {"thumbs.db", "desktop.ini", "__macosx", "@eadir", "$recycle.bin", "icon\r"}
+
+Folder = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class Listing:
+    root: Path  # the folder that holds the classes
+    files: dict[str, list[Path]]  # by label. A class may have none
+    notes: list[str]
+
+    def name(self, file: Path) -> str:
+        """What a report calls the file."""
+        return file.relative_to(self.root).as_posix()
+
+
+def as_path(folder: Folder) -> Path:
+    if not isinstance(folder, str | os.PathLike) or folder == "" or "\0" in str(folder):
+        raise ArgumentError(f"expected a path, not {folder!r:.60}")
+    return Path(os.path.expanduser(folder))  # noqa: PTH111 (pathlib's raises for an unknown user)
+
+
+def list_examples(folder: Folder, parts: tuple[str, ...]) -> Listing:
+    """Of a data set with `train` and `test` levels, the first of `parts` that it has is used."""
+    root, notes = as_path(folder), []
+    try:
+        if (part := _part(root, parts)) is not None:
+            notes.append(f"the classes are one level down, so {part} is used")
+            root = part
+        files: dict[str, list[Path]] = {}
+        others: list[Path] = []
+        subfolders = [Path(entry) for entry in _entries(root) if entry.is_dir()]
+        if len(subfolders) > MAX_CLASSES:
+            raise SourceError(
+                f"{root} has {len(subfolders)} subfolders, where the limit is {MAX_CLASSES} classes"
+            )
+        for subfolder in sorted(subfolders, key=lambda path: _natural(path.name)):
+            found = files.setdefault(_label(subfolder), [])
+            for file in map(Path, _files(subfolder)):
+                (found if _is_media(file) else others).append(file)
+                if len(others) + sum(map(len, files.values())) > MAX_FILES:
+                    raise SourceError(f"{root} holds more than {MAX_FILES:,} files, which is the limit")
+        loose = [Path(entry) for entry in _entries(root) if entry.is_file() and _is_media(Path(entry))]
+    except OSError as error:
+        raise SourceError(f"cannot read the folder {error.filename or root}: {error.strerror}") from None
+    for left, why in (loose, "in no class's subfolder"), (others, "not a known kind of picture or video"):
+        if left:
+            names = some([str(file.relative_to(root)) for file in sorted(left)])
+            notes.append(f"left out, as {why}: {names}")
+    for found in files.values():
+        found.sort(key=lambda file: _natural(str(file)))
+    return Listing(root, files, notes)
+
+
+def folder_stamp(folder: Folder) -> Hashable:
+    """A value that changes whenever a class or an example is added, removed, renamed or rewritten."""
+    root, stamps = as_path(folder), []
+    with suppress(OSError, SourceError):
+        for entry in _entries(root):
+            stamps.append(hash(entry.name))
+            with suppress(OSError, SourceError):  # it went away meanwhile, or teaching will say what is wrong
+                for file in _files(entry.path) if entry.is_dir() else ():
+                    stamps.append(hash((file.path, version_of(file.stat()))))
+                    if len(stamps) > 2 * MAX_FILES:
+                        return None
+    return len(stamps), sum(stamps)
+
+
+def version_of(status: os.stat_result) -> Hashable:
+    """What changes when a file does, even if its writer puts the old modification time back."""
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def some(names: list[str], most: int = 3) -> str:
+    """
+    >>> some(["a", "b", "c", "d", "e"])
+    'a, b, c and 2 more'
+    """
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+
+
+def _part(root: Path, wanted: tuple[str, ...]) -> Path | None:
+    """A class may be called `train` too, so a level counts only if it holds folders and no pictures."""
+    levels = {}
+    for entry in _entries(root):
+        if entry.name.lower() in TRAINING + TESTING and entry.is_dir():
+            inside = _entries(entry.path)
+            if any(each.is_dir() for each in inside) and not any(_is_media(Path(each)) for each in inside):
+                levels[entry.name.lower()] = Path(entry)
+    return next((levels[name] for name in (*wanted, *TRAINING, *TESTING) if name in levels), None)
+
+
+def _label(subfolder: Path) -> str:
+    """macOS stores an accent apart from its letter, and others do not."""
+    label = unicodedata.normalize("NFC", subfolder.name).strip()
+    if not label or any(unicodedata.category(letter) in ("Cc", "Cs", "Zl", "Zp") for letter in label):
+        raise SourceError(
+            f"rename the folder {str(subfolder)!r}: a class's name must be one line of UTF-8 text"
+        )
+    return label
+
+
+def _is_media(file: Path) -> bool:
+    suffix = file.suffix.lower()
+    return suffix in IMAGE_SUFFIXES or suffix in VIDEO_SUFFIXES
+
+
+def _entries(folder: Folder) -> list[os.DirEntry[str]]:
+    with os.scandir(folder) as entries:
+        return [e for e in entries if not e.name.startswith(".") and e.name.lower() not in _SYSTEM_NAMES]
+
+
+def _files(folder: Folder, depth: int = 0) -> Iterator[os.DirEntry[str]]:
+    if depth > MAX_DEPTH:
+        raise SourceError(
+            f"{os.fspath(folder)} is more than {MAX_DEPTH} folders deep: does a link lead back up?"
+        )
+    for entry in _entries(folder):
+        if entry.is_dir():
+            yield from _files(entry.path, depth + 1)
+        elif entry.is_file() or not Path(entry).exists():  # a broken link is reported when it is read
+            yield entry
+
+
+def _natural(name: str) -> tuple[str, str]:
+    """A key under which 2.jpg comes before 10.jpg."""
+    return re.sub(r"[0-9]+", lambda number: number[0].zfill(20), name.casefold()), name
+
+
+def what_is_missing(root: Path, labels: Sequence[str]) -> str | None:
+    """Why these classes, which are those with examples, cannot be taught, if so."""
+    if not labels:
+        return (
+            f"{root} has no examples: give it a subfolder for each class, with pictures or short videos in it"
+        )
+    if len(labels) == 1:
+        return (
+            f"{root} has examples of only one class, {labels[0]!r}: add a subfolder with examples of another"
+        )
+    return None

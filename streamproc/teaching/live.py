@@ -1,0 +1,156 @@
+"""A classifier taught from a folder, for a running pipeline. It holds a head, and borrows its backbone."""
+
+import inspect
+import logging
+import time
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from streamproc import host
+from streamproc.errors import ArgumentError
+from streamproc.models import ImageClassifier
+from streamproc.models.devices import Placement, usual_threads
+from streamproc.models.model import Fill, Model, Runner, Stated, Tensor
+from streamproc.models.pool import RunnerPool
+from streamproc.ops import Normalize, Resize
+from streamproc.ops.base import Array
+from streamproc.ops.image import Bgr
+from streamproc.teaching.backbones import Backbone, BackboneName, open_backbone
+from streamproc.teaching.examples import read_examples
+from streamproc.teaching.folder import TRAINING, Folder, Listing, as_path, list_examples, what_is_missing
+from streamproc.teaching.head import Head, fit_head
+from streamproc.teaching.reading import Progress
+
+log = logging.getLogger(__name__)
+
+_PATIENCE = 5.0  # seconds
+_FOR_BACKBONE = {"preset", "mean", "std", "fit", "filter", "size", "channels", "signature", "output"}
+_REFUSED = {
+    "labels": "its labels are the names of the subfolders",
+    "activation": "its scores need none",
+    "delegate": "it runs on the CPU",
+    "delegate_options": "it runs on the CPU",
+}
+_DEFAULTS = {name: each.default for name, each in inspect.signature(ImageClassifier).parameters.items()}
+
+
+def taught_classifier(folder: Folder, backbone: BackboneName = None, **options: Any) -> ImageClassifier:
+    """A classifier that answers as the file from `train` would. Call it again when `folder_stamp` changes.
+
+    `options` are ImageClassifier's. `device` and `optimize` are passed over, and `labels`, `activation` and
+    `delegate` refused. Until the folder has two classes, it logs what is missing and every score is 0.
+    """
+    options = {name: value for name, value in options.items() if value != _DEFAULTS.get(name, ...)}
+    for name in sorted(options.keys() & _REFUSED):
+        raise ArgumentError(f"a taught classifier takes no {name}: {_REFUSED[name]}")
+    device, optimize = options.pop("device", "cpu"), options.pop("optimize", False)
+    threads = (
+        Placement.checked(device, options.pop("threads", usual_threads()), optimize, None, None).threads or 1
+    )
+    opened = open_backbone(backbone, **{name: options.pop(name) for name in options.keys() & _FOR_BACKBONE})
+    root = as_path(folder)
+    listing = (
+        list_examples(root, TRAINING) if root.exists() else Listing(root, {}, [f"{root} does not exist"])
+    )
+    examples, outputs = read_examples(listing, opened, threads, _announce(root))
+    head, notes = None, examples.notes
+    if missing := what_is_missing(root, examples.labels):
+        notes = [f"{missing}. Until then the answer is unknown", *notes]
+        for extractor in opened.extractors:  # so that the first examples are in force as soon as later ones
+            extractor.pool(threads)
+    else:
+        head = fit_head(examples, outputs, opened, named=backbone is not None)
+        opened = head.choice.backbone
+        counts = ", ".join(map("{} ({})".format, examples.labels, np.bincount(examples.classes)))
+        log.info("taught %s from %s, on %s: %s", counts, root, opened.name, head.choice.reason)
+    labels = examples.labels or ("unknown",)
+    notes += _keep_taught(options, labels)
+    _warn_of_new(root, notes)
+    model = _TaughtModel(root, opened, head, labels, threads)
+    return ImageClassifier(model, filter=opened.step(Resize).filter, threads=threads, **options)
+
+
+class _TaughtModel(Model):
+    runtime = "LiteRT, taught from a folder"
+
+    def __init__(
+        self, folder: Path, backbone: Backbone, head: Head | None, labels: tuple[str, ...], threads: int
+    ) -> None:
+        first, normalize = backbone.networks[0].model, backbone.step(Normalize)
+        order = -1 if backbone.step(Bgr) else 1  # settings are always R, G, B
+        settings = {
+            "mean": normalize.mean[::order],
+            "std": normalize.std[::order],
+            "fit": backbone.step(Resize).fit,
+            "channels": "bgr" if order < 0 else "rgb",
+            "size": first.picture.size,
+        }
+        stated = Stated("teaching", settings, labels=labels)
+        super().__init__(folder.absolute().name, first.input, [stated], None)
+        self.outputs = (Tensor("scores", (1, len(labels)), "float32", made_by="SOFTMAX"),)
+        self._backbone, self._head, self._threads = backbone, head, threads
+
+    def own_pool(self) -> RunnerPool:
+        limit, threads = max(1, host.usable_cores() // self._threads), self._threads
+        runs_on = f"CPU, {threads} thread{'s' * (threads > 1)}, with the backbone {self._backbone.name}"
+        return RunnerPool(self, lambda: self.runner(threads), limit, threads, runs_on)
+
+    def runner(self, threads: int) -> Runner:
+        tensor = np.zeros(self.picture.shape, self.picture.dtype)
+        extractors, shape = self._backbone.extractors, self.outputs[0].shape
+        head = self._head.runner() if self._head else None
+
+        def run(fill: Fill) -> list[Array]:
+            fill(tensor)
+            if head is None:
+                return [np.zeros(shape, np.float32)]
+            return [head([extractor.run(tensor, threads) for extractor in extractors])]
+
+        return run
+
+    def embedder(self, output: int) -> Model:
+        return self._backbone.networks[0].model
+
+
+def _keep_taught(options: dict[str, Any], labels: tuple[str, ...]) -> list[str]:
+    """A class that `allow` or `deny` names may not have been taught yet. It is dropped, with a note."""
+    notes = []
+    for key in "allow", "deny":
+        if isinstance(names := options.get(key), list | tuple | set | frozenset) and "groups" not in options:
+            notes += [
+                f"{key} names {name!r}, which has no examples yet" for name in names if name not in labels
+            ]
+            options[key] = [name for name in names if name in labels]
+            if key == "allow" and names and not options[key]:
+                options["deny"] = list(labels)
+    return notes
+
+
+def _announce(folder: Path) -> Progress:
+    """A log line every few seconds, while many new examples are read."""
+    due = time.monotonic() + _PATIENCE
+
+    def progress(done: int, total: int) -> None:
+        nonlocal due
+        if time.monotonic() > due:
+            due = time.monotonic() + _PATIENCE
+            log.info("read %d of the %d files in %s", done, total, folder)
+
+    return progress
+
+
+@lru_cache(maxsize=256)
+def _warned(folder: Path) -> set[str]:
+    return set()
+
+
+def _warn_of_new(folder: Path, notes: list[str]) -> None:
+    """Teaching runs at every change, so it repeats nothing that it said the time before."""
+    before = _warned(folder.absolute())
+    for note in (note for note in notes if note not in before):
+        log.warning("%s", note)
+    before.clear()
+    before.update(notes)

@@ -1,0 +1,160 @@
+"""How well a model does on labelled examples, and how sure that figure is."""
+
+import math
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streamproc.ops.base import Array
+from streamproc.teaching.examples import Example, Examples
+
+REPORT_VERSION = 1
+LEAST_SEPARATE = 3  # groups that a class needs for cross-validation to say anything about it
+
+
+class Mistake(NamedTuple):
+    example: Example
+    label: str
+    answer: str
+    sure: bool  # whether the answer won so clearly that the label may be what is wrong
+
+
+@dataclass(frozen=True)
+class Report:
+    """What `train` and `evaluate` find. Shares are from 0 to 1, and None where too few examples can judge."""
+
+    labels: tuple[str, ...]
+    counts: tuple[int, ...]  # examples of each class
+    accuracy: float | None
+    interval: tuple[float, float] | None  # holds the true accuracy, with 95% confidence
+    balanced_accuracy: float | None  # the mean of the classes' accuracies
+    confusion: list[list[int]]  # a row for each of `labels`, a column for each of `answers`
+    answers: tuple[str, ...]  # `labels`, and then "(other)" if the model gave any other
+    separate: int  # judged examples that are no near copies of each other
+    mistakes: list[Mistake] = field(repr=False)  # the surest first
+    duplicates: list[list[Example]] = field(repr=False)  # groups of files that are near copies
+    notes: list[str]
+    method: str = ""
+    unknown: float | None = None  # from `evaluate`: the share whose top score is too low for a state
+    backbone: str | None = None  # from `train`, with the `reason` for it
+    reason: str | None = None
+    model: Path | None = None
+
+    @property
+    def mislabelled(self) -> list[Mistake]:
+        return [mistake for mistake in self.mistakes if mistake.sure]
+
+    def headline(self) -> str:
+        if self.accuracy is None or self.interval is None:
+            return (
+                f"There are too few separate examples to judge accuracy: it takes {LEAST_SEPARATE} in each "
+                "of two classes. Near copies, and the frames of one video, count as one."
+            )
+        low, high = math.floor(100 * self.interval[0]), math.ceil(100 * self.interval[1])
+        return (
+            f"Accuracy {self.accuracy:.1%} (likely {low}% to {high}%), "
+            f"balanced {self.balanced_accuracy:.1%}, "
+            f"{self.method} {self.separate} separate example{'s' * (self.separate != 1)}."
+        )
+
+    def details(self) -> list[str]:
+        """Sentences to follow the headline."""
+        counts = ", ".join(f"{label} {count}" for label, count in zip(self.labels, self.counts, strict=True))
+        lines = [f"Examples: {counts}."]
+        if self.backbone:
+            lines.append(f"Backbone: {self.backbone}, {self.reason}.")
+        if self.unknown is not None:
+            lines.append(f"Unknown, with a top score under 0.5: {self.unknown:.1%}.")
+        return lines
+
+    def to_dict(self) -> dict[str, Any]:
+        """As `--json` prints it."""
+
+        def named(mistakes: list[Mistake]) -> list[dict[str, Any]]:
+            return [
+                {
+                    "file": m.example.name,
+                    "time": round(m.example.time, 3),
+                    "label": m.label,
+                    "answer": m.answer,
+                }
+                for m in mistakes
+            ]
+
+        plain = (
+            "accuracy",
+            "balanced_accuracy",
+            "confusion",
+            "separate",
+            "unknown",
+            "backbone",
+            "reason",
+            "notes",
+        )
+        return {
+            "version": REPORT_VERSION,
+            **{name: getattr(self, name) for name in plain},
+            **{
+                name: (value := getattr(self, name)) and list(value)
+                for name in ("interval", "labels", "answers", "counts")
+            },
+            "mistakes": named(self.mistakes),
+            "mislabelled": named(self.mislabelled),
+            "duplicates": [[example.name for example in group] for group in self.duplicates],
+            "model": self.model and str(self.model),
+        }
+
+
+def assess(
+    examples: Examples, answers: Array, names: tuple[str, ...], leads: Array, judged: Array, sure: float
+) -> Report:
+    """`answers` index `names`, which begin with the examples' labels. Only the `judged` examples count.
+
+    `leads` say how far each answer is ahead of the example's own class: past `sure`, the label is in doubt.
+    """
+    labels, classes = examples.labels, examples.classes
+    columns = np.minimum(answers, len(labels))[judged]
+    headings = (*labels, "(other)") if (columns == len(labels)).any() else labels
+    confusion = np.zeros((len(labels), len(headings)), int)
+    np.add.at(confusion, (classes[judged], columns), 1)
+    wrong = np.flatnonzero(judged & (answers != classes))
+    mistakes = [
+        Mistake(examples.items[at], labels[classes[at]], names[answers[at]], bool(leads[at] > sure))
+        for at in wrong[np.argsort(-leads[wrong], kind="stable")]
+    ]
+    sizes = np.unique(examples.groups[judged], return_counts=True)[1]
+    accuracy = interval = balanced = None
+    if judged.any():
+        totals = confusion.sum(axis=1)
+        accuracy = float(confusion.trace() / totals.sum())
+        balanced = float(np.mean(confusion.diagonal()[totals > 0] / totals[totals > 0]))
+        interval = wilson(
+            accuracy, sizes.sum() ** 2 / (sizes**2).sum()
+        )  # a group is one trial, however large
+    counts = tuple(np.bincount(classes).tolist())
+    return Report(
+        labels, counts, accuracy, interval, balanced, confusion.tolist(), headings, len(sizes), mistakes,
+        _duplicates(examples), list(examples.notes),
+    )  # fmt: skip
+
+
+def wilson(share: float, trials: float) -> tuple[float, float]:
+    """The 95% interval of a share, which stays honest near 0 and 1.
+
+    >>> [round(end, 2) for end in wilson(1, 10)]
+    [0.72, 1.0]
+    """
+    pull = 1.96**2 / trials
+    centre, reach = share + pull / 2, math.sqrt(pull * share * (1 - share) + pull**2 / 4)
+    return float(max(0, (centre - reach) / (1 + pull))), float(min(1, (centre + reach) / (1 + pull)))
+
+
+def _duplicates(examples: Examples) -> list[list[Example]]:
+    groups: dict[int, dict[str, Example]] = {}
+    for group, example in zip(examples.groups.tolist(), examples.items, strict=True):
+        groups.setdefault(group, {}).setdefault(example.name, example)
+    return sorted(
+        (list(files.values()) for files in groups.values() if len(files) > 1), key=len, reverse=True
+    )

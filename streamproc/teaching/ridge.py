@@ -1,0 +1,109 @@
+"""Ridge regression from features to classes, in closed form, and its answers for examples held out."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from streamproc.ops.base import Array
+
+_SHARE = 1200  # examples in one solve, whose time grows with their cube
+_LEAST_VARIANCE = (
+    1e-3  # keeps a block that hardly varies, such as colour under infrared, from being all noise
+)
+
+Features = Mapping[str, Array]  # by block, a row an example
+
+
+@dataclass(frozen=True)
+class Linear:
+    """The output for a class is near 1 on its examples and near 0 on others, less a constant."""
+
+    weights: dict[str, Array]  # by block, a row a class
+    bias: Array
+    held_out: Array | None  # each example's outputs from a fit that never saw its fold
+
+
+def standardise(block: Array, classes: Array) -> tuple[Array, float]:
+    """The centre to subtract, and the scale that then gives a variance of 1. Each class counts the same."""
+    shares = (1 / np.bincount(classes)[classes] / (classes.max() + 1)).astype(np.float32)
+    block = block.astype(np.float32, copy=False)
+    centre = shares @ block
+    variance = shares @ np.einsum("ij,ij->i", block, block) - centre @ centre
+    return centre, float((max(variance, 0) + _LEAST_VARIANCE) ** -0.5)
+
+
+def solve(kernel: Array, classes: Array) -> tuple[Array, Array]:
+    """Each example's coefficients, and the inverse that gave them. `kernel` holds their inner products.
+
+    The penalty grows with the size of an example's class, so that a large class cannot drown a small one.
+    """
+    counts = np.bincount(classes)
+    penalty = 0.02 + 1e-4 * len(counts) * counts[classes]
+    inverse = np.linalg.inv(kernel.astype(np.float64) + 1 + np.diag(penalty))  # the 1 gives a bias
+    return inverse @ (np.eye(len(counts))[classes] - 1 / len(counts)), inverse
+
+
+def without(coefficients: Array, inverse: Array, left_out: Array) -> Array:
+    """The coefficients that a solve without some examples would give, with no new solve."""
+    block = inverse[np.ix_(left_out, left_out)]
+    return np.asarray(coefficients - inverse[:, left_out] @ np.linalg.solve(block, coefficients[left_out]))
+
+
+def hold_out(products: Array, coefficients: Array, inverse: Array, folds: Array, solved: Array) -> Array:
+    """Outputs for every example, without its fold. `products` are with the examples that were `solved`."""
+    outputs = np.empty((len(folds), coefficients.shape[1]))
+    for fold in np.unique(folds):
+        rest = without(coefficients, inverse, np.flatnonzero(folds[solved] == fold))
+        outputs[folds == fold] = (products[folds == fold] + 1) @ rest
+    return outputs
+
+
+def fit(features: Features, mix: Mapping[str, float], classes: Array, folds: Array | None = None) -> Linear:
+    """`mix` is each block's share of the variance. With `folds`, the result has `held_out`.
+
+    Many examples are fitted in shares, and the fits averaged, so that time grows only with their number.
+    """
+    centres, scales = [], []
+    for name, share in mix.items():
+        centre, scale = standardise(features[name], classes)
+        centres.append(centre)
+        scales.append(np.full(len(centre), scale * share**0.5, np.float32))
+    centre, gain = np.concatenate(centres), np.concatenate(scales)
+
+    def rows(which: Array | slice) -> Array:
+        values = np.concatenate([features[name][which] for name in mix], axis=1, dtype=np.float32)
+        values -= centre
+        values *= gain
+        return values
+
+    shares, count = list(_shares(classes)), classes.max() + 1
+    weights, bias = np.zeros((count, len(centre))), np.zeros(count)
+    held_out = None if folds is None else np.zeros((len(classes), count))
+    for solved in shares:
+        values = rows(solved)
+        coefficients, inverse = solve(values @ values.T, classes[solved])
+        weights += coefficients.T.astype(np.float32) @ values / len(shares)
+        bias += coefficients.sum(axis=0) / len(shares)
+        if folds is not None and held_out is not None:
+            pieces = (rows(slice(start, start + _SHARE)) for start in range(0, len(classes), _SHARE))
+            products = np.concatenate([piece @ values.T for piece in pieces])
+            held_out += hold_out(products, coefficients, inverse, folds, solved) / len(shares)
+    weights *= gain
+    by_block = np.split(weights, np.cumsum([len(each) for each in centres])[:-1], axis=1)
+    return Linear(dict(zip(mix, by_block, strict=True)), bias - weights @ centre, held_out)
+
+
+def margins(outputs: Array, classes: Array) -> Array:
+    """How far each example's own class leads the best other. It is negative for a mistake."""
+    own = np.eye(outputs.shape[1], dtype=bool)[classes]
+    return np.asarray(outputs[own] - np.where(own, -np.inf, outputs).max(axis=1))
+
+
+def _shares(classes: Array) -> Iterator[Array]:
+    """A small class is whole in every share."""
+    members = [np.flatnonzero(classes == each) for each in range(classes.max() + 1)]
+    quota = _SHARE if len(classes) <= _SHARE else _SHARE // len(members)
+    parts = [-(-len(each) // quota) for each in members]
+    for share in range(max(parts)):
+        yield np.concatenate([each[share % n :: n] for each, n in zip(members, parts, strict=True)])
