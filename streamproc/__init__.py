@@ -38,6 +38,8 @@ if TYPE_CHECKING:
     from streamproc.sinks import Result as Result
     from streamproc.sinks import Sink as Sink
     from streamproc.sinks import Stats as Stats
+    from streamproc.teaching import evaluate as evaluate
+    from streamproc.teaching import train as train
 
 __version__ = "0.1.0"
 
@@ -48,6 +50,7 @@ _EXPORTS = {
     "ops": ["Category", "ImageProcessor", "TensorLabel", "TensorProcessor"],
     "models": ["Classification", "Head", "ImageClassifier"],
     "sinks": ["Picture", "Result", "Sink", "Stats"],
+    "teaching": ["evaluate", "train"],
     "config.pipeline": ["Pipeline"],
     "config.bench": ["TargetMissed", "bench"],
 }

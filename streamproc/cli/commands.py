@@ -11,7 +11,7 @@ import typer
 from typer.core import TyperGroup
 
 from streamproc import __version__
-from streamproc.cli import progress, reports
+from streamproc.cli import progress, reports, teaching
 from streamproc.cli.flags import Flags, document_for, with_flags
 from streamproc.cli.terminal import say
 from streamproc.errors import ArgumentError, StreamprocError
@@ -165,6 +165,10 @@ def inspect(
     for title, rows in progress.interruptible(lambda: ImageClassifier(**dict(settings))).describe().items():
         if rows:
             reports.print_table(title, rows)
+
+
+app.command()(teaching.train)
+app.command("eval")(teaching.evaluate)
 
 
 @app.command()
