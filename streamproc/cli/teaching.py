@@ -1,5 +1,6 @@
 """The `train` and `eval` commands."""
 
+import gc
 import json
 import logging
 from collections.abc import Callable
@@ -61,6 +62,7 @@ def train(
         from streamproc import teaching
         from streamproc.models import ImageClassifier
 
+        gc.freeze()  # the collector would walk all of Numba again and again, and once more at exit
         network = ImageClassifier(backbone, preset=preset, threads=1) if preset and backbone else backbone
         return teaching.train(folder, out, network, html=html, progress=progress)
 

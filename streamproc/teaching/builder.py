@@ -21,6 +21,7 @@ class Builder:
         with quiet():
             self.model = Model.load_from_bytes(data) if data else Model.create()
         self.graph = self.model.subgraph(0) if data else self.model.add_subgraph("main")
+        self._constants: dict[object, Tensor] = {}
         for signature in self.model.signatures:  # it names outputs that are about to be replaced
             self.model.remove_signature(signature.key)
 
@@ -51,7 +52,10 @@ class Builder:
         array = np.atleast_1d(value)
         array = np.ascontiguousarray(array, np.float32 if array.dtype.kind == "f" else np.int32)
         kind = ElementType.from_numpy(array.dtype)
-        return self.graph.add_tensor(shape=array.shape, element_type=kind, weights=array)
+        key = (kind, array.shape, array.tobytes()) if array.size <= 4 else object()
+        if key not in self._constants:  # sharing shapes and axes makes a file quicker to read
+            self._constants[key] = self.graph.add_tensor(shape=array.shape, element_type=kind, weights=array)
+        return self._constants[key]
 
     def binary(self, code: str, x: Any, y: Any) -> Tensor:
         x, y = self._operand(x), self._operand(y)

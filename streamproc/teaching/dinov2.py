@@ -25,9 +25,9 @@ def dinov2_layers(net: Builder, picture: Tensor, weights: Mapping[str, Array]) -
         prefix = f"encoder.layer.{index}."
         layer = {name.removeprefix(prefix): w for name, w in weights.items() if name.startswith(prefix)}
         x = net.binary("ADD", x, _attend(net, results[-1], layer))
-        hidden = _after_norm(net, _standardise(net, x), layer, "norm2", "mlp.fc1")
+        hidden = net.dense(_standardise(net, x), *_after_norm(layer, "norm2", "mlp.fc1"))
         hidden = net.op("GELU", [hidden], options=schema.GeluOptionsT())
-        x = net.binary("ADD", x, _before_scale(net, hidden, layer, "mlp.fc2", "layer_scale2"))
+        x = net.binary("ADD", x, net.dense(hidden, *_before_scale(layer, "mlp.fc2", "layer_scale2")))
         results.append(_standardise(net, x))
     x = net.binary("MUL", results[-1], weights["layernorm.weight"])
     return [*results[1:-1], net.binary("ADD", x, weights["layernorm.bias"])]
@@ -57,26 +57,24 @@ def _standardise(net: Builder, x: Tensor) -> Tensor:
 
 def _attend(net: Builder, x: Tensor, layer: Mapping[str, Array]) -> Tensor:
     depth = _WIDTH // _HEADS
+    parts = [_after_norm(layer, "norm1", f"attention.attention.{name}") for name in ("query", "key", "value")]
+    weight, bias = map(np.concatenate, zip(*parts, strict=True))
+    weight[:_WIDTH] *= depth**-0.5
+    bias[:_WIDTH] *= depth**-0.5
+    heads = net.transpose(net.reshape(net.dense(x, weight, bias), -1, 3 * _HEADS, depth), 1, 0, 2)
+    query, key, value = (net.cut(heads, 0, start, _HEADS) for start in (0, _HEADS, 2 * _HEADS))
+    attention = net.softmax(net.product(query, key, transposed=True))
+    mixed = net.reshape(net.transpose(net.product(attention, value), 1, 0, 2), -1, _WIDTH)
+    return net.dense(mixed, *_before_scale(layer, "attention.output.dense", "layer_scale1"))
 
-    def by_head(name: str, gain: float = 1.0) -> Tensor:
-        values = _after_norm(net, x, layer, "norm1", f"attention.attention.{name}", gain)
-        return net.transpose(net.reshape(values, -1, _HEADS, depth), 1, 0, 2)
 
-    attention = net.softmax(net.product(by_head("query", depth**-0.5), by_head("key"), transposed=True))
-    mixed = net.reshape(net.transpose(net.product(attention, by_head("value")), 1, 0, 2), -1, _WIDTH)
-    return _before_scale(net, mixed, layer, "attention.output.dense", "layer_scale1")
-
-
-def _after_norm(
-    net: Builder, x: Tensor, layer: Mapping[str, Array], norm: str, dense: str, gain: float = 1.0
-) -> Tensor:
-    """A dense layer, with the gain and bias of the normalisation before it folded into its weights."""
+def _after_norm(layer: Mapping[str, Array], norm: str, dense: str) -> tuple[Array, Array]:
+    """A dense layer's weights and bias, with those of the normalisation before it folded in."""
     weight = layer[f"{dense}.weight"]
-    bias = layer[f"{dense}.bias"] + weight @ layer[f"{norm}.bias"]
-    return net.dense(x, gain * weight * layer[f"{norm}.weight"], gain * bias)
+    return weight * layer[f"{norm}.weight"], layer[f"{dense}.bias"] + weight @ layer[f"{norm}.bias"]
 
 
-def _before_scale(net: Builder, x: Tensor, layer: Mapping[str, Array], dense: str, scale: str) -> Tensor:
-    """A dense layer, with the scale that follows it folded into its weights."""
+def _before_scale(layer: Mapping[str, Array], dense: str, scale: str) -> tuple[Array, Array]:
+    """A dense layer's weights and bias, with the scale that follows it folded in."""
     gain = layer[f"{scale}.lambda1"]
-    return net.dense(x, gain[:, None] * layer[f"{dense}.weight"], gain * layer[f"{dense}.bias"])
+    return gain[:, None] * layer[f"{dense}.weight"], gain * layer[f"{dense}.bias"]

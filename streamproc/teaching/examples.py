@@ -136,7 +136,7 @@ def _tools(backbone: Backbone) -> tuple[Reader, Cache | None]:
 
 
 def _clashes(files: Sequence[tuple[str, str, bytes]]) -> tuple[set[bytes], list[str]]:
-    """The contents that are in more than one class, and notes of them. `files` are label, name and content."""
+    """The contents that are in several classes, and notes of them. `files` are label, name and content."""
     places: dict[bytes, dict[str, str]] = {}
     for label, name, content in files:
         places.setdefault(content, {}).setdefault(label, name)
