@@ -3,7 +3,7 @@
     python -m benchmarks.devices [--video CLIP] [--only optimize|sizes|gpu] [MODEL.tflite ...]
 
 The models are for `optimize`, and join the default one on the GPU. Times are for a whole `classify` of one
-frame of the video. The baseline is one thread on the CPU.
+frame of the video. The baseline is the unchanged model on one thread of the CPU.
 """
 
 import argparse
@@ -43,7 +43,7 @@ def compare(baseline: sp.ImageClassifier, other: sp.ImageClassifier, frames: lis
 
 def pipeline_fps(device: str, frames: list[sp.Frame], count: int) -> float:
     """Results a second from a whole pipeline on decoded frames, none dropped, once the first has come."""
-    config = {"classifier": {"device": device}, "queue": {"policy": "block"}, "sinks": []}
+    config = {"classifier": {"device": device, "optimize": False}, "queue": {"policy": "block"}, "sinks": []}
     with sp.Pipeline(config, source=islice(cycle(frames), count)) as pipeline:
         arrivals = [time.perf_counter() for _ in pipeline]
     return (len(arrivals) - 1) / (arrivals[-1] - arrivals[0])
@@ -62,20 +62,23 @@ def end_to_end(frames: list[sp.Frame]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("models", nargs="*", type=Path, default=sorted(DATA.glob("models/*uint8*.tflite")))
+    parser.add_argument(
+        "models", nargs="*", type=Path, default=sorted(DATA.glob("models/mobilenet*uint8*.tflite"))
+    )
     parser.add_argument("--video", type=Path, default=DATA / "video/cockatoo.mp4")
     parser.add_argument("--only", choices=["optimize", "sizes", "gpu"])
     args = parser.parse_args()
     with av.open(args.video) as video:
         frames = [sp.Frame.from_av(frame) for frame in islice(video.decode(video=0), 300)]
     on_one_thread = partial(sp.ImageClassifier, threads=1)
+    exact = partial(on_one_thread, optimize=False)
     print(f"{args.video.name}, {len(frames)} frames; {hardware()}\n\n{COLUMNS}\n|---|---|{'--:|' * 5}")
 
     if args.only in (None, "sizes"):
-        compare(on_one_thread("resnet18"), on_one_thread("resnet18-160"), frames)
+        compare(exact("resnet18"), exact("resnet18-160"), frames)
     if args.only in (None, "gpu"):
         try:
-            compare(on_one_thread("resnet18"), sp.ImageClassifier("resnet18", device="gpu"), frames)
+            compare(exact("resnet18"), sp.ImageClassifier("resnet18", device="gpu"), frames)
             for model in args.models:
                 compare(on_one_thread(model), sp.ImageClassifier(model, device="gpu", optimize=True), frames)
             end_to_end(frames)

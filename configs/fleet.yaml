@@ -3,7 +3,7 @@
 # A real one is `garage: {source: "${GARAGE_URL}"}`, which keeps its password out of this file.
 version: 1
 seconds: 9
-classifier: {model: resnet18-160}
+classifier: {model: resnet18}
 gate: {max_age: 5}
 max_fps: 10                 # for each stream
 streams:

@@ -4,5 +4,5 @@
 version: 1
 source: {uri: synthetic, size: 1920x1080, format: nv21, fps: 30, orientation: 6}
 seconds: 3
-classifier: {model: resnet18-160}
+classifier: {model: resnet18}
 sinks: []

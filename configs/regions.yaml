@@ -4,7 +4,7 @@
 version: 1
 source: demo
 seconds: 9
-classifier: {model: resnet18-160, max_results: 1}
+classifier: {max_results: 1}
 regions:                    # [x, y, width, height] in the upright picture
   subject: [200, 120, 560, 560]
   corner:

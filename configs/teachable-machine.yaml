@@ -1,10 +1,12 @@
 # yaml-language-server: $schema=../docs/pipeline.schema.json
-# A model from Teachable Machine: Export Model, TensorFlow Lite, then unzip its two files.
+# A model from Teachable Machine: Export Model, TensorFlow Lite. `model` can be the ZIP that it
+# gives you, with no other key. Here its two files are unpacked.
 # The samples stand in for yours, and name the picture's strongest colour.
 #     streamproc run configs/teachable-machine.yaml
 version: 1
 source: demo                # 0 for your webcam
 seconds: 9                  # remove this to run until you quit
+# preprocess: [flip: horizontal]    # if you taught it through its mirrored webcam view, and sides matter
 classifier:
   model: samples/model_unquant.tflite
   labels: samples/labels.txt

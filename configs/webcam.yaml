@@ -8,7 +8,7 @@ source:
 preprocess:
   - flip: horizontal        # like a mirror
 classifier:
-  model: resnet18           # downloaded on first use; resnet18-160 is nearly twice as fast
+  model: resnet18           # downloaded on first use
   max_results: 3
 sinks:
   - window

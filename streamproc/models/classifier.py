@@ -20,7 +20,7 @@ from streamproc.models.devices import UNSET, Placement, shared_pool
 from streamproc.models.groups import checked_groups
 from streamproc.models.heads import ACTIVATIONS, Scorer, Selection
 from streamproc.models.hub import find_model, is_model_name
-from streamproc.models.label_files import read_labels
+from streamproc.models.labels.files import read_labels
 from streamproc.models.model import Choice, Fill, Model
 from streamproc.models.opening import open_function, open_model
 from streamproc.models.outputs import choose_outputs, stated_labels

@@ -1,5 +1,6 @@
 """The backend for a Python function."""
 
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -20,7 +21,7 @@ class FunctionModel(Model):
     def __init__(self, function: Callable[[Array], Any], size: Size | None) -> None:
         super().__init__(name_of(function), Tensor("picture", (1, -1, -1, 3), "float32"), (), size)
         self.outputs, self._function = (Tensor("scores", (-1,), "float32"),), function
-        self._classes = 0
+        self._classes, self._calling = 0, threading.Lock()
 
     def runner(self, threads: int) -> Runner:
         return self._run
@@ -32,7 +33,8 @@ class FunctionModel(Model):
     def _run(self, fill: Fill) -> list[Array]:
         fill(picture := np.empty(self.picture.shape, np.float32))
         try:
-            answer = self._function(picture)
+            with self._calling:  # classifiers with other options have other pools
+                answer = self._function(picture)
         except Exception as error:
             raise ModelError(f"{self.name} raised {type(error).__name__}: {one_line(error)}") from error
         try:

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 MAX_MODEL_BYTES = 2 << 30  # the most that a flatbuffer or a protobuf can address
 MAX_VALUES = 1 << 28  # in one tensor; a runtime would allocate whatever a shape claims
 SCORE_DTYPES = (*DTYPES, "int16", "float64")
+INT8_WEIGHTS = "int8 weights"  # the form of a float model in which only the weights are rounded
 ASSUMED = "assumed"  # an origin that begins with this word is warned of
 
 _USUAL_SIDE = 224  # for a model that takes any size

@@ -13,8 +13,8 @@ from streamproc.errors import ArgumentError, ModelError
 from streamproc.frames import Size
 from streamproc.models.companions import model_files, stamp
 from streamproc.models.function import FunctionModel
-from streamproc.models.label_files import parse_labels
 from streamproc.models.labels import MAX_BYTES, Numbered
+from streamproc.models.labels.files import parse_labels
 from streamproc.models.model import MAX_MODEL_BYTES, Model, Stated
 from streamproc.models.published import from_configs
 

@@ -13,9 +13,9 @@ import llvmlite.binding
 from streamproc import host
 from streamproc.errors import ModelError
 from streamproc.models import cache
-from streamproc.models.model import Model
+from streamproc.models.model import INT8_WEIGHTS, Model
 from streamproc.models.pool import RunnerPool, cpu_pool
-from streamproc.models.trials import agree, cpu_clock, race
+from streamproc.models.trials import agree, agree_closely, cpu_clock, race
 
 log = logging.getLogger(__name__)
 
@@ -88,7 +88,7 @@ def _try_forms(model: Model, threads: int | None) -> _Outcome:
             ModelError
         ):  # it has no such form, or the runtime has no kernel for some operator in it
             pool = cpu_pool(_in_form(model, form), 1)
-            if model.built_in or agree(pools[ORIGINAL], pool):
+            if model.built_in or (agree_closely if form == INT8_WEIGHTS else agree)(pools[ORIGINAL], pool):
                 pools[form] = pool
             else:
                 disagreed = True

@@ -11,8 +11,8 @@ import numpy as np
 from streamproc.errors import ModelError
 from streamproc.frames import Size, as_size
 from streamproc.models.companions import CONFIG, PREPROCESSOR, find_config
-from streamproc.models.label_files import labels_in
 from streamproc.models.labels import read_bytes
+from streamproc.models.labels.maps import labels_in
 from streamproc.models.model import Settings, Stated
 
 # ONNX's own names for the range of an input, as mean and std.

@@ -15,6 +15,9 @@ _ROUNDS, _PATIENCE_S = 15, 1.0
 # The share of all probability that may go to other classes. Between the forms of a uint8 MobileNet,
 # rounding moves under 0.1 of it; a float form that lacks its clamps moves over 0.9.
 _MAY_MOVE = 0.2
+# With int8 weights, ResNet-18 moves 0.05 of it and keeps its answers on real pictures. MobileNetV1 0.25
+# moves 0.16, and does not. Their logits move by 0.08 and 0.1 of their spread.
+_FLOAT_MAY_MOVE, _LOGITS_MAY_MOVE = 0.1, 0.15
 
 # The CPU time of the calling thread. Windows counts that only in steps of 16 ms.
 cpu_clock = time.perf_counter if sys.platform == "win32" else time.thread_time
@@ -46,10 +49,35 @@ def agree(reference: RunnerPool, other: RunnerPool) -> bool:
     return all(np.abs(a - b).sum() <= _MAY_MOVE * (a + b).sum() for a, b in _probabilities(reference, other))
 
 
+def agree_closely(reference: RunnerPool, other: RunnerPool) -> bool:
+    """Whether a float model keeps its answers with int8 weights.
+
+    Logits are compared too, since a model may be so sure of the test pictures that its scores hide a change.
+    """
+    moved = (np.abs(a - b).sum(axis=1).mean() / 2 for a, b in _probabilities(reference, other))
+    logits = (map(_logits, pair) for pair in zip(reference.probed, other.probed, strict=True))
+    return all(share <= _FLOAT_MAY_MOVE for share in moved) and all(
+        np.linalg.norm(a - b) <= _LOGITS_MAY_MOVE * np.linalg.norm(a) for a, b in logits
+    )
+
+
+def _logits(rows: Array) -> Array:
+    """Centred, since adding a number to all of a picture's logits changes nothing."""
+    if rows.shape[1] == 1:
+        rows = np.hstack([rows, 1 - rows if _are_probabilities(rows) else -rows])
+    if _are_probabilities(rows):
+        rows = np.log(np.maximum(rows, 1e-30))
+    return np.asarray(rows - rows.mean(axis=1, keepdims=True))
+
+
+def _are_probabilities(rows: Array) -> bool:
+    return bool(rows.min() >= 0 and rows.max() <= 1)
+
+
 def _probabilities(reference: RunnerPool, other: RunnerPool) -> Iterator[tuple[Array, Array]]:
     """Each head's scores for the test pictures, from one pool and from the other."""
     for a, b in zip(reference.probed, other.probed, strict=True):
-        if a.min() < 0 or a.max() > 1:  # logits
+        if not _are_probabilities(a):
             activation = Softmax() if a.shape[1] > 1 else Sigmoid()
             a, b = (np.apply_along_axis(activation.apply, 1, rows) for rows in (a, b))
         yield a, b

@@ -1,11 +1,14 @@
 """LiteRT's real GPU accelerator, on SwiftShader: the Vulkan driver for CPUs that comes with Chromium."""
 
 import ctypes.util
+import math
 import os
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import psutil
@@ -58,24 +61,42 @@ def test_callers_share_one_silent_process_that_ends_with_them(gpu, colours, capf
     assert capfd.readouterr() == ("", "")
 
 
-def test_the_next_frame_is_filled_while_the_device_is_busy_and_its_death_is_an_error(gpu, colours):
+def test_frames_are_filled_while_the_device_is_busy_and_a_dead_process_is_replaced(
+    gpu, colours, monkeypatch, caplog
+):
     before, filled = workers(), threading.Semaphore(0)
     classifier = Classifier(colours, device="gpu")
     classifier.reserve(2)
     (worker,) = workers() - before
     os.kill(worker.pid, signal.SIGSTOP)
+
+    def fill(channel, tensor):
+        tensor[:] = np.eye(3)[channel]
+        filled.release()
+
     with ThreadPoolExecutor(2) as threads:
         try:
             calls = []
-            for _ in range(2):
-                calls.append(threads.submit(classifier.infer, lambda tensor: filled.release()))
+            for channel in 1, 2:
+                calls.append(threads.submit(classifier.infer, partial(fill, channel)))
                 assert filled.acquire(timeout=60)
             assert not any(call.done() for call in calls)
         finally:
             worker.kill()
-    for call in calls:
-        with pytest.raises(sp.ModelError, match="failed on the GPU: the driver stopped"):
-            call.result()
+    assert [call.result().categories[0].label for call in calls] == ["green", "blue"]
+    assert caplog.text.count("the driver stopped; starting the GPU's process again") == 1
+    (replacement,) = workers() - before
+    assert not worker.is_running()
+
+    replacement.kill()  # and now the driver is gone, until it comes back
+    use_driver(monkeypatch, colours.with_name("none.json"))
+    for _ in range(3):
+        with pytest.raises(sp.ModelError, match="no GPU was found"):
+            classifier.classify(solid(255, 0, 0))
+    assert caplog.text.count("starting the GPU's process again") == 2
+    use_driver(monkeypatch, DRIVER)
+    monkeypatch.setattr("streamproc.models.litert.gpu.time", SimpleNamespace(monotonic=lambda: math.inf))
+    assert scores(classifier, solid(255, 0, 0))[0] > 0.999
 
 
 def test_heads_channels_first_and_an_open_batch(gpu, path):

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import socket
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -14,7 +15,7 @@ import skimage.data
 import streamproc as sp
 from streamproc.models import cache, find_model
 from tests.models.helpers import Classifier, python
-from tests.support import need
+from tests.support.onnx_models import linear_onnx
 
 SHOW = """
 try:
@@ -43,39 +44,38 @@ def closed_port():
 
 
 @pytest.fixture
-def hub(colours):
-    """The port of a hub that holds one file."""
-    data = colours.read_bytes()
+def hub(colours, tmp_path):
+    """The port of a hub that holds a .tflite, a repository as transformers lays it out, and a gated one."""
+    external = {"save_as_external_data": True, "location": "model.onnx_data", "size_threshold": 0}
+    onnx = linear_onnx(tmp_path / "served" / "model.onnx", **external)
+    files = {
+        "/owner/repo/resolve/v2/sub/model.tflite": colours.read_bytes(),
+        "/owner/repo/resolve/refs%2Fpr%2F1/model.tflite": colours.read_bytes(),
+        "/owner/net/resolve/main/onnx/model.onnx": onnx.read_bytes(),
+        "/owner/net/resolve/main/onnx/model.onnx_data": onnx.with_name("model.onnx_data").read_bytes(),
+        "/owner/net/resolve/main/config.json": b'{"id2label": {"0": "r", "1": "g", "2": "b"}}',
+        "/owner/net/resolve/main/preprocessor_config.json": b'{"image_mean": [0.2], "image_std": [0.4]}',
+    }
 
     class Handler(BaseHTTPRequestHandler):
         def do_HEAD(self):
-            found = self.path == "/owner/repo/resolve/v2/sub/model.tflite"
-            self.send_response(200 if found else 404)
+            data, gated = files.get(self.path, b""), self.path.startswith("/owner/gated/")
+            self.send_response(200 if data else 401 if gated else 404)
             self.send_header("X-Repo-Commit", "a" * 40)
             self.send_header("ETag", hashlib.sha1(data).hexdigest())
-            self.send_header("Content-Length", str(len(data) * found))
-            if not found:
-                self.send_header("X-Error-Code", "EntryNotFound")
+            self.send_header("Content-Length", str(len(data)))
+            if not data:
+                self.send_header("X-Error-Code", "GatedRepo" if gated else "EntryNotFound")
             self.end_headers()
-            return found
+            return data
 
         def do_GET(self):
-            if self.do_HEAD():
-                self.wfile.write(data)
+            self.wfile.write(self.do_HEAD())
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, args=[0.05]).start()
         yield server.server_port
         server.shutdown()
-
-
-@pytest.fixture(scope="module")
-def default_model():
-    try:
-        return find_model("resnet18")
-    except sp.ModelError as error:
-        need("cannot download" not in str(error), str(error))
-        raise
 
 
 @pytest.mark.parametrize(("name", "side"), [("resnet18", 224), ("resnet18-160", 160)])
@@ -112,10 +112,36 @@ def test_an_address_is_downloaded_once(tmp_path, hub, closed_port):
         assert done.stdout == "green\n"
 
 
-def test_a_missing_file_on_the_hub(tmp_path, hub):
-    assert (
-        "no such file" in python(SHOW, "hf://owner/repo/none.tflite", env=environment(tmp_path, hub)).stdout
-    )
+def test_a_repository_brings_its_weights_labels_and_preprocessing(tmp_path, hub, closed_port):
+    code = """
+found, given = sp.ImageClassifier(sys.argv[1]), sp.ImageClassifier(sys.argv[1], labels=sys.argv[2])
+print(*found.labels, found.preprocess[2], *given.labels)
+"""
+    for port in hub, closed_port:
+        addresses = "hf://owner/net/onnx/model.onnx", "hf://owner/net/config.json"
+        assert (
+            python(code, *addresses, env=environment(tmp_path, port)).stdout
+            == "r g b normalize 51, 102 r g b\n"
+        )
+
+
+def test_every_form_of_address_and_what_goes_wrong(tmp_path, hub):
+    code = """
+from streamproc.models import find_model
+for address in sys.argv[1:]:
+    try:
+        print(find_model(address).name)
+    except sp.ModelError as error:
+        print(error)
+"""
+    expected = {
+        "hf://models/owner/repo@v2/sub/model.tflite": "model.tflite",
+        "hf://owner/repo@refs/pr/1/model.tflite": "model.tflite",
+        "hf://owner/repo/none.tflite": "cannot download owner/repo/none.tflite .* no such file.*",
+        "hf://owner/gated/model.tflite": "cannot download owner/gated/model.tflite .* accept its terms.*",
+    }
+    lines = python(code, *expected, env=environment(tmp_path, hub)).stdout.splitlines()
+    assert all(re.fullmatch(*pair) for pair in zip(expected.values(), lines, strict=True)), lines
 
 
 def test_a_download_needs_no_writable_cache(tmp_path, hub, colours):

@@ -4,8 +4,8 @@ from contextlib import suppress
 import pytest
 
 import streamproc as sp
-from streamproc.models.label_files import parse_labels
 from streamproc.models.labels import MAX_BYTES
+from streamproc.models.labels.files import parse_labels
 from tests.models.helpers import Classifier
 from tests.support.models import linear_model
 

@@ -3,12 +3,17 @@ import logging
 
 import numpy as np
 import pytest
+import skimage.data
+from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter
 from numpy.testing import assert_allclose
 
 from streamproc.models import optimize
 from streamproc.models.litert import rewrite
-from tests.models.helpers import Classifier, patchwork, quantised_net, scores
+from streamproc.models.litert.weights import int8_weights
+from tests.models.helpers import Classifier, patchwork, quantised_net, scores, solid
+from tests.support.models import Net, linear_model
+from tests.support.onnx_models import linear_onnx
 
 
 @pytest.fixture(autouse=True)
@@ -79,3 +84,65 @@ def test_a_damaged_choice_is_made_again(path, choices, damage):
     choice.write_text(damage)
     assert "optimised" in Classifier(path, optimize=True).runs_on
     assert json.loads(choice.read_text())["form"] in ("original", "int8", "float")
+
+
+def float_net(path, stored="float32"):
+    """A convolution whose channels differ a thousandfold in size, one of them dead, and a dense layer."""
+    random, net = np.random.default_rng(2), Net()
+    sizes = np.array([0, 0.001, 0.01, 1, 1, 1, 1, 1]).reshape(8, 1, 1, 1)
+
+    def weights(values):
+        constant = net.constant(values, stored)
+        return constant if stored == "float32" else net.op("DEQUANTIZE", [constant])
+
+    picture = net.tensor((1, 32, 32, 3))
+    layer = [picture, weights(random.normal(0, 0.3, (8, 3, 3, 3)) * sizes), net.constant(np.zeros(8))]
+    x = net.op("CONV_2D", layer, (1, 32, 32, 8), schema.Conv2DOptionsT(strideW=1, strideH=1))
+    x = net.op("MEAN", [x, net.constant([1, 2], "int32")], (1, 8), schema.ReducerOptionsT())
+    layer = [x, weights(random.normal(0, 1, (5, 8))), net.constant(np.zeros(5))]
+    x = net.op("FULLY_CONNECTED", layer, (1, 5), schema.FullyConnectedOptionsT())
+    return net.save(path, [picture], [net.softmax(x)])
+
+
+@pytest.mark.parametrize("stored", ["float32", "float16"])
+def test_a_float_model_takes_int8_weights_only_when_asked(path, last_wins, stored):
+    plain, classifier = Classifier(float_net(path, stored)), Classifier(path, optimize=True)
+    assert plain.runs_on == "CPU, 1 thread"
+    assert classifier.runs_on.endswith("rewritten as int8 weights, 2.0 times as fast")
+    assert answers(plain).std(axis=0).max() > 0.05
+    assert 0 < np.abs(answers(classifier) - answers(plain)).max() < 0.03
+    rounded = int8_weights(path.read_bytes())
+    tensors = Interpreter(model_content=rounded).get_tensor_details()
+    scales = [len(t["quantization_parameters"]["scales"]) for t in tensors if t["dtype"] == np.int8]
+    assert scales == [8, 5]
+    assert int8_weights(rounded) is None
+
+
+def test_an_onnx_models_dense_layers_take_them_too(tmp_path, last_wins):
+    path = linear_onnx(tmp_path / "model.onnx", np.random.default_rng(0).normal(0, 1, (5, 3)))
+    classifier = Classifier(path, optimize=True)
+    assert "rewritten as int8 weights" in classifier.runs_on
+    assert 0 < np.abs(answers(classifier) - answers(Classifier(path))).max() < 0.03
+
+
+@pytest.mark.parametrize("ending", [None, "SOFTMAX"])
+def test_int8_weights_that_change_the_answers_are_not_kept(path, last_wins, ending):
+    """The two classes differ by less than one step of their weights."""
+    linear_model(path, [[1000, 3, 0], [1000, -3, 0]], ending=ending)
+    classifier = Classifier(path, optimize=True)
+    assert classifier.runs_on.endswith("no faster form gives the same answers")
+    assert scores(classifier, solid(128, 255, 0))[0] > 0.99
+
+
+@pytest.mark.parametrize(
+    ("times", "words"), [((3, 1), "int8 weights (3.0 times"), ((1.05, 1), "float weights")]
+)
+def test_a_built_in_model_takes_int8_weights_where_they_are_faster(default_model, monkeypatch, times, words):
+    clock, photo = iter([times]), skimage.data.coffee()
+    monkeypatch.setattr(optimize, "race", lambda pools, _: next(clock))  # a second timing would fail
+    default, exact = Classifier(default_model), Classifier(default_model, optimize=False)
+    assert words in default.runs_on and words in Classifier(default_model, threads=2).runs_on
+    assert {"property": "runs on", "value": default.runs_on} in default.describe()["Model"]
+    assert exact.runs_on == "CPU, 1 thread"
+    assert (default.classify(photo) == exact.classify(photo)) == (words == "float weights")
+    assert default.classify(photo).categories[0].label == "espresso"

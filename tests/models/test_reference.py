@@ -14,7 +14,7 @@ from streamproc.models.opening import open_model
 from streamproc.models.pool import cpu_pool
 from streamproc.models.trials import agree
 from tests.models.helpers import Classifier
-from tests.support import shared
+from tests.support import SHARED, shared
 
 QUANTISED = ["mobilenet_v1_uint8", "mobilenet_v2_uint8_logits_bare"]
 MODELS = ["mobilenet_v1_float", "mobilenet_v1_float_bare", "mobilenet_v1_float_calibrated", *QUANTISED]
@@ -75,3 +75,30 @@ def test_rewritten_forms_keep_the_top_label_on_video(name, step, tmp_path):
                 same.append([form.classify(frame).categories[0].index == top.index for form in forms])
     assert len(same) > 5
     assert np.mean(same, axis=0).min() >= 0.95
+
+
+RGB = ["red", "green", "blue"]
+
+
+@pytest.mark.parametrize(
+    ("model", "labels", "picture", "label", "score"),
+    [
+        ("one_sigmoid", ["cat", "dog"], "blue.png", "dog", 0.993),
+        ("one_sigmoid", ["bird", "none"], "blue.png", "none", 0.993),
+        ("rescales_itself", RGB, "blue.png", "blue", 0.997),
+        ("two_signatures", RGB, "blue.png", "blue", 0.997),
+        ("features_then_scores", RGB, "blue.png", "blue", 0.997),
+        ("lstm", None, "nine.bmp", "9", 0.996),
+        (
+            "../data/models/mobilenet_v1_float_bare",
+            SHARED / "faults/labels_1000.json",
+            "../data/images/burger.jpg",
+            "cheeseburger",
+            0.99,
+        ),
+    ],
+)
+def test_models_from_other_converters(model, labels, picture, label, score):
+    classifier = Classifier(shared(f"../faults/{model}.tflite"), labels=labels)
+    top = classifier.classify(shared(f"../faults/{picture}")).categories[0]
+    assert (top.label, top.score) == (label, pytest.approx(score, abs=0.005))

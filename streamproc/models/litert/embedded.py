@@ -10,8 +10,8 @@ from typing import Any
 
 from streamproc.errors import ModelError
 from streamproc.models.activations import Calibration
-from streamproc.models.label_files import parse_labels
 from streamproc.models.labels import MAX_BYTES, Labels, text_lines
+from streamproc.models.labels.files import parse_labels
 from streamproc.models.litert.metadata import Metadata, OutputMetadata, parse_metadata
 from streamproc.models.model import Stated, StatedHead
 from streamproc.models.published import from_ultralytics, readable

@@ -15,7 +15,16 @@ from streamproc.models.litert import cpu
 from streamproc.models.litert.embedded import BUILT_IN_GRAPH, PRESET_KEY, read_embedded
 from streamproc.models.litert.graph import Graph, text
 from streamproc.models.litert.weights import int8_weights
-from streamproc.models.model import MAX_VALUES, Choice, Model, Runner, Stated, only_input, score_outputs
+from streamproc.models.model import (
+    INT8_WEIGHTS,
+    MAX_VALUES,
+    Choice,
+    Model,
+    Runner,
+    Stated,
+    only_input,
+    score_outputs,
+)
 from streamproc.models.pool import RunnerPool
 
 WEIGHTED = {"CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED"}  # their inputs: values, weights, bias
@@ -83,7 +92,7 @@ class LiteRtModel(Model):
         self.white = network.white() or _quantised_white(graph)
         weights = (op.inputs[1] for op in main.operators if graph.kind(op) in WEIGHTED)
         self.quantized = any("int" in graph.dtype(index) for index in weights)
-        self.forms = ("int8", "float") if self.quantized else ("int8 weights",)
+        self.forms = ("int8", "float") if self.quantized else (INT8_WEIGHTS,)
         self.stateful = any(tensor.isVariable for tensor in main.tensors)
         marked = text(main.name) == BUILT_IN_GRAPH and graph.metadata(PRESET_KEY) is not None
         self.built_in = marked and not self.quantized
@@ -105,7 +114,7 @@ class LiteRtModel(Model):
         return model
 
     def in_form(self, form: str) -> Model | None:
-        if form == "int8 weights":
+        if form == INT8_WEIGHTS:
             data = int8_weights(self.data)
         else:
             from streamproc.models.litert.rewrite import rewrite

@@ -17,7 +17,9 @@ from streamproc.ops.base import Array
 _OPERATORS: dict[int, str] = {
     code: name for name, code in vars(schema.BuiltinOperator).items() if name.isupper()
 }
-_TYPES = {code: name.lower() for name, code in vars(schema.TensorType).items() if name.isupper()}
+_TYPES: dict[int, str] = {
+    code: name.lower() for name, code in vars(schema.TensorType).items() if name.isupper()
+}
 _READABLE = ("float32", "float16", "uint8", "int8")
 
 

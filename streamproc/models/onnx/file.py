@@ -13,7 +13,17 @@ import onnxruntime
 
 from streamproc.errors import ArgumentError, ModelError
 from streamproc.frames import Size
-from streamproc.models.model import Fill, Model, Runner, Stated, Tensor, one_line, only_input, score_outputs
+from streamproc.models.model import (
+    INT8_WEIGHTS,
+    Fill,
+    Model,
+    Runner,
+    Stated,
+    Tensor,
+    one_line,
+    only_input,
+    score_outputs,
+)
 from streamproc.models.onnx import graph
 from streamproc.models.published import from_image_properties, from_ultralytics, readable
 from streamproc.ops.base import Array
@@ -25,7 +35,7 @@ class OnnxModel(Model):
     """`data` holds all the weights, has no size left open, and gives only outputs that may be scores."""
 
     runtime = f"ONNX Runtime {onnxruntime.__version__}"
-    forms = ("int8 weights",)
+    forms = (INT8_WEIGHTS,)
 
     def __init__(self, path: Path, data: bytes, stated: Sequence[Stated], size: Size | None) -> None:
         self.path = path

@@ -1,0 +1,102 @@
+"""Label files: telling their form, and reading those that have one label a line."""
+
+import os
+import re
+from collections.abc import Iterable
+from functools import lru_cache
+from pathlib import Path
+
+from streamproc.errors import ArgumentError, ModelError
+from streamproc.models.hub import download_address
+from streamproc.models.labels import Labels, decode, is_heading, read_bytes
+from streamproc.models.labels.maps import in_order, labels_in, parse_document
+from streamproc.models.labels.tables import from_table
+
+_NUMBER_FIRST = re.compile(r"([0-9]{1,9})(?:\s*[:,;=|]\s*|[.)]?\s+(?:- )?)(\S.*)")
+_NUMBER_LAST = re.compile(r"(.*[^\s:,;=|])[ ]?[ ]?[:,;=|\t]\s*([0-9]{1,9})")
+
+_OTHER_FILES = {
+    rb"PK\x03\x04|\xd0\xcf\x11\xe0": "a spreadsheet, a document or a ZIP: save it as CSV or plain text",
+    rb"\{\\rtf": "rich text: save it as plain text",
+    rb"(?i)\s*<(?:\?xml|!doctype|html)": "XML or a web page: write one label a line",
+    rb"\s*item\s*\{": "a detector's label map (.pbtxt): write one label a line",
+}
+
+
+def read_labels(labels: str | os.PathLike[str] | Iterable[str]) -> Labels:
+    """The labels in a file, or those of a list exactly as they are."""
+    if isinstance(labels, str | os.PathLike):
+        path = download_address(labels) if isinstance(labels, str) and labels[:5] == "hf://" else Path(labels)
+        try:
+            return parse_labels(read_bytes(path.expanduser()), str(labels), path.suffix.lower())
+        except (OSError, ValueError, RuntimeError) as error:
+            raise ModelError(
+                f"cannot read the labels {labels}: {getattr(error, 'strerror', error)}"
+            ) from None
+    ordered = isinstance(labels, Iterable) and not isinstance(labels, set | frozenset | dict)
+    names = tuple(labels) if ordered else (labels,)
+    if not all(isinstance(name, str) for name in names):
+        raise ArgumentError(f"labels must be a path or a list of strings, not {labels!r:.60}")
+    return tuple(map(str, names))
+
+
+@lru_cache(maxsize=8)  # many classifiers share one file
+def parse_labels(data: bytes, what: str, suffix: str = "") -> Labels:
+    r"""Labels in the order of their classes. The form is told by the text, or else by the file's suffix.
+
+    >>> parse_labels(b"1 big dog\r\n0:cat\r\n\r\n", "labels"), parse_labels(b'{"dog": 1, "cat": 0}', "labels")
+    (('cat', 'big dog'), ('cat', 'dog'))
+    """
+    for pattern, other in _OTHER_FILES.items():
+        if re.match(pattern, data):
+            raise ModelError(f"{what} is {other}")
+    text = decode(data, what)
+    lines = [line.strip() for line in text.rstrip().splitlines()]
+    if not (written := [line for line in lines if line]):
+        raise ModelError(f"{what} has no labels in it")
+    if suffix in (".json", ".yaml", ".yml") or _looks_structured(written):
+        document = parse_document(text, what)
+        if not isinstance(document, str):  # to YAML, plain lines are one long word
+            return labels_in(document, what)
+    labels = from_table(text, written, what, suffix in (".csv", ".tsv")) or _by_number(written, what)
+    return labels or tuple(map(_unquoted, lines))
+
+
+def _looks_structured(lines: list[str]) -> bool:
+    """A plain list may begin with a name in brackets, such as `[other]`."""
+    first = lines[0]
+    if closer := {"[": "]", "{": "}"}.get(first[0]):
+        return closer not in first or first[-1] == "," or (len(lines) == 1 and first[-1] == closer)
+    keyed = any(re.match(r"(names|labels|classes):\s*\[", line) for line in lines)
+    items = [line for line in lines if not re.match(r"#|---|(names|labels|classes):$", line)]
+    return keyed or (bool(items) and all(line.startswith("- ") for line in items))
+
+
+def _by_number(lines: list[str], what: str) -> Labels | None:
+    """If every line starts with its number, or ends with it after a separator, they may come in any order."""
+    while len(lines) > 1 and is_heading(lines[0]) and _NUMBER_FIRST.fullmatch(lines[-1]):
+        lines = lines[1:]
+    pairs = [(int(m[1]), m[2]) for line in lines if (m := _NUMBER_FIRST.fullmatch(line))]
+    if not pairs:
+        pairs = [(int(m[2]), m[1]) for line in lines if (m := _NUMBER_LAST.fullmatch(line))]
+        if len(pairs) < len(lines):
+            return None
+    numbers, names = [number for number, _ in pairs], [_unquoted(name) for _, name in pairs]
+    first = min(numbers)
+    # Names may themselves begin with a number: "5 euro" and "10 euro", or "1 star" and "2 star".
+    if first not in (0, 1) or len(set(names)) == 1 < len(lines):
+        return None
+    if len(pairs) < len(lines):
+        if first == 0 and len(pairs) > max(1, len(lines) // 2):
+            odd = next(line for line in lines if not _NUMBER_FIRST.fullmatch(line))
+            raise ModelError(f"{what} numbers its labels, but not the line {odd[:60]!r}")
+        return None
+    if first == 1 and sorted(numbers) != list(range(1, len(lines) + 1)):
+        return None
+    return in_order(numbers, names, what)
+
+
+def _unquoted(name: str) -> str:
+    """Spreadsheets quote a cell that has a comma in it, even when they save plain text."""
+    quoted = re.fullmatch(r'"((?:[^"]|"")+)"', name)
+    return quoted[1].replace('""', '"').strip() if quoted else name

@@ -1,0 +1,113 @@
+"""Labels in JSON and YAML, and putting numbered labels in order."""
+
+import json
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from streamproc.errors import ModelError
+from streamproc.models.labels import Labels, Numbered
+
+_NUMBER = re.compile(r"([0-9]{1,9})(?:\.0+)?")  # pandas and spreadsheets may write 3 as 3.0
+
+# The keys and headings that labels are found under, the likeliest first, without spaces or underscores.
+NAME_KEYS = (
+    *("id2label", "displayname", "names", "name", "classnames", "classname", "labelnames", "labelname"),
+    *("labels", "label", "classes", "class", "categories", "category", "label2id", "classtoidx"),
+)
+NUMBER_KEYS = ("index", "idx", "classindex", "id", "classid", "labelid", "number", "no", "#", "")
+
+
+def parse_document(text: str, what: str) -> Any:
+    """JSON, or else YAML, which also reads a list or a dictionary as Python prints it."""
+    import yaml
+
+    class Loader(yaml.BaseLoader):  # it leaves `no`, `on` and `007` as text
+        def construct_mapping(self, node: Any, deep: bool = False) -> Any:
+            return _unique([tuple(self.construct_object(each, True) for each in pair) for pair in node.value])
+
+    def _unique(pairs: list[tuple[Any, ...]]) -> dict[str, Any]:
+        mapping: dict[str, Any] = {}
+        for key, value in pairs:
+            if not isinstance(key, str) or key in mapping:
+                raise ModelError(f"{what} has the key {key!r:.60} twice, or a key that is not text")
+            mapping[key] = value
+        return mapping
+
+    try:
+        try:
+            return json.loads(text, object_pairs_hook=_unique)
+        except json.JSONDecodeError:
+            return yaml.load(text.expandtabs(4), Loader)
+    except yaml.YAMLError as error:
+        mark = getattr(error, "problem_mark", None)
+        where = f" at line {mark.line + 1}" if mark else ""
+        raise ModelError(f"{what} looks like JSON or YAML, but has a mistake{where}") from None
+    except (RecursionError, ValueError):
+        raise ModelError(f"{what} is nested too deeply, or holds too long a number") from None
+
+
+def labels_in(document: Any, what: str) -> Labels:
+    """From a list of names, a mapping between numbers and names, or either of those under a usual key."""
+    if isinstance(document, dict) and isinstance(inner := field(document, NAME_KEYS), list | dict):
+        document = inner
+    if isinstance(document, list) and document and all(isinstance(item, dict) for item in document):
+        numbers = [as_number(field(item, NUMBER_KEYS)) for item in document]
+        names = [_name(item, what) for item in document]
+        return tuple(names) if set(numbers) == {None} else in_order(numbers, names, what)
+    if isinstance(document, list) and document:
+        if all(
+            isinstance(item, list) and len(item) == 2 and as_number(item[0]) is not None for item in document
+        ):
+            return in_order(
+                [as_number(item[0]) for item in document], [_name(item, what) for item in document], what
+            )
+        return tuple(_name(item, what) for item in document)
+    if isinstance(document, dict) and document:
+        keys, values = [*map(as_number, document)], [*map(as_number, document.values())]
+        if None not in values and (None in keys or set(keys) != set(range(len(keys))) or _are_ints(document)):
+            return in_order(values, [_name(key, what) for key in document], what)
+        if None not in keys:
+            return in_order(keys, [_name(value, what) for value in document.values()], what)
+    raise ModelError(
+        f"{what} is JSON or YAML, but holds neither a list of labels nor a mapping between numbers and labels"
+    )
+
+
+def _are_ints(mapping: dict[Any, Any]) -> bool:
+    """Keras writes classes that are named by digits as {"0": 0, "1": 1, "10": 2}."""
+    return all(isinstance(key, str) and isinstance(value, int) for key, value in mapping.items())
+
+
+def plain_key(heading: object) -> str:
+    return re.sub(r"[\s_-]", "", str(heading)).lower()
+
+
+def field(mapping: dict[Any, Any], keys: Sequence[str]) -> Any:
+    found = {plain_key(key): value for key, value in mapping.items()}
+    return next((found[key] for key in keys if key in found), None)
+
+
+def as_number(value: object) -> int | None:
+    match = _NUMBER.fullmatch(str(value).strip()) if isinstance(value, str | int | float) else None
+    return int(match[1]) if match else None
+
+
+def _name(value: Any, what: str) -> str:
+    """Keras pairs each name with a WordNet id, as in ["n01440764", "tench"]."""
+    if isinstance(value, dict):
+        value = field(value, NAME_KEYS)
+    elif isinstance(value, list) and len(value) == 2:
+        value = value[1]
+    if isinstance(value, bool) or not isinstance(value, str | int | float):
+        raise ModelError(f"{what} has {type(value).__name__} where the name of a label should be")
+    return " ".join(str(value).split())
+
+
+def in_order(numbers: Sequence[int | None], names: Sequence[str], what: str) -> Labels:
+    """The numbers run from 0, or from 1 as people count, and none is left out."""
+    named, first = dict(zip(numbers, names, strict=True)), 0 if 0 in numbers or 1 not in numbers else 1
+    for number in range(first, first + len(names)):
+        if number not in named:
+            raise ModelError(f"{what} has {len(names)} numbered labels, but none has the number {number}")
+    return (tuple if first else Numbered)(named[number] for number in range(first, first + len(names)))
