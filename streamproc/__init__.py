@@ -39,6 +39,8 @@ if TYPE_CHECKING:
     from streamproc.ops import TensorProcessor as TensorProcessor
     from streamproc.pipeline import Pipeline as Pipeline
     from streamproc.sinks import Sink as Sink
+    from streamproc.teaching import evaluate as evaluate
+    from streamproc.teaching import train as train
 
 __version__ = "0.1.0"
 
@@ -50,6 +52,7 @@ _EXPORTS = {
     "models": ["Classification", "Head", "ImageClassifier"],
     "events": ["Event", "Picture", "Result", "Stats"],
     "sinks": ["Sink"],
+    "teaching": ["evaluate", "train"],
     "pipeline": ["Pipeline"],
     "benchmarking": ["TargetMissed", "bench"],
 }
