@@ -10,6 +10,7 @@ from streamproc.analysis.plan import PICTURE, StreamPlan
 from streamproc.analysis.spec import RegionName
 from streamproc.events import Evidence, Rgb
 from streamproc.graph.plan import Evaluation
+from streamproc.ops.image import Bgr
 
 
 def evidence(plan: StreamPlan, evaluation: Evaluation, region: RegionName) -> Evidence:
@@ -31,6 +32,8 @@ def evidence(plan: StreamPlan, evaluation: Evaluation, region: RegionName) -> Ev
                 tensor = ops.Dequantize(step.scale, step.zero_point).apply(tensor)
             elif isinstance(step, ops.Normalize):
                 tensor = tensor * np.array(step.std) + step.mean
+            elif isinstance(step, Bgr):
+                tensor = tensor[..., ::-1]
         return ops.Rgb().apply(ops.Cast("uint8", round=True).apply(tensor))
 
     return Evidence(picture, crop, model_input)

@@ -1,11 +1,10 @@
 """What to run, as frozen values. An update compares them to find what has changed."""
 
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from streamproc import models
 from streamproc.analysis.gate import GateRules
 from streamproc.analysis.state import StateRules
 from streamproc.frames import Rect, Size
@@ -18,11 +17,13 @@ RegionName = str | None  # None is the whole picture
 
 @dataclass(frozen=True)
 class ModelSpec:
-    arguments: Mapping[str, Any] = field(hash=False)  # ImageClassifier's
-    stamps: tuple[Hashable, ...]  # of its files, so that a file saved again is another model
+    arguments: Mapping[str, Any] = field(hash=False)  # the `classifier` keys that were written
+    files: Hashable  # their stamps, so that a file saved again is another model
+    examples: Hashable  # the same for its `teach` folder
 
-    def load(self) -> "models.ImageClassifier":
-        return models.ImageClassifier(**self.arguments)
+    @property
+    def teach(self) -> Path | None:
+        return self.arguments.get("teach")
 
 
 @dataclass(frozen=True)
@@ -69,3 +70,10 @@ class PipelineSpec:
     seconds: float | None
     reads: tuple[Path, ...]  # its own file, models, labels and fonts, which no sink may overwrite
     several: bool = False  # whether it has more than one stream, counting those on other machines
+
+    def with_model(self, old: ModelSpec, new: ModelSpec) -> "PipelineSpec":
+        def swapped(stream: StreamSpec) -> StreamSpec:
+            regions = {n: replace(r, model=new) if r.model == old else r for n, r in stream.regions.items()}
+            return replace(stream, regions=regions)
+
+        return replace(self, streams={name: swapped(stream) for name, stream in self.streams.items()})

@@ -12,7 +12,7 @@ from typer.core import TyperGroup
 
 from streamproc import __version__
 from streamproc.cli import progress, reports, teaching
-from streamproc.cli.flags import Flags, document_for, with_flags
+from streamproc.cli.flags import Flags, classifier_for, document_for, with_flags
 from streamproc.cli.terminal import say
 from streamproc.errors import ArgumentError, StreamprocError
 
@@ -69,13 +69,20 @@ def _options(
         bool, typer.Option("--version", callback=_print_version, help="Print the version.")
     ] = False,
 ) -> None:
-    """Classify live video with a TFLite model. Start with `streamproc demo`."""
+    """Classify live video, with any model or from a few examples. Start with `streamproc demo`."""
 
 
 @app.command()
 @with_flags()
 def demo(flags: Flags) -> None:
-    """Classify a moving slide show. No camera is needed."""
+    """Classify a moving slide show. No camera is needed.
+
+    With --teach and a new folder, it fills that with examples of two of its three photos, and learns them.
+    """
+    from streamproc import teaching
+
+    if "teach" in flags and progress.interruptible(lambda: teaching.write_demo_examples(flags["teach"])):
+        say(f"Put examples of the cat and the coffee in {flags['teach']}. The third photo will be unknown")
     _run("demo", flags)
 
 
@@ -165,16 +172,13 @@ def explain(
 
 
 @app.command()
-@with_flags("classifier", "logs", but="model")
+@with_flags("classifier", "logs", but=("model", "teach", "backbone"))
 def inspect(
-    flags: Flags, model: Annotated[str, typer.Argument(help="A .tflite file, hf://... or a built-in name.")]
+    flags: Flags, model: Annotated[str, typer.Argument(help="A model's file, hf://... or a built-in name.")]
 ) -> None:
     """Print a model's tensors and labels, and each preprocessing choice with where it came from."""
-    from streamproc.config.checking import check
-    from streamproc.models import ImageClassifier
-
-    settings = check(document_for("demo", flags | {"model": model})).classifier
-    for title, rows in progress.interruptible(lambda: ImageClassifier(**dict(settings))).describe().items():
+    classifier = progress.interruptible(lambda: classifier_for(flags | {"model": model}))
+    for title, rows in classifier.describe().items():
         if rows:
             reports.print_table(title, rows)
 

@@ -13,6 +13,7 @@ from streamproc.cli.terminal import show_logs
 
 if TYPE_CHECKING:
     from streamproc.config.document import Document
+    from streamproc.models import ImageClassifier
 
 Flags = dict[str, Any]
 
@@ -34,17 +35,27 @@ _FLAGS = {
     "raw": _Flag("source", str, "WxH:FORMAT", "Read frames that have no header."),
     "realtime": _Flag("source", bool, " ", "Play a file like a camera, dropping frames if need be."),
     "loop": _Flag("source", bool, " ", "Start a file again at its end."),
-    "model": _Flag("classifier", str, "MODEL", "A .tflite file, hf://owner/repo/file.tflite, resnet18 "
-                   "(the default) or resnet18-160."),
-    "labels": _Flag("classifier", Path, "PATH", "A file of labels, one a line."),
+    "model": _Flag("classifier", str, "MODEL", "A .tflite, .onnx or ZIP file, hf://owner/repo/file, "
+                   "resnet18 (the default) or resnet18-160."),
+    "teach": _Flag("classifier", Path, "FOLDER", "In place of a model, learn from this folder, which has "
+                   "one subfolder of examples for each class."),
+    "backbone": _Flag("classifier", str, "NAME|FILE", "With --teach: resnet18, dinov2-small, both, or your "
+                      "own model."),
+    "labels": _Flag("classifier", Path, "PATH", "A text, JSON, YAML or CSV file of labels."),
     "preset": _Flag("classifier", str, "NAME", "teachable-machine, ultralytics or imagenet."),
     "mean": _Flag("classifier", str, "N[,N,N]", "Subtracted from pixels, which are 0 to 255."),
     "std": _Flag("classifier", str, "N[,N,N]", "What pixels are then divided by."),
     "fit": _Flag("classifier", str, "FIT", "stretch, crop or pad."),
     "activation": _Flag("classifier", str, "NAME", "auto, softmax, sigmoid or none."),
+    "channels": _Flag("classifier", str, "rgb|bgr", "The order of colours that the model takes."),
+    "model_size": _Flag("classifier", str, "WxH", "The input's size, for a model that takes any."),
+    "model_output": _Flag("classifier", str, "NAME|N", "The one output to use."),
+    "signature": _Flag("classifier", str, "NAME", "Which of a .tflite's signatures runs."),
+    "groups": _Flag("classifier", str, "NAME,NAME", "Count ImageNet's classes as one, such as cat,dog,bird."),
     "max_results": _Flag("classifier", int, "N", "Categories in each result (3)."),
     "device": _Flag("classifier", str, "DEVICE", "cpu (the default), gpu or auto."),
     "optimize": _Flag("classifier", bool, " ", "Find the fastest equivalent form of the model."),
+    "no_optimize": _Flag("classifier", bool, " ", "Run the model exactly as it is, with no int8 weights."),
     "verbose": _Flag("logs", bool, " ", "Show the libraries' logs too."),
     "frames": _Flag("", int, "N", "Stop after N frames."),
     "seconds": _Flag("", float, "S", "Stop S seconds after warm-up."),
@@ -55,11 +66,20 @@ _FLAGS = {
     "web": _Flag("sinks", str, "[HOST:]PORT", "Serve the browser view. Off loopback, set STREAMPROC_TOKEN."),
     "save_input": _Flag("sinks", Path, "PATH", "Save the exact picture that the model is first given."),
 }  # fmt: skip
+_KEYS = {"pixel_format": "format", "model_size": "size", "model_output": "output", "no_optimize": "optimize"}
+_REPLACES = {
+    "model": ("teach", "backbone"),
+    "teach": ("model", "labels", "preset", "mean", "std", "activation"),
+}
 
 
-def with_flags(*sections: str, but: str = "") -> Callable[[Callable[..., None]], Callable[..., None]]:
+def with_flags(
+    *sections: str, but: tuple[str, ...] = ()
+) -> Callable[[Callable[..., None]], Callable[..., None]]:
     """Give a command the flags of these sections, or of all. It gets those that are used as `flags`."""
-    chosen = [name for name, flag in _FLAGS.items() if flag.section in (sections or _PANELS) and name != but]
+    chosen = [
+        name for name, flag in _FLAGS.items() if flag.section in (sections or _PANELS) and name not in but
+    ]
 
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
         @functools.wraps(command)
@@ -95,20 +115,35 @@ def _parameter(name: str) -> inspect.Parameter:
     )
 
 
+def classifier_for(flags: Flags, threads: int | None = None) -> "ImageClassifier":
+    from streamproc.config.checking import check
+    from streamproc.runtime.loading import load, model_spec
+
+    arguments = check(document_for("demo", flags)).classifier.arguments()
+    return load(model_spec(arguments | ({"threads": threads} if threads else {})))
+
+
 def document_for(source: str, flags: Flags) -> "Document":
     """A YAML file or a lone source, with the flags laid over it. A flag's path is relative to here."""
     from streamproc.config import edits
+    from streamproc.config.classifier_schema import BACKBONES
     from streamproc.models import is_model_name
     from streamproc.sinks.web.sink import Web
 
     document = edits.document_at(source)
     if isinstance(document.data, dict):
         document.data.setdefault("sinks", ["window"])
+    for name in flags.keys() & _REPLACES:
+        edits.remove_keys(document, "classifier", _REPLACES[name])
     for name, value in flags.items():
-        if (name == "model" and not is_model_name(value)) or (name in ("jsonl", "events") and value != "-"):
-            value = Path(value)
-        elif name in ("mean", "std"):
-            value = value.split(",")
+        if name in ("model", "backbone"):
+            value = value if is_model_name(value) or value in BACKBONES else Path(value)
+        elif _FLAGS[name].metavar == "PATH|-":
+            value = value if value == "-" else Path(value)
+        elif name in ("mean", "std", "groups"):
+            value = [part.strip() for part in value.split(",")]
+        elif name == "no_optimize":
+            value = False
         elif name == "web":
             value = Web.long_form(value) | {"token": os.environ.get("STREAMPROC_TOKEN")}
         section = _FLAGS[name].section
@@ -117,6 +152,6 @@ def document_for(source: str, flags: Flags) -> "Document":
         elif section == "sinks":
             edits.add_sink(document, name, value, _spelt(name))
         else:
-            key = name.removeprefix("pixel_")
+            key = _KEYS.get(name, name)
             edits.set_key(document, (section, key) if section else (key,), value, _spelt(name))
     return document

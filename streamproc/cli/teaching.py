@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from rich import progress as bars
 
-from streamproc.cli.flags import Flags, document_for, with_flags
+from streamproc.cli.flags import Flags, classifier_for, with_flags
 from streamproc.cli.progress import interruptible
 from streamproc.cli.reports import print_table, stdout
 from streamproc.cli.terminal import plain, say, stderr
@@ -76,10 +76,8 @@ def evaluate(flags: Flags, folder: Examples, html: Html = None, as_json: Json = 
 
     def work(progress: "Progress") -> "Report":
         from streamproc import teaching
-        from streamproc.config.checking import check
 
-        classifier = check(document_for("demo", flags)).classifier.build(threads=1)
-        return teaching.evaluate(folder, classifier, html=html, progress=progress)
+        return teaching.evaluate(folder, classifier_for(flags, threads=1), html=html, progress=progress)
 
     _print(_with_bar(work), as_json, html)
 

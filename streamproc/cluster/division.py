@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from streamproc.config import schema
+from streamproc.config.specs import classifiers
 from streamproc.errors import ConfigError, SourceError
 from streamproc.sinks.registry import SINKS
 from streamproc.sources.locations import IMAGE_SUFFIXES, files_in, media_files
@@ -19,6 +20,8 @@ def for_workers(config: schema.Config) -> Streams:
         raise ConfigError("with several streams, a shared `record` path needs {stream} in it")
     for name, stream in streams.items():
         sinks = [sink for sink in config.sinks + stream.sinks if SINKS[sink.kind].with_ray == "worker"]
+        if any(settings.teach for settings in classifiers(stream).values()):
+            raise ConfigError("`teach` does not work with --ray: run `streamproc train`, and name its file")
         if stream.source.uri == "-":
             raise ConfigError("stdin cannot be read with --ray")
         if is_spread(stream) and (sinks or config.frames):

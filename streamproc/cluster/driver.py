@@ -2,6 +2,7 @@
 
 import logging
 import math
+import os
 import threading
 import time
 from collections import defaultdict, deque
@@ -21,9 +22,10 @@ from streamproc.cluster.remote import RemoteStream
 from streamproc.cluster.worker import CORES, Assignment, Batch, Progress, Worker
 from streamproc.config.checking import check
 from streamproc.config.document import Document
-from streamproc.config.specs import classifiers, files_read, pipeline_spec
+from streamproc.config.specs import classifiers, pipeline_spec
 from streamproc.errors import ConfigError, ModelError, SourceError, StreamprocError
-from streamproc.models import find_model
+from streamproc.models import find_model, model_files
+from streamproc.models.hub import download_address
 from streamproc.runtime.lifetime import Grace, Lifetime
 from streamproc.runtime.router import Router
 from streamproc.sinks.base import Output
@@ -118,14 +120,18 @@ class Driver:
             thread.start()
         return answers
 
-    def _send_files(self) -> dict[Any, tuple[str, Any]]:
+    def _send_files(self) -> dict[Any, list[tuple[Path, Any]]]:
         """Through Ray's object store. A model by name is fetched here, so workers need no internet."""
-        streams = self._streams.values()
-        paths: dict[Any, Path] = {path: path for stream in streams for path in files_read(stream)}
-        for model in {settings.model for stream in streams for settings in classifiers(stream).values()}:
-            paths[model] = find_model(model)
+        sets: dict[Any, list[Path]] = {}
+        for stream in self._streams.values():
+            if font := stream.overlay.font:
+                sets[font] = [font]
+            for settings in classifiers(stream).values():
+                sets[settings.model] = model_files(find_model(settings.model))
+                if isinstance(labels := settings.labels, str | Path):
+                    sets[labels] = [labels if isinstance(labels, Path) else download_address(labels)]
         try:
-            return {key: (path.name, ray.put(path.read_bytes())) for key, path in paths.items()}
+            return {key: _stored(paths) for key, paths in sets.items()}
         except OSError as error:
             raise ModelError(f"cannot read {error.filename}: {error.strerror}") from None
 
@@ -209,6 +215,13 @@ def _lose_cameras(streams: list[RemoteStream]) -> None:
     for stream in streams:
         if not stream.finite:
             stream.route.go_offline("its worker does not answer")
+
+
+def _stored(paths: list[Path]) -> list[tuple[Path, Any]]:
+    """A model's files must keep their places relative to one another."""
+    places = [Path(os.path.abspath(path)) for path in paths]  # noqa: PTH100  # links are not to be followed
+    root = os.path.commonpath([place.parent for place in places])
+    return [(place.relative_to(root), ray.put(place.read_bytes())) for place in places]
 
 
 def _take(queue: deque[Assignment]) -> Assignment | None:

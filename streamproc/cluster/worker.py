@@ -28,7 +28,8 @@ class Assignment:
     streams: dict[str, schema.Stream]
     among_others: bool
     frames: int | None
-    files: dict[Any, tuple[str, Any]]  # for each model, label file and font: its name, and a ref to its bytes
+    # For each model, label file and font: its files, the named one first, each with a ref to its bytes.
+    files: dict[Any, list[tuple[Path, Any]]]
 
 
 @dataclass(frozen=True)
@@ -132,10 +133,11 @@ class Worker:
 
     def _copy(self, original: Any, assignment: Assignment) -> Path:
         if original not in self._copies:
-            name, contents = assignment.files[original]
-            copy = Path(tempfile.mkdtemp(dir=self._folder.name), name)
-            copy.write_bytes(ray.get(contents))
-            self._copies[original] = copy
+            folder, files = Path(tempfile.mkdtemp(dir=self._folder.name)), assignment.files[original]
+            for place, contents in files:
+                (folder / place).parent.mkdir(parents=True, exist_ok=True)
+                (folder / place).write_bytes(ray.get(contents))
+            self._copies[original] = folder / files[0][0]
         return self._copies[original]
 
 

@@ -41,7 +41,7 @@ def check(document: Document, *, has_source: bool = False) -> Config:
             if not any(key[: len(other)] == other for other in unset):
                 faults.append((key, _explain(key, details)))
     if config:
-        faults += _thresholds_out_of_order(config)
+        faults += [*_thresholds_out_of_order(config), *_backbone_with_nothing_to_teach(config)]
     if not has_source:  # unless it is there, and misspelt
         faults += [
             f for f in _missing_sources(document.data) if not any(k[: len(f[0])] == f[0] for k, _ in faults)
@@ -136,3 +136,11 @@ def _thresholds_out_of_order(config: Config) -> Iterator[tuple[Key, str]]:
         if (state := stream.state).exit is not None and state.exit > state.enter:
             key = ("streams", name, "state") if config.streams else ("state",)
             yield key, f"exit ({state.exit:g}) must not be above enter ({state.enter:g})"
+
+
+def _backbone_with_nothing_to_teach(config: Config) -> Iterator[tuple[Key, str]]:
+    streams = [config, *config.streams.values()]
+    sections = [stream.classifier for stream in streams]
+    sections += [region.classifier for stream in streams for region in stream.regions.values()]
+    if any(each.backbone for each in sections) and not any(each.teach for each in sections):
+        yield ("classifier", "backbone"), "it has no effect without `teach`"

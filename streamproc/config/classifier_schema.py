@@ -2,20 +2,17 @@
 
 import os
 from collections.abc import Callable
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Self, cast
+from typing import Annotated, Any, Self
 
 from pydantic import Field, ValidatorFunctionWrapHandler, WrapValidator, model_validator
 
 from streamproc import models
+from streamproc.errors import ConfigError
 from streamproc.settings import values
 from streamproc.settings.section import Section
 from streamproc.settings.values import Filter, Fit, Names, Numbers, must, one_of
-from streamproc.errors import ConfigError
 
-if TYPE_CHECKING:
-    from streamproc.models import ImageClassifier
-
+BACKBONES = ("dinov2-small", "both")  # names that only `backbone` takes
 _GENERAL = ("max_results", "locale", "filter", "threads", "device", "optimize")  # true of any model
 
 
@@ -50,6 +47,7 @@ def _output(value: Any) -> int | str:
 
 
 _Model = Annotated[values.Model, _as_it_is_if(lambda value: callable(value) or _is_ready(value))]
+_Backbone = Annotated[_Model, _as_it_is_if(lambda value: value in BACKBONES)]
 _Labels = Annotated[values.Labels, _as_it_is_if(_is_address)]
 _Groups = Annotated[Any, values.typed(_groups, str | list[str] | dict[str, str | list[str] | None])]
 
@@ -61,6 +59,10 @@ class Classifier(Section):
 
     model: _Model = "resnet18"
     """A .tflite or .onnx file, hf://owner/repo/file, resnet18 or resnet18-160."""
+    teach: values.File | None = None
+    """In place of a model: a folder of examples, with one subfolder a class. It is watched for changes."""
+    backbone: _Backbone | None = None
+    """With `teach`: resnet18, dinov2-small, both, or your own model. By default, the examples choose."""
     labels: _Labels | None = None
     """A list, or a text, JSON, YAML or CSV file."""
     max_results: Annotated[int, must(bool, "a positive number, or a negative one for all")] = 3
@@ -97,6 +99,8 @@ class Classifier(Section):
     def _consistent(self) -> Self:
         if self.allow and self.deny:
             raise ValueError("give allow or deny, not both")
+        if self.teach and "model" in self.model_fields_set:
+            raise ValueError("give model or teach, not both: a model to teach on top of goes in `backbone`")
         if _is_ready(self.model):
             self._refuse_other_keys()
         return self
@@ -107,30 +111,27 @@ class Classifier(Section):
 
     def over(self, base: Self) -> Self:
         """A ready classifier takes nothing from `base`, and one in `base` can only be replaced whole."""
-        if "model" in self.model_fields_set and (_is_ready(self.model) or _is_ready(base.model)):
+        if self._has_own_model and (_is_ready(self.model) or _is_ready(base.model)):
             return self
+        if self._has_own_model and bool(self.teach) != bool(base.teach):
+            base = self._general_part_of(base)
         if _is_ready(base.model):
             self._refuse_other_keys()
         return super().over(base)
 
     def for_region_of(self, base: "Classifier") -> "Classifier":
         """With a model of its own, it takes from the stream's only what is true of any model."""
-        if "model" in self.model_fields_set:
-            general = {name: value for name, value in base.given().items() if name in _GENERAL}
-            base = Classifier().model_copy(update=general)
-        return self.over(base)
+        return self.over(self._general_part_of(base) if self._has_own_model else base)
 
-    def build(self, threads: int | None = None) -> "ImageClassifier":
-        """The classifier, with `threads` unless the section gives its own.
+    @property
+    def _has_own_model(self) -> bool:
+        return "model" in self.model_fields_set or bool(self.teach)
 
-        Only the keys that were written are passed, since `optimize` left out differs from `optimize: false`.
-        """
-        if _is_ready(self.model):
-            return cast("ImageClassifier", self.model)
-        arguments: dict[str, Any] = self.given() | {"threads": self.threads or threads}
-        return models.ImageClassifier(**arguments)
+    def _general_part_of(self, base: Self) -> Self:
+        names = (*_GENERAL, "backbone") if self.teach else _GENERAL
+        return type(self)().model_copy(update={k: v for k, v in base.given().items() if k in names})
 
-    def files(self) -> list[Path]:
-        """The local files that it names, and those that are read along with its model."""
-        found = models.model_files(self.model) if isinstance(self.model, Path) else []
-        return [*found, self.labels] if isinstance(self.labels, Path) else found
+    def arguments(self) -> dict[str, Any]:
+        """The keys that say something. `optimize: false` does, since leaving it out allows int8 weights."""
+        usual = {name: key.default for name, key in type(self).model_fields.items() if name != "optimize"}
+        return {name: value for name, value in self.given().items() if value != usual.get(name)}

@@ -1,6 +1,6 @@
 """Changes to a document before it is checked: what flags, and a frame-rate test, do to it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 from streamproc.config.classifier_schema import Classifier
@@ -32,6 +32,13 @@ def set_key(document: Document, key: tuple[str, ...], value: Any, flag: str) -> 
     document.unset.pop(key, None)
     if key[-1] == _LONE_KEYS.get(key[0]):
         document.unset.pop(key[:1], None)  # as in `source: ${URL}`
+
+
+def remove_keys(document: Document, section: str, names: Collection[str]) -> None:
+    """Take keys out of the top level's `source` or `classifier`."""
+    if isinstance(data := document.data, dict) and data.get(section) is not None:
+        keys = data[section] if isinstance(data[section], dict) else {_LONE_KEYS[section]: data[section]}
+        data[section] = {name: value for name, value in keys.items() if name not in names}
 
 
 def remove_sinks(document: Document, unwanted: Callable[[str, Any], bool]) -> None:

@@ -1,7 +1,6 @@
 """From a checked configuration to the frozen values that the runtime runs."""
 
-import os
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +10,8 @@ from streamproc.config import schema
 from streamproc.config.checking import check
 from streamproc.config.classifier_schema import Classifier
 from streamproc.config.document import Document
-from streamproc.host import file_stamp
 from streamproc.ops.base import as_operator
+from streamproc.runtime.loading import files_of, model_spec
 from streamproc.settings.section import Choice
 
 
@@ -22,8 +21,8 @@ def read_spec(document: Document, *, has_source: bool = False) -> PipelineSpec:
 
 def pipeline_spec(config: schema.Config, file: Path | None = None) -> PipelineSpec:
     streams, specs = config.each_stream(), {}
-    reads = [path for stream in streams.values() for path in files_read(stream)]
-    stamps = {path: file_stamp(path) for path in set(reads)}
+    reads = dict.fromkeys(path for stream in streams.values() for path in files_read(stream))
+    models: list[ModelSpec] = []
     for name, stream in streams.items():
         rects = {region: part.rect for region, part in stream.regions.items()}
         specs[name] = StreamSpec(
@@ -31,7 +30,7 @@ def pipeline_spec(config: schema.Config, file: Path | None = None) -> PipelineSp
             source=stream.source.options(),
             preprocess=tuple(map(_operator, stream.preprocess)),
             regions={
-                region: RegionSpec(None if region is None else rects[region], _model(settings, stamps))
+                region: RegionSpec(None if region is None else rects[region], _model(settings, models))
                 for region, settings in classifiers(stream).items()
             },
             reference_size=stream.reference_size,
@@ -44,7 +43,7 @@ def pipeline_spec(config: schema.Config, file: Path | None = None) -> PipelineSp
             font=stream.overlay.font,
             sinks=(*_sinks(config.sinks, None), *_sinks(stream.sinks, name)),
         )
-    return PipelineSpec(specs, config.seconds, (*stamps, *filter(None, [file])), len(specs) > 1)
+    return PipelineSpec(specs, config.seconds, (*reads, *filter(None, [file])), len(specs) > 1)
 
 
 def classifiers(stream: schema.Stream) -> dict[str | None, Classifier]:
@@ -55,17 +54,18 @@ def classifiers(stream: schema.Stream) -> dict[str | None, Classifier]:
 
 
 def files_read(stream: schema.Stream) -> list[Path]:
-    named = [path for settings in classifiers(stream).values() for path in _files(settings)]
+    named = [path for settings in classifiers(stream).values() for path in files_of(settings.arguments())]
     return [*named, *filter(None, [stream.overlay.font])]
 
 
-def _files(settings: Classifier) -> list[Path]:
-    return [Path(value) for value in (settings.model, settings.labels) if isinstance(value, os.PathLike)]
-
-
-def _model(settings: Classifier, stamps: Mapping[Path, Hashable]) -> ModelSpec:
-    arguments = dict(settings) | {"threads": settings.threads or 1}
-    return ModelSpec(arguments, tuple(stamps[path] for path in _files(settings)))
+def _model(settings: Classifier, known: list[ModelSpec]) -> ModelSpec:
+    """Regions with the same keys get the same stamps, and so share one classifier."""
+    arguments = {"threads": 1} | settings.arguments()
+    if "teach" not in arguments:
+        arguments.pop("backbone", None)  # it may be meant for a region
+    if not (model := next((each for each in known if each.arguments == arguments), None)):
+        known.append(model := model_spec(arguments))
+    return model
 
 
 def _sinks(items: Sequence[Choice], stream: str | None) -> Iterator[SinkSpec]:

@@ -20,11 +20,13 @@ from streamproc.graph.passes import Pass
 from streamproc.host import usable_cores
 from streamproc.runtime.draft import Draft
 from streamproc.runtime.lifetime import Grace, Lifetime, join_all, wait_for_turns
+from streamproc.runtime.loading import load
 from streamproc.runtime.opening import open_sources
 from streamproc.runtime.reader import Reader
 from streamproc.runtime.router import Router
 from streamproc.runtime.scheduler import Scheduler
 from streamproc.runtime.stream import Stream, describe
+from streamproc.runtime.teacher import Teacher
 from streamproc.sinks.base import Output, StreamInfo
 
 if TYPE_CHECKING:
@@ -53,30 +55,40 @@ class Supervisor:
         self.router = Router(self.life, draft.spec.streams)
         self.streams: Mapping[str, Stream] = {}
         self._models: Models = {}
-        self._scheduler = Scheduler()
+        self._scheduler, self._teacher = Scheduler(), Teacher(self._swap)
         self._readers: list[Reader] = []  # all that may still be running
         self._read_once: set[str] = set()
         self._updating = threading.Lock()
 
     def start(self) -> None:
         with self._updating:
-            self._apply(self.draft)
+            self._apply(self.draft, {})
 
     def update(self, spec: PipelineSpec) -> None:
+        with self._changing():
+            if self.streams:
+                self._apply(self.draft.revised(spec), {})
+            else:
+                self.draft = self.draft.revised(spec)
+
+    def _swap(self, old: ModelSpec, new: ModelSpec, classifier: "models.ImageClassifier") -> None:
+        with self._changing():
+            if old in self._models:  # unless an update has replaced it meanwhile
+                self._apply(self.draft.revised(self.draft.spec.with_model(old, new)), {new: classifier})
+
+    @contextmanager
+    def _changing(self) -> Iterator[None]:
         try:
             with self._updating:
                 self._refuse_if_over()
-                if self.streams:
-                    self._apply(self.draft.revised(spec))
-                else:
-                    self.draft = self.draft.revised(spec)
+                yield
         finally:
             self.life.wake()
 
     def planner(self, draft: Draft, spec: StreamSpec, loaded: Models) -> Planner:
         """Loads the stream's models into `loaded`, unless they are there or in use already."""
         for model in (region.model for region in spec.regions.values() if region.model not in loaded):
-            loaded[model] = self._models.get(model) or model.load()
+            loaded[model] = self._models.get(model) or load(model)
         classifiers = {name: loaded[region.model] for name, region in spec.regions.items()}
         picture = any(output.takes_pictures or output.takes_stills for output in draft.outputs(spec))
         return Planner(spec, classifiers, self._passes, picture)
@@ -85,7 +97,7 @@ class Supervisor:
     def classifiers(self) -> list["models.ImageClassifier"]:
         return _classifiers((stream.planner, stream.plan) for stream in self.streams.values())
 
-    def _apply(self, draft: Draft) -> None:
+    def _apply(self, draft: Draft, loaded: Models) -> None:
         with _short_of_resources(draft), ExitStack() as undo:
             readers = open_sources(draft, self.streams, self._read_once, self.life, undo)
             self._readers = [*{*readers.values(), *(r for r in self._readers if r.thread.is_alive())}]
@@ -100,7 +112,6 @@ class Supervisor:
                 *(path for reader in readers.values() for path in reader.source.files),
             ]
             outlets = self.router.open(served, reads, undo)
-            loaded: Models = {}
             prepared = [
                 self._prepare(draft, s, readers[n], loaded, undo) for n, s in draft.spec.streams.items()
             ]
@@ -124,6 +135,7 @@ class Supervisor:
         self.life.began = min(self.life.began, time.monotonic())
         for stream, reader, *_ in prepared:
             reader.go(stream)
+        self._teacher.follow(loaded)
 
     def _prepare(
         self, draft: Draft, spec: StreamSpec, reader: Reader, loaded: Models, undo: ExitStack
@@ -178,6 +190,7 @@ class Supervisor:
 
     def drain(self) -> None:
         life, streams, progress = self.life, self.streams.values(), self.router.progress
+        self._teacher.stop()
         for reader in self._readers:
             reader.stop()
         for stream in streams:

@@ -114,7 +114,7 @@ Filter = Annotated[str, one_of("area", "bilinear", "nearest")]
 Matrix = Annotated[str, one_of(*MATRICES)]
 Raw = Annotated[tuple[frames.Size, PixelFormat], typed(_raw, str)]
 File = Annotated[Path, typed(_path, str)]
-FileOrStdout = Annotated[Path | str, typed(_results_path, str)]
+FileOrStdout = Annotated[Path | str, typed(_results_path, str)]  # for text: it refuses a name like a video's
 Uri = Annotated[int | str | Path, typed(_path_unless(is_location), int | str)]
 Model = Annotated[str | Path, typed(_path_unless(lambda value: is_model_name(str(value))), str)]
 Library = Annotated[str | Path, typed(_path_unless(lambda value: Path(str(value)).name == value), str)]

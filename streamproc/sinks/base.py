@@ -46,7 +46,7 @@ class Run:
     pace: Callable[[str], Pace]
     stop: Callable[[], None]  # asks the pipeline to end, as Ctrl-C does, and returns at once
     replaces: Sequence["Output"] = ()  # the sinks of its kind that close before it starts
-    written: Collection[Path] = ()  # files that other sinks of this run have written: never replace these
+    written: Collection[Path] = ()  # resolved, by earlier sinks of this run: add to these, or take a new name
 
 
 class Output:
@@ -61,7 +61,8 @@ class Output:
     """
 
     keys: ClassVar[type["Section"]]  # what a pipeline file may give it; they become its arguments
-    with_ray: ClassVar[Literal["driver", "worker", "none"]] = "driver"  # only workers have pictures
+    # Under Ray it runs in the command's own process, which gets no frames; on each worker; or not at all.
+    with_ray: ClassVar[Literal["driver", "worker", "none"]] = "driver"
 
     name = "sink"  # in messages, such as "jsonl out.jsonl"; never holds a password
     lossless = False
@@ -69,11 +70,11 @@ class Output:
     takes_results = True  # whether `write` is called
     takes_pictures = False  # whether `watches` can ever be true
     takes_stills = False  # whether it calls `event.jpeg()`, `evidence.picture()` or `evidence.crop()`
-    catches_up = False  # whether, on joining a running stream, it first hears the events that still hold
+    catches_up = False  # whether, if added mid-run, it first hears each region's latest change
 
     @classmethod
     def create(cls, keys: "Section") -> Self | None:
-        """The sink, having touched nothing; or None if this machine does without it."""
+        """The sink, having touched nothing; or None to leave it out, as a window is with no display."""
         return cls(**dict(keys))
 
     def files(self, streams: Mapping[str, StreamInfo]) -> list[Path]:
@@ -95,7 +96,7 @@ class Output:
         return False
 
     def start(self) -> None:
-        """The configuration is in force, and any sink that this one replaces has closed."""
+        """The configuration is in force, and any sink that it replaces has closed. Files may be written."""
 
     def add_stream(self, stream: StreamInfo) -> None:
         """It serves this stream from now on. It is told again whenever the description changes."""

@@ -12,7 +12,7 @@ from streamproc.frames import Descriptor, Frame, Orientation, PixelFormat, Size
 
 @dataclass(frozen=True)
 class SourceOptions:
-    """The `source` key. What is None is the source's own."""
+    """The `source` key. An option that is None is left to the source."""
 
     uri: int | str | Path = field(repr=False)  # it may hold a password
     size: Size | None = None
@@ -24,7 +24,7 @@ class SourceOptions:
     raw: tuple[Size, PixelFormat] | None = None
     realtime: bool = False
     loop: bool = False
-    # The options that were meant for all streams, and need not apply to each.
+    # The options that came from the top level. One that does not suit this kind of source is no error.
     inherited: frozenset[str] = field(default=frozenset(), compare=False)
 
     @property

@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose
 
 import streamproc as sp
 from streamproc.config.classifier_schema import Classifier as Section
+from streamproc.runtime.loading import files_of
 from tests.models.helpers import Classifier, python, scores, softmax, solid
 from tests.support.models import COLOURS
 from tests.support.scenes import top
@@ -119,7 +120,7 @@ def test_functions_and_ready_classifiers_in_a_pipeline(colours):
 def test_a_section_lists_its_files_and_keeps_optimize_unset(colours):
     (config := colours.with_name("config.json")).write_text("{}")
     section = Section(model=colours, labels=colours.with_name("labels.txt"))
-    assert section.files() == [colours, config, colours.with_name("labels.txt")]
-    assert Section(labels="hf://owner/repo/config.json").files() == Section(model=means).files() == []
+    assert files_of(section.arguments()) == [colours, config, colours.with_name("labels.txt")]
+    assert files_of({"labels": "hf://owner/repo/config.json"}) == files_of({"model": means}) == []
     assert "optimize" not in section.for_region_of(Section()).given()
     assert section.for_region_of(Section(optimize=False)).given()["optimize"] is False
