@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import lru_cache, partial
 from numbers import Integral
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ from streamproc.models import report
 from streamproc.models.devices import UNSET, Placement, shared_pool
 from streamproc.models.groups import checked_groups
 from streamproc.models.heads import ACTIVATIONS, Scorer, Selection
-from streamproc.models.hub import find_model, is_model_name
+from streamproc.models.hub import find_model
 from streamproc.models.labels.files import read_labels
 from streamproc.models.model import Choice, Fill, Model
 from streamproc.models.opening import open_function, open_model
@@ -85,7 +86,7 @@ class ImageClassifier:
         origin = str(labels) if isinstance(labels, str | os.PathLike) else "the list given"
         names = None if labels is None else Choice(read_labels(labels), origin)
         self._model = opened = _open(model, size, signature)
-        self.name = str(model).rpartition("/")[2] if is_model_name(model) else opened.name
+        self.name = Path(model).name if isinstance(model, str | os.PathLike) else opened.name
         with _blaming(opened.path or opened.name):
             preparation = prepare(opened, preset, mean, std, fit, filter, channels)
             self._pool = pool = shared_pool(opened, placement)

@@ -52,6 +52,8 @@ FILES = [
     (".csv", f',label,name\n0,0.0,{a}\n1,1.0,"{b}"\n2,2.0,{c}'),  # pandas
     (".csv", f'"name", "label"\n"{c}", "2"\n"{a}", "0"\n"{b}", "1"'),
     (".csv", f'name,pictures\n{a},1\n"{b}",40\n{c},7'),
+    (".csv", f'```csv\nid,name\n2.00E+00,{c}\n0.00E+00,{a}\n1.00E+00,"{b}"\n```'),
+    (".txt", f"0 {a}\n1 {b}\n2 {c}".replace(" ", "\xa0")),
     (".tsv", f"0\t{a}\n1\t{b}\n2\t{c}"),
 ]
 
@@ -87,6 +89,7 @@ def test_every_form_however_it_is_saved(load, suffix, text):
         (".json", '{"name": 1, "label": 0, "class": 2}', ("label", "name", "class")),
         (".json", "[10, 20, 50]", ("10", "20", "50")),
         (".yaml", "[on, off, 007]", ("on", "off", "007")),
+        (".csv", "id,name\n1,20\n0,10\n2,none", ("10", "20", "none")),
         (".csv", "id,name\n1,20\n0,10\n2,50", ("10", "20", "50")),
     ],
 )
@@ -108,6 +111,10 @@ def test_names_that_look_like_something_else(load, suffix, text, names):
         (".csv", "id,name\n0,a\n1,b\n5,c", "none has the number 2"),
         (".csv", "id,name\n7,a\n5,b\n6,c", "none has the number 0"),
         (".csv", "id,rank,name\n0,2,a\n1,1,b\n2,0,c", "numbers its labels in two ways"),
+        (".csv", "id,name\n2,c\nO,a\n1,b", "none has the number"),
+        (".csv", "id,name\n", "no labels under them"),
+        (".csv", "id,name\n0,\n1,\n2,", "no labels under their heading"),
+        (".json", '// mine\n{\n"0": "a",\n"1": "b"\n}', "a mistake at line 1"),
         (".xlsx", "PK\x03\x04", "a spreadsheet"),
         (".rtf", "{\\rtf1\\ansi\na\\\nb}", "rich text"),
         (".xml", "<?xml version='1.0'?>\n<a/>\n<b/>", "XML"),

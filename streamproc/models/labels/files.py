@@ -50,12 +50,14 @@ def parse_labels(data: bytes, what: str, suffix: str = "") -> Labels:
     for pattern, other in _OTHER_FILES.items():
         if re.match(pattern, data):
             raise ModelError(f"{what} is {other}")
-    text = decode(data, what)
+    # Text that was copied from a web page may bring no-break spaces, and the fence around a block of code.
+    pasted = decode(data, what).replace("\xa0", " ").splitlines()
+    text = "\n".join(line for line in pasted if not line.startswith("```"))
     lines = [line.strip() for line in text.rstrip().splitlines()]
     if not (written := [line for line in lines if line]):
         raise ModelError(f"{what} has no labels in it")
     if suffix in (".json", ".yaml", ".yml") or _looks_structured(written):
-        document = parse_document(text, what)
+        document = parse_document(text, what, suffix == ".json")
         if not isinstance(document, str):  # to YAML, plain lines are one long word
             return labels_in(document, what)
     labels = from_table(text, written, what, suffix in (".csv", ".tsv")) or _by_number(written, what)

@@ -8,7 +8,7 @@ from typing import Any
 from streamproc.errors import ModelError
 from streamproc.models.labels import Labels, Numbered
 
-_NUMBER = re.compile(r"([0-9]{1,9})(?:\.0+)?")  # pandas and spreadsheets may write 3 as 3.0
+_NUMBER = re.compile(r"[0-9]{1,9}(\.[0-9]+)?([eE][+-]?0?[0-9])?")  # spreadsheets may write 3 as 3.0
 
 # The keys and headings that labels are found under, the likeliest first, without spaces or underscores.
 NAME_KEYS = (
@@ -18,7 +18,7 @@ NAME_KEYS = (
 NUMBER_KEYS = ("index", "idx", "classindex", "id", "classid", "labelid", "number", "no", "#", "")
 
 
-def parse_document(text: str, what: str) -> Any:
+def parse_document(text: str, what: str, is_json: bool) -> Any:
     """JSON, or else YAML, which also reads a list or a dictionary as Python prints it."""
     import yaml
 
@@ -34,15 +34,17 @@ def parse_document(text: str, what: str) -> Any:
             mapping[key] = value
         return mapping
 
+    line = 0
     try:
         try:
             return json.loads(text, object_pairs_hook=_unique)
-        except json.JSONDecodeError:
+        except json.JSONDecodeError as error:
+            line = error.lineno
             return yaml.load(text.expandtabs(4), Loader)
     except yaml.YAMLError as error:
-        mark = getattr(error, "problem_mark", None)
-        where = f" at line {mark.line + 1}" if mark else ""
-        raise ModelError(f"{what} looks like JSON or YAML, but has a mistake{where}") from None
+        if not is_json and (mark := getattr(error, "problem_mark", None)):
+            line = mark.line + 1
+        raise ModelError(f"{what} looks like JSON or YAML, but has a mistake at line {line}") from None
     except (RecursionError, ValueError):
         raise ModelError(f"{what} is nested too deeply, or holds too long a number") from None
 
@@ -90,7 +92,7 @@ def field(mapping: dict[Any, Any], keys: Sequence[str]) -> Any:
 
 def as_number(value: object) -> int | None:
     match = _NUMBER.fullmatch(str(value).strip()) if isinstance(value, str | int | float) else None
-    return int(match[1]) if match else None
+    return int(float(match[0])) if match and float(match[0]).is_integer() else None
 
 
 def _name(value: Any, what: str) -> str:
@@ -100,7 +102,9 @@ def _name(value: Any, what: str) -> str:
     elif isinstance(value, list) and len(value) == 2:
         value = value[1]
     if isinstance(value, bool) or not isinstance(value, str | int | float):
-        raise ModelError(f"{what} has {type(value).__name__} where the name of a label should be")
+        raise ModelError(
+            f"{what} has {json.dumps(value, default=str):.40} where the name of a label should be"
+        )
     return " ".join(str(value).split())
 
 

@@ -22,6 +22,8 @@ def from_table(text: str, lines: list[str], what: str, is_csv: bool) -> Labels |
     for start, row in enumerate(rows[:10], 1):  # a title may stand above the headings
         columns = {plain_key(cell): index for index, cell in reversed(list(enumerate(row)))}
         name, number = field(columns, NAME_KEYS), field(columns, NUMBER_KEYS)
+        if name is not None and number is not None and len(rows) == start:
+            raise ModelError(f"{what} has headings, but no labels under them")
         if name is not None and rows[start:] and (is_csv or number is not None):
             return _from_columns(rows[start:], what, name, number)
     if not is_csv or not rows:
@@ -47,12 +49,19 @@ def _tidiness(rows: list[list[str]]) -> int:
     return sum(len(row) > 1 for row in rows)
 
 
+def _mostly_numbers(column: list[str]) -> bool:
+    """So that one mistyped number is an error, and does not make the rest be ignored."""
+    return 2 * sum(as_number(cell) is not None for cell in column) > sum(map(bool, column))
+
+
 def _from_columns(rows: list[list[str]], what: str, named: int | None, numbered: int | None) -> Labels:
-    """`named` and `numbered` are the columns that have such headings. Any column that counts up may number."""
+    """`named` and `numbered` are the columns with such headings. Numbers are also known by counting up."""
     width = max(*map(len, rows), (named or 0) + 1, (numbered or 0) + 1)
     columns = [[row[index] if index < len(row) else "" for row in rows] for index in range(width)]
     filled = [column for column in columns if any(column)]
-    words = [column for column in filled if None in map(as_number, filter(None, column))]
+    words = [column for column in filled if not _mostly_numbers(column)]
+    if named is not None and columns[named] not in filled:
+        raise ModelError(f"{what} has no labels under their heading")
     if named is not None and (columns[named] in words or not words):
         names = columns[named]
     elif len(words or filled) == 1:

@@ -62,7 +62,7 @@ def delegate_pool(model: LiteRtModel, threads: int, library: str, options: Mappi
 
 
 class Interpreter:
-    """A runner."""
+    """A runner with its own copy of the weights."""
 
     def __init__(self, model: LiteRtModel, threads: int, delegates: Sequence[Any] = ()) -> None:
         try:

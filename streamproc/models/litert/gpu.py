@@ -99,7 +99,7 @@ class _Gpu:
             try:
                 return self._worker.run(slot, None if self._worker is filled else picture)
             except ModelError as error:
-                log.warning("%s: %s; starting the GPU's process again", self._name, error)
+                log.warning("%s: %s; starting the GPU's process again", self._name, str(error))
             try:
                 self._worker = self._start()
                 return self._worker.run(slot, picture)
@@ -125,7 +125,7 @@ class _Worker:
 
     def _launch(self, model: LiteRtModel, layout: np.dtype[np.void]) -> None:
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 (closed by _stop)
-        process = subprocess.Popen(
+        self._process = process = subprocess.Popen(
             [sys.executable, "-P", str(Path(__file__).with_name("gpu_worker.py"))],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
@@ -157,6 +157,8 @@ class _Worker:
             self._requests.flush()
         if reply in self._replies:  # it skips the reply to any request that Ctrl-C interrupted
             return
+        self._process.kill()
+        self._process.wait()
         log = self._read_log()
         if re.search("No adapters found|Failed to initialize WebGPU environment", log):
             raise ModelError(f"no GPU was found: device gpu needs a GPU, {_NEEDED}")
