@@ -3,6 +3,7 @@
 Its graph has the stream's preprocessing, then a branch for each region and one for the picture.
 """
 
+import math
 from collections.abc import Mapping
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
@@ -15,8 +16,9 @@ from streamproc.graph import PASSES, Graph, InputNode, ModelNode, Node, Operator
 from streamproc.graph.passes import Pass
 from streamproc.graph.plan import footprint
 from streamproc.kernels.summary import Summariser
-from streamproc.ops import Cast, Crop, Rgb
+from streamproc.ops import Cast, Crop, Flip, Grayscale, Rgb, Rot90
 from streamproc.ops.base import upright
+from streamproc.ops.fusion import Fused
 
 if TYPE_CHECKING:
     from streamproc.models import ImageClassifier
@@ -49,6 +51,26 @@ class StreamPlan:
     @property
     def classifiers(self) -> list["ImageClassifier"]:
         return [node.classifier for node in self.steps.graph if isinstance(node, ModelNode)]
+
+    def smallest(self) -> Size | None:
+        """The size that its frames may be shrunk to with no loss to the models or the gates, if they may."""
+        graph, scale = self.steps.graph, 0.0
+        fused = all(isinstance(node.operator, Fused) for node in graph if isinstance(node, OperatorNode))
+        own = all(type(node) in (InputNode, OperatorNode, ModelNode, OutputNode) for node in graph)
+        if PICTURE in self.steps.outputs or self.added_outputs or not (fused and own):
+            return None
+        if not all(isinstance(step, Crop | Rot90 | Flip | Grayscale) for step in self.spec.preprocess):
+            return None
+        for region in self.regions.values():
+            seen = footprint(graph, region.model).size
+            cell = -(
+                -max(seen) // 1024
+            )  # a gate's cell is this many times 16 pixels a side, and must not grow
+            scale = max(
+                scale, max(region.classifier.input.size) / min(seen), 1 / cell if region.watched else 0
+            )
+        width, height = self.steps.source.size
+        return math.ceil(width * scale), math.ceil(height * scale)
 
     def compile(self) -> None:
         self.steps.compile()

@@ -24,7 +24,10 @@ class Target:
     def aim_gate(self, region: RegionPlan) -> None:
         """The gate is kept for as long as it watches the same pixels for the same model."""
         if self._gated != (gated := (region.question, region.watched)):
-            self._gated, self.gate = gated, Gate(region.summarise) if region.summarise else None
+            self._gated = gated
+            self.gate = (
+                Gate(region.summarise, region.watched[1]) if region.summarise and region.watched else None
+            )
 
     def reset_gate(self) -> None:
         """The next frame goes to the model."""
@@ -39,8 +42,10 @@ class Target:
         """What was seen says nothing of what comes next."""
         self._state, self._index = State(), -1
 
-    def update(self, region: RegionPlan, rules: StateRules, answer: Classification, time: float) -> None:
-        """Take a frame's answer, which may be the last one again."""
+    def update(
+        self, region: RegionPlan, rules: StateRules, answer: Classification, time: float, refresh: bool
+    ) -> None:
+        """Take a frame's answer, which may be the last one again, or a `refresh` of a still scene's."""
         if region.question is not self._question:
             if self._question not in (None, region.question) and self._index >= 0:  # a new model or rectangle
                 index = region.labels.index(self.label) if self.label in region.labels else None
@@ -49,6 +54,9 @@ class Target:
             elif self._question != region.question:
                 self.restart()
             self._question = region.question
+        if (gate := self.gate) and answer is not self.answer:
+            same = refresh and self.answer and _leader(self.answer) == _leader(answer)
+            gate.confirmations = gate.confirmations + 1 if same else 0
         self.answer = answer
         steady = self._state.update(rules, answer.heads[0].scores, time) if rules.enabled else None
         if steady is None:
@@ -59,3 +67,9 @@ class Target:
             # Where a user's node stands in for the model, only its answers have the names.
             names = dict(enumerate(region.labels)) | {each.index: each.label for each in answer.categories}
             self._index, self.label = index, names.get(index, str(index))
+
+
+def _leader(answer: Classification) -> int | None:
+    """The top class, if it is sure enough to matter. Among low scores, noise picks the top one."""
+    scores = answer.heads[0].scores
+    return int(scores.argmax()) if scores.max() >= 0.3 else None

@@ -34,6 +34,13 @@ _FLAGS = {
     "fps": _Flag("source", float, "F", "The rate of a camera, or of frames that have none."),
     "raw": _Flag("source", str, "WxH:FORMAT", "Read frames that have no header."),
     "realtime": _Flag("source", bool, " ", "Play a file like a camera, dropping frames if need be."),
+    "matrix": _Flag("source", str, "MATRIX", "YUV colour: bt601, bt709 or bt2020."),
+    "full_range": _Flag("source", bool, " ", "YUV levels run from 0 to 255."),
+    "decode": _Flag("source", str, "MODE", "all (the default), keyframes, or auto: key frames while the "
+                    "scene is still, and every frame while it changes."),
+    "start": _Flag("source", float, "S", "Begin S seconds into a file."),
+    "end": _Flag("source", float, "S", "End S seconds into a file."),
+    "recursive": _Flag("source", bool, " ", "Read a folder's subfolders too."),
     "loop": _Flag("source", bool, " ", "Start a file again at its end."),
     "model": _Flag("classifier", str, "MODEL", "A .tflite, .onnx or ZIP file, hf://owner/repo/file, "
                    "resnet18 (the default) or resnet18-160."),
@@ -59,6 +66,8 @@ _FLAGS = {
     "verbose": _Flag("logs", bool, " ", "Show the libraries' logs too."),
     "frames": _Flag("", int, "N", "Stop after N frames."),
     "seconds": _Flag("", float, "S", "Stop S seconds after warm-up."),
+    "max_fps": _Flag("", float, "F", "Classify at most F frames a second."),
+    "gate": _Flag("", bool, " ", "Skip the model while nothing changes."),
     "headless": _Flag("sinks", bool, " ", "Open no window."),
     "jsonl": _Flag("sinks", str, "PATH|-", "Write a JSON line for each result."),
     "events": _Flag("sinks", str, "PATH|-", "Write a JSON line for each change of state and outage."),
@@ -142,6 +151,8 @@ def document_for(source: str, flags: Flags) -> "Document":
             value = value if value == "-" else Path(value)
         elif name in ("mean", "std", "groups"):
             value = [part.strip() for part in value.split(",")]
+        elif name == "gate" and isinstance(document.data, dict) and isinstance(document.data.get(name), dict):
+            value = document.data[name] | {"enabled": True}  # the file's own thresholds stay
         elif name == "no_optimize":
             value = False
         elif name == "web":

@@ -31,6 +31,8 @@ def summary(stats: "Stats", findings: Iterable[str]) -> str:
         f"{count_of_frames(stats.captured)} in {stats.seconds:.1f} s: "
         f"{stats.classified} classified ({stats.classified_fps:.1f} fps), {reused}{stats.dropped} dropped"
     )
+    if stats.undecoded:
+        line += f" ({stats.undecoded} of them never decoded)"
     if stats.classified:
         line += f"; latency {stats.latency_ms.p50:.1f} ms, p95 {stats.latency_ms.p95:.1f} ms"
     if missed := sum(stats.sink_losses.values()):

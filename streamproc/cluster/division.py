@@ -48,8 +48,10 @@ def divide(streams: Streams, workers: int) -> Iterator[tuple[list[Streams], int]
     if lone := [{name: each} for name, each in streams.items() if name not in live and not is_spread(each)]:
         yield lone, min(workers, len(lone))
     for name in (name for name, stream in streams.items() if is_spread(stream)):
-        folder = Path(str(streams[name].source.uri))
-        if not (files := files_in(folder, None) if streams[name].source.raw else media_files(folder)):
+        folder, deep = Path(str(streams[name].source.uri)), streams[name].source.recursive
+        if not (
+            files := files_in(folder, None, deep) if streams[name].source.raw else media_files(folder, deep)
+        ):
             raise SourceError(f"{folder} has no images or videos")
         yield [{name: _reading(streams[name], file)} for file in files], min(workers, len(files))
 
@@ -58,5 +60,7 @@ def _reading(stream: schema.Stream, uri: object) -> schema.Stream:
     changes: dict[str, object] = {"uri": uri.absolute() if isinstance(uri, Path) else uri}
     if is_spread(stream) and Path(str(uri)).suffix.lower() in IMAGE_SUFFIXES and not stream.source.raw:
         changes |= {"matrix": None, "full_range": None}  # they are for the folder's videos
+    if is_spread(stream) and uri != stream.source.uri:
+        changes |= {"recursive": False, "start": None, "end": None}
     source = stream.source.model_copy(update=changes)
     return stream.model_copy(update={"source": source})

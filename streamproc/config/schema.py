@@ -39,6 +39,17 @@ class Source(Section):
     realtime: bool = False
     """Play a file like a camera."""
     loop: bool = False
+    decode: Annotated[str, one_of("all", "keyframes", "auto")] = "all"
+    """Which frames are decoded. auto: key frames while the scene is still, every frame while it changes."""
+    start: Annotated[float, Field(ge=0, le=1e9)] | None = None
+    """Seconds into a file."""
+    end: Positive | None = None
+    recursive: bool = False
+    """Read a folder's subfolders too."""
+    verify: bool = False
+    """Check an https or rtsps server's certificate against the system's authorities."""
+    ca: File | None = None
+    """Check it against this PEM file instead."""
 
     _inherited: frozenset[str] = frozenset()
 

@@ -35,7 +35,7 @@ def pipeline_spec(config: schema.Config, file: Path | None = None) -> PipelineSp
             },
             reference_size=stream.reference_size,
             state=stream.state,
-            gate=stream.gate,
+            gate=stream.gate.settled(always_on=stream.source.decode == "auto"),
             policy=stream.queue.policy,
             queue_size=stream.queue.size,
             max_fps=stream.max_fps,

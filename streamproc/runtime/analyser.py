@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Mapping
 
+from streamproc.analysis.gate import Need
 from streamproc.analysis.spec import RegionName
 from streamproc.analysis.target import Target
 from streamproc.errors import in_words
@@ -86,7 +87,9 @@ class Analyser:
         for region, target in job.targets.items():
             if (answer := answers[region]) is None:
                 continue
-            target.update(job.plan.regions[region], spec.state, answer, job.time)
+            target.update(
+                job.plan.regions[region], spec.state, answer, job.time, job.due.get(region) is Need.STALE
+            )
             result = Result(
                 stream=spec.name,
                 source=job.source,

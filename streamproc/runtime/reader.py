@@ -5,13 +5,13 @@ import time
 from typing import Protocol
 
 from streamproc.frames import Descriptor
-from streamproc.sources.base import Capture, Offline, Source
+from streamproc.sources.base import Item, Source
 
 
 class Receiver(Protocol):
     """Where a reader's frames go."""
 
-    def take(self, reader: "Reader", item: Capture | Offline, seconds_reading: float) -> None: ...
+    def take(self, reader: "Reader", item: Item, seconds_reading: float) -> None: ...
 
     def reader_ended(self, reader: "Reader") -> None: ...
 

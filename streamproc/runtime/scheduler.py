@@ -1,5 +1,6 @@
 """The queues between capture and the model, and the workers that serve them in turn."""
 
+import math
 import threading
 from collections import deque
 from collections.abc import Callable
@@ -107,6 +108,16 @@ class Lane:
             with self._moved:
                 while len(self._waiting) > self.size // 2 and not stop.is_set():
                     self._moved.wait(0.1)
+
+    def wait_until_taken(self, timeout: float) -> None:
+        with self._moved:
+            self._moved.wait_for(lambda: not self._waiting, timeout)
+
+    @property
+    def newest_waiting(self) -> float:
+        """When the last job that still waits was queued."""
+        with self._moved:
+            return self._waiting[-1].queued if self._waiting else -math.inf
 
     def drain(self, timeout: float | None = None) -> bool:
         """Wait until everything is finished. It stays so until the next `submit` or `then`."""

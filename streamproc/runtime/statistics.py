@@ -18,7 +18,9 @@ _STEP = math.log(1.01)  # latencies are counted in bins 1% wide: under 3,000 spa
 class Tally:
     """Plain sums, which add up across streams and machines."""
 
-    counts: Counter[str] = field(default_factory=Counter)  # classified, reused, dropped, reconnects
+    counts: Counter[str] = field(
+        default_factory=Counter
+    )  # classified, reused, dropped, undecoded, reconnects
     latencies: Counter[int] = field(default_factory=Counter)
     latency_ms: float = 0.0
     stage_seconds: dict[str, float] = field(default_factory=dict)
@@ -45,6 +47,7 @@ class Tally:
             classified=classified,
             reused=reused,
             dropped=dropped,
+            undecoded=self.counts["undecoded"],
             captured_fps=captured / seconds if seconds else 0.0,
             classified_fps=classified / seconds if seconds else 0.0,
             results_fps=(classified + reused) / seconds if seconds else 0.0,
@@ -85,6 +88,11 @@ class Meter:
                 self._tally.latencies[round(math.log(max(latency_ms, 1e-3)) / _STEP)] += 1
                 self._tally.latency_ms += latency_ms
                 self._latest_ms = latency_ms
+            self._mark()
+
+    def count_undecoded(self, frames: int) -> None:
+        with self._lock:
+            self._tally.counts.update(dropped=frames, undecoded=frames)
             self._mark()
 
     def time(self, stages: Mapping[str, float]) -> None:

@@ -15,13 +15,14 @@ from streamproc.frames import Descriptor
 from streamproc.frames.pool import Pool
 from streamproc.runtime.analyser import Analyser
 from streamproc.runtime.job import Job
+from streamproc.runtime.needs import Needs
 from streamproc.runtime.outlet import Outlet
 from streamproc.runtime.painter import Painter
 from streamproc.runtime.reader import Reader
 from streamproc.runtime.route import Route
 from streamproc.runtime.scheduler import Lane, Scheduler
 from streamproc.sinks.base import StreamInfo
-from streamproc.sources.base import Capture, Offline, Source
+from streamproc.sources.base import Capture, Item, Offline, Source, Undecoded
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +30,16 @@ log = logging.getLogger(__name__)
 def describe(spec: StreamSpec, source: Source, plan: StreamPlan | None = None) -> StreamInfo:
     length = min(filter(None, [source.length, spec.frames]), default=None)
     drawn_on = plan.drawn_on if plan else None
-    return StreamInfo(spec.name, source.name, tuple(spec.regions), source.live, source.fps, length, drawn_on)
+    return StreamInfo(
+        spec.name,
+        source.name,
+        tuple(spec.regions),
+        source.live,
+        source.fps,
+        length,
+        drawn_on,
+        ring=source.ring,
+    )
 
 
 class Stream:
@@ -52,6 +62,7 @@ class Stream:
         self.painter = Painter(self.route)
         self._analyser = Analyser(self.route, self.painter)
         self.lane = Lane(scheduler, self._analyser)
+        self._needs = Needs(self.lane, self.route, self.painter)
         self._lock = threading.Lock()  # an update falls between two frames
         self._outlets: Sequence[Outlet] | None = None
         self._targets: dict[RegionName, Target] = {}
@@ -78,6 +89,7 @@ class Stream:
                 self.lane.then(self.route.reopen)
             self.planner, self._outlets = planner, outlets
             self._adopt(plan)
+            self._needs.start_afresh()
 
     def replace_crashed(self, reader: Reader, reason: str) -> None:
         """The same camera again, so its regions still mean what they did."""
@@ -92,21 +104,29 @@ class Stream:
         self.painter.close(discard=True)
         self.route.remove()
 
-    def take(self, reader: Reader, item: Capture | Offline, seconds_reading: float) -> None:
+    def take(self, reader: Reader, item: Item, seconds_reading: float) -> None:
+        job = None
         with self._lock:
             if reader is not self.reader or reader.stopping.is_set():
                 return
             if isinstance(item, Offline):
                 self._lose_source(item.reason)
                 return
-            if self._plan_for(reader, item.frame.descriptor):
-                self._submit(self._job(reader.source, item, seconds_reading))
+            if isinstance(item, Undecoded):
+                count = int(min(item.count, (self.planner.spec.frames or math.inf) - self._count))
+                self._count += count
+                self.route.meter.count_undecoded(count)
+            elif self._plan_for(reader, item.frame.descriptor):
+                self._submit(job := self._job(reader.source, item, seconds_reading))
+                self._needs.note(job, self._next_allowed)
             if self._count >= (self.planner.spec.frames or math.inf):
                 reader.stop()
         if self._waits:
             self.lane.wait_for_room(reader.stopping)
             self.painter.wait_for_room(reader.stopping)
             self.route.wait_for_room(reader.stopping)
+        elif job and reader.source.demand.catching_up:
+            self._needs.pace_catching_up(job, reader.stopping)
 
     def reader_ended(self, reader: Reader) -> None:
         error, source = reader.error, reader.source
@@ -153,14 +173,19 @@ class Stream:
         self._targets = {region: self._targets.get(region) or Target() for region in spec.regions}
         for region, branch in plan.regions.items() if plan else ():
             self._targets[region].aim_gate(branch)
+        self._needs.adopt(source.demand, spec, plan, self._targets, self._waits)
         self.lane.then(partial(self.route.attach, describe(spec, source, plan), outlets, self._waits))
 
     def _job(self, source: Source, capture: Capture, seconds_reading: float) -> Job:
         assert self.plan
         if self._offset is None:
             self._offset = self._last[0] + capture.clock - self._last[1] - capture.time if self._last else 0.0
+            if source.ring:
+                source.ring.shift += self._offset
         if capture.source != self._file:  # the first frame, a return from an outage, or a folder's next file
             self._file = capture.source
+            if source.ring is not self.route.info.ring:
+                self._adopt(self.plan)
             for target in self._targets.values():
                 target.reset_gate()
             self.lane.then(self._analyser.start_afresh)

@@ -10,6 +10,7 @@ from streamproc.frames import Size
 
 if TYPE_CHECKING:
     from streamproc.settings.section import Section
+    from streamproc.sources.ring import PacketRing
 
 
 @runtime_checkable
@@ -36,6 +37,7 @@ class StreamInfo:
     length: int | None = None  # the frames that it expects
     drawn_on: Size | None = None  # the size of the picture that its regions' rectangles are written for
     ended: bool = False  # it has been read to its end, while other streams go on
+    ring: "PacketRing | None" = None  # its latest packets, if it is encoded video
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """Frames in: cameras, streams, files, pipes and generated pictures. Importing this loads no decoder."""
 
-from streamproc.sources.base import Capture, Offline, Source, SourceOptions
+from streamproc.sources.base import Capture, Offline, Source, SourceOptions, Undecoded
 from streamproc.sources.factory import list_cameras, make_source
 from streamproc.sources.iterable import IterableSource
 from streamproc.sources.locations import is_location, media_files, redact
@@ -14,6 +14,7 @@ __all__ = [
     "Offline",
     "Source",
     "SourceOptions",
+    "Undecoded",
     "is_location",
     "list_cameras",
     "make_source",

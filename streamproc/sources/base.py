@@ -2,12 +2,17 @@
 
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from streamproc.frames import Descriptor, Frame, Orientation, PixelFormat, Size
+
+if TYPE_CHECKING:
+    from streamproc.sources.ring import PacketRing
 
 
 @dataclass(frozen=True)
@@ -24,6 +29,12 @@ class SourceOptions:
     raw: tuple[Size, PixelFormat] | None = None
     realtime: bool = False
     loop: bool = False
+    decode: str = "all"
+    start: float | None = None
+    end: float | None = None
+    recursive: bool = False
+    verify: bool = False
+    ca: Path | None = None
     # The options that came from the top level. One that does not suit this kind of source is no error.
     inherited: frozenset[str] = field(default=frozenset(), compare=False)
 
@@ -54,6 +65,36 @@ class Offline:
     reason: str
 
 
+@dataclass(frozen=True)
+class Undecoded:
+    """So many frames were passed over before the next Capture. They keep their numbers."""
+
+    count: int
+
+
+Item = Capture | Offline | Undecoded
+
+
+@dataclass
+class Demand:
+    """What a stream needs of its source, so that a decoder can spare the rest. As made, it needs everything.
+
+    The stream keeps it up to date, on the reader's thread, as each frame arrives.
+    """
+
+    decode: str = "all"  # the source's option
+    retimed: bool = False  # whether `fps` replaces a file's timestamps
+    skip: float = 0.0  # seconds from the last frame to the file's `start`
+    rest: float = 0.0  # seconds after the last frame in which none will be classified
+    still: bool = False  # whether the scene has not changed for a while
+    lossless: bool = False  # whether it would rather be late than miss a frame
+    smallest: Size | None = None  # that frames may be shrunk to, if they may
+    watched: Callable[[], bool] = lambda: False  # whether a sink shows or records every frame just now
+    busy: Callable[[], bool] = lambda: False  # whether a fresh frame is already waiting for the model
+    differs: Callable[[Frame], bool] = lambda frame: True  # from the frame that was last classified
+    catching_up: bool = False  # set by the source, while it gives frames from the recent past
+
+
 class Source(ABC):
     """Frames in. Making one touches nothing; `open` does. The attributes hold once it is open."""
 
@@ -67,13 +108,18 @@ class Source(ABC):
     fps: float | None = None  # nominal
     length: int | None = None  # the frames that it expects to give
     files: tuple[Path, ...] = ()  # what it reads, and no output may overwrite
+    ring: "PacketRing | None" = None  # its latest packets, once it has given a frame of encoded video
+
+    @cached_property
+    def demand(self) -> Demand:
+        return Demand()
 
     @abstractmethod
     def open(self) -> Descriptor | None:
         """Describe the first frame, or raise SourceError. None means a stream that is not up yet."""
 
     @abstractmethod
-    def captures(self, stop: threading.Event) -> Iterator[Capture | Offline]:
+    def captures(self, stop: threading.Event) -> Iterator[Item]:
         """Yield frames until the end or until `stop` is set. Their size and format may change.
 
         It is called once, on the capture thread, possibly many seconds after `open`.

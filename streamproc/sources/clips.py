@@ -1,4 +1,4 @@
-"""One recording being read: an image, headerless frames, or (in `decoding`) a video."""
+"""One recording being read: an image, headerless frames, or (in `videos`) a video."""
 
 import math
 from collections.abc import Callable, Generator
@@ -12,9 +12,10 @@ from streamproc.frames.buffers import packed_length
 from streamproc.frames.frame import frame_over
 from streamproc.frames.pictures import read_picture
 from streamproc.frames.pool import Pool
+from streamproc.sources.base import Undecoded
 
 # Frames, and at their end a warning if something was wrong with them.
-Frames = Generator[Frame, None, str | None]
+Frames = Generator[Frame | Undecoded, None, str | None]
 
 
 @dataclass
@@ -25,6 +26,7 @@ class Clip:
     fps: float | None = None
     length: int | None = None
     longest_gap: float = math.inf  # a longer jump in its timestamps is not a pause
+    encoded: bool = False  # whether its packets pass through the ring
 
 
 def image_clip(path: Path, upright: bool) -> Clip:

@@ -1,31 +1,22 @@
-"""Video through PyAV, as frames in the decoder's own planes."""
+"""Packets to frames, in the decoder's own planes."""
 
-import math
 from dataclasses import replace
-from io import RawIOBase
 from typing import Any
 
 import av
 import numpy as np
-from av.container import InputContainer
+from av.video.frame import PictureType
 from av.video.reformatter import ColorRange, VideoReformatter
 
-from streamproc.errors import SourceError
-from streamproc.frames import Frame, PixelFormat
+from streamproc.frames import Frame, PixelFormat, Size
 from streamproc.frames.video import AV_FORMATS, av_full_range
-from streamproc.host import usable_cores
-from streamproc.sources.clips import Clip, Frames
-from streamproc.sources.timing import DEFAULT_FPS, SPLICE
+from streamproc.sources.base import Demand
 
-_TEXT_FORMATS = ("tty", "bin", "xbin", "adf", "idf")  # FFmpeg would draw these as a terminal's screen
-_INVENTED_TIMES = ("mpjpeg", "mjpeg", "jpeg_pipe", "image2", "h264", "hevc")  # it counts these off at 25 fps
-_MOST_THREADS = 6  # each holds a frame, and PyAV drops those that follow an error while it drains them
-_LAST_FRAMES = 4  # damage only in these is what a cut looks like
 _EXPANDED = np.clip(np.round((np.arange(256) - 16) * 255 / 219), 0, 255).astype(np.uint8)
 
 
 class Decoder:
-    """Packets to Frames. Only a format that the kernels lack, such as 10-bit, is converted."""
+    """Only a format that the kernels lack, such as 10-bit, is converted."""
 
     def __init__(self, context: av.VideoCodecContext, timed: bool = True) -> None:
         self.count = 0
@@ -33,9 +24,18 @@ class Decoder:
         self._context, self._timed = context, timed
         self._matrix = "bt601" if context.name == "mjpeg" else None
         self._reformatter = VideoReformatter()
+        self._sparing = False
 
-    def decode(self, packet: "av.Packet[Any] | None") -> list[Frame]:
+    @property
+    def reorders(self) -> bool:
+        """Whether frames are sent in another order than they are shown, as B frames are."""
+        return bool(self._context.has_b_frames)
+
+    def decode(self, packet: "av.Packet[Any] | None", *, only_if_referenced: bool = False) -> list[Frame]:
         """The frames that this packet completes. None asks for those still held back."""
+        if only_if_referenced != self._sparing:
+            self._sparing = only_if_referenced
+            self._context.skip_frame = "NONREF" if only_if_referenced else "DEFAULT"
         try:
             pictures = self._context.decode(packet)
             damaged = any(picture.is_corrupt for picture in pictures)
@@ -45,6 +45,26 @@ class Decoder:
         if self.first_damage is None and (damaged or (packet and packet.is_corrupt)):
             self.first_damage = self.count
         return [self._frame(picture) for picture in pictures]
+
+    def restart(self) -> list[Frame]:
+        """The frames still held back. The next packet must be a key frame."""
+        frames = self.decode(None)
+        self._context.flush_buffers()
+        return frames
+
+    def alone(self, key: "av.Packet[Any]") -> Frame | None:
+        """A key frame's picture, straight after a restart. With intra refresh, a key frame has none."""
+        if picture := _whole_picture(self._context, key):
+            self.count += 1
+        return self._frame(picture) if picture else None
+
+    def stands_alone(self, key: "av.Packet[Any]") -> bool:
+        """Whether `alone` would work, found without a restart."""
+        if self._context.name not in ("h264", "hevc"):
+            return True
+        spare = new_context(self._context.name)
+        spare.extradata = self._context.extradata
+        return _whole_picture(spare, key) is not None
 
     def _frame(self, picture: av.VideoFrame) -> Frame:
         full_range, limited = av_full_range(picture), picture.color_range == ColorRange.MPEG
@@ -59,14 +79,52 @@ class Decoder:
 
 
 class JpegDecoder(Decoder):
-    """For a camera's MJPEG, in which each buffer is one picture."""
+    """For a camera's MJPEG. It skips a picture that is cut short, and shrinks by 2, 4 or 8 where it may."""
 
-    def __init__(self) -> None:
-        super().__init__(av.CodecContext.create("mjpeg", "r"), timed=False)
+    def __init__(self, demand: Demand) -> None:
+        super().__init__(self._context_for(0), timed=False)
+        self._demand, self._halvings = demand, 0
+        self._size: Size = (0, 0)  # of the last picture, as it was sent
 
-    def frame(self, jpeg: bytes) -> Frame | None:
-        """The picture, if it can be decoded."""
-        return next(iter(self.decode(av.Packet(jpeg))), None) if jpeg else None  # an empty packet is the end
+    def decode(self, packet: "av.Packet[Any] | None", *, only_if_referenced: bool = False) -> list[Frame]:
+        if not packet or not packet.size:
+            return []
+        width, height = self._demand.smallest or self._size
+        fits = (n for n in (3, 2, 1) if self._size[0] >> n >= width > 0 and self._size[1] >> n >= height)
+        if self._halvings != (halvings := next(fits, 0)):
+            self._context, self._halvings = self._context_for(halvings), halvings
+        if frames := super().decode(packet):
+            self._size = frames[0].width << halvings, frames[0].height << halvings
+        return frames
+
+    def restart(self) -> list[Frame]:
+        return []
+
+    def alone(self, key: "av.Packet[Any]") -> Frame | None:
+        return next(iter(self.decode(key)), None)
+
+    @staticmethod
+    def _context_for(halvings: int) -> av.VideoCodecContext:
+        return new_context("mjpeg", lowres=str(halvings), err_detect="explode")
+
+
+def new_context(codec: str, **options: str) -> av.VideoCodecContext:
+    context = av.CodecContext.create(codec, "r")
+    assert isinstance(context, av.VideoCodecContext)
+    context.options, context.thread_count = options, 1
+    return context
+
+
+def _whole_picture(context: av.VideoCodecContext, key: "av.Packet[Any]") -> av.VideoFrame | None:
+    try:
+        pictures = [*context.decode(key), *context.decode(None)]
+    except av.FFmpegError:
+        pictures = []
+    context.flush_buffers()
+    whole = (
+        each for each in pictures if each.pict_type == PictureType.I or context.name not in ("h264", "hevc")
+    )
+    return next(whole, None)
 
 
 def _nearest(format: av.VideoFormat) -> str:
@@ -78,76 +136,3 @@ def _nearest(format: av.VideoFormat) -> str:
     if format.chroma_width(4) == 4:
         return "yuv444p"
     return "yuv422p" if format.chroma_height(4) == 4 else "yuv420p"
-
-
-def open_container(file: str | RawIOBase, options: dict[str, str]) -> InputContainer:
-    """Open for reading. Tags in any encoding are let through, since they are never used."""
-    return av.open(file, "r", container_options=options, metadata_errors="replace")
-
-
-def video_stream(container: InputContainer, name: str) -> av.VideoStream:
-    """The main video. Without one, the container is closed."""
-    stream = container.streams.best("video")
-    if not isinstance(stream, av.VideoStream) or container.format.name in _TEXT_FORMATS:
-        problem = "it holds no video"
-    elif stream.codec_context is None:
-        problem = "its codec is one that PyAV cannot decode"
-    else:
-        return stream
-    container.close()
-    raise SourceError(f"cannot read {name}: {problem}")
-
-
-def has_timestamps(container: InputContainer) -> bool:
-    return container.format.name not in _INVENTED_TIMES
-
-
-def video_clip(file: str | RawIOBase, name: str, options: dict[str, str] | None = None) -> Clip:
-    """A video with an end, in a file or a pipe or on a server."""
-    try:
-        container = open_container(file, options or {})
-    except av.FFmpegError as error:
-        raise SourceError(f"cannot read {name}: {_why_not(error, name)}") from None
-    stream = video_stream(container, name)
-    if isinstance(file, str):
-        stream.thread_type = "AUTO"  # frame threads hold frames back, which a pipe's reader would feel
-        stream.thread_count = min(usable_cores() + 1, _MOST_THREADS)
-    rate = stream.average_rate if has_timestamps(container) else stream.codec_context.framerate
-    fps = float(rate or stream.guessed_rate or DEFAULT_FPS)
-    length = stream.frames or round((container.duration or 0) / av.time_base * fps)
-    longest_gap = SPLICE if container.format.name in ("mpegts", "mpeg", "hls") else math.inf
-    return Clip(_read(container, stream, name, fps), fps, length or None, longest_gap)
-
-
-def _why_not(error: av.FFmpegError, name: str) -> str:
-    if not isinstance(error, av.InvalidDataError | av.EOFError | av.ArgumentError):
-        return str(error.strerror)
-    if name.lower().endswith((".mp4", ".mov", ".m4v")):
-        return "it is damaged, or was cut off before its index was written"
-    return "it is damaged, or not a video (headerless frames need --raw WxH:FORMAT)"
-
-
-def _read(container: InputContainer, stream: av.VideoStream, name: str, fps: float) -> Frames:
-    """Every frame that can be decoded."""
-    decoder, reached, end, cut = Decoder(stream.codec_context, has_timestamps(container)), -math.inf, 0, False
-    with container:
-        try:
-            for packet in container.demux():
-                if packet.pts is not None and packet.time_base:  # the sound may outlast the picture
-                    reached = max(reached, float((packet.pts + (packet.duration or 0)) * packet.time_base))
-                if packet.stream is stream and packet.size:
-                    end = (packet.pos or 0) + packet.size
-                    yield from decoder.decode(packet)
-        except av.FFmpegError:
-            cut = True
-        yield from decoder.decode(None)
-        promised = ((container.duration or 0) + min(container.start_time or 0, 0)) / av.time_base
-        cut |= -math.inf < reached < promised - 0.1 - 2 / fps
-        cut |= container.format.name == "yuv4mpegpipe" and end < (container.size or 0)
-    if not decoder.count:
-        raise SourceError(f"cannot read {name}: it holds no frame that can be decoded")
-    if decoder.first_damage is not None and decoder.count - decoder.first_damage > _LAST_FRAMES:
-        return f"{name} is damaged: used the {decoder.count} frames that could be decoded"
-    if cut or decoder.first_damage is not None:
-        return f"{name} is cut off: used the {decoder.count} frames that are there"
-    return None

@@ -9,10 +9,11 @@ from pathlib import Path
 
 from streamproc.errors import ConfigError
 from streamproc.sources.base import Source, SourceOptions
-from streamproc.sources.files import FileSource, PipeSource
+from streamproc.sources.files import FileSource
 from streamproc.sources.generated import DemoSource, SyntheticSource
 from streamproc.sources.locations import IMAGE_SUFFIXES, camera_index, is_mistyped_url, url_scheme
 from streamproc.sources.options import TAGS, allow_only
+from streamproc.sources.pipes import PipeSource
 from streamproc.sources.v4l2.camera import V4L2Source, v4l2_cameras
 from streamproc.sources.v4l2.modes import Camera
 
@@ -24,6 +25,8 @@ def make_source(options: SourceOptions) -> Source:
     uri = options.uri
     if options.fps is not None and not 0.001 <= options.fps < math.inf:
         raise ConfigError(f"fps must be a number from 0.001 up, not {options.fps}")
+    if options.end is not None and options.end <= (options.start or 0):
+        raise ConfigError(f"end ({options.end:g}) must be after start ({options.start or 0:g})")
     if uri == "" or "\0" in str(uri):
         raise ConfigError("the source must name a camera, a file, a folder or a URL")
     if uri == "demo":
@@ -37,7 +40,8 @@ def make_source(options: SourceOptions) -> Source:
     if url_scheme(uri):
         from streamproc.sources.network import NetworkSource
 
-        allow_only(options, "a URL", *TAGS, "fps", "realtime", "loop")
+        secure = ("verify", "ca") if str(url_scheme(uri)).endswith("s") else ()
+        allow_only(options, "this URL", *TAGS, "fps", "realtime", "loop", "start", "end", *secure)
         return NetworkSource(options)
     if is_mistyped_url(uri):  # not quoted, since it may hold a password
         raise ConfigError("the source is not a file that exists, nor a URL, which starts like rtsp://")
@@ -68,7 +72,8 @@ def _at_path(options: SourceOptions, path: Path) -> Source:
         return V4L2Source(options, str(path))
     if path.suffix.lower() in IMAGE_SUFFIXES and not options.raw:
         allow_only(options, "an image", "orientation", "fps", "realtime", "loop")
-    allow_only(options, "a file or folder", *TAGS, "raw", "fps", "realtime", "loop")
+    kind, own = ("a folder", ["recursive"]) if stat.S_ISDIR(mode) else ("a file", ["start", "end"])
+    allow_only(options, kind, *TAGS, "raw", "fps", "realtime", "loop", *own, *["recursive"] * (not mode))
     return FileSource(options)
 
 

@@ -1,4 +1,4 @@
-"""Sources with an end: a file, a folder, a pipe."""
+"""Sources with an end: what they share, and a file or a folder."""
 
 import logging
 import math
@@ -7,21 +7,25 @@ import time
 from abc import abstractmethod
 from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager
-from io import FileIO
+from io import FileIO, RawIOBase
 from pathlib import Path
+from typing import Any
 
 from streamproc.errors import ArgumentError, SourceError
 from streamproc.frames import Descriptor
 from streamproc.frames.buffers import packed_length
 from streamproc.frames.pool import Pool
-from streamproc.sources.base import Capture, Source, SourceOptions
+from streamproc.sources.base import Capture, Item, Source, SourceOptions, Undecoded
 from streamproc.sources.clips import Clip, image_clip, raw_descriptor, raw_frames
 from streamproc.sources.locations import IMAGE_SUFFIXES, files_in, media_files
 from streamproc.sources.options import retag
-from streamproc.sources.pipes import Pipe
+from streamproc.sources.ring import PacketRing
 from streamproc.sources.timing import DEFAULT_FPS, Pacer, Timeline
+from streamproc.sources.transport import SteadyTransport
 
 log = logging.getLogger(__name__)
+
+Captures = Generator[Capture | Undecoded, None, None]
 
 
 class ClipSource(Source):
@@ -35,24 +39,60 @@ class ClipSource(Source):
         self._unread = self._read()
         self._first: Capture | None = None
         self._warned: set[str] = set()
+        self._packets, self._lost_time = PacketRing(), 0.0  # what `start` has cut from later laps
+        self.demand.decode, self.demand.retimed = options.decode, options.fps is not None
 
     @abstractmethod
-    def _read(self) -> Generator[Capture, None, None]:
+    def _read(self) -> Captures:
         """Every frame, by way of `_play`. Nothing is opened until the first is asked for."""
 
-    def _play(self, clip: Clip, name: str) -> Generator[Capture, None, None]:
-        """A given `fps` replaces the clip's own timing."""
-        given = self._options.fps
-        self.fps = given or clip.fps or DEFAULT_FPS
+    def _video(self, file: str | RawIOBase, name: str, *more: Any) -> Clip:
+        from streamproc.sources.videos import video_clip
+
+        return video_clip(file, name, self.demand, self._packets, *more)
+
+    def _play(self, clip: Clip, name: str, *, whole: bool = False) -> Captures:
+        """A given `fps` replaces the clip's own timing. Unless `whole`, it plays from `start` to `end`."""
+        given, demand = self._options.fps, self.demand
+        start, end = (0.0, None) if whole else (self._options.start or 0.0, self._options.end)
+        self.fps, self.ring = given or clip.fps or DEFAULT_FPS, self._packets if clip.encoded else None
         self._timeline.cut(clip.longest_gap)
+        first, position, began, demand.rest = None, 0.0, False, 0.0
         with closing(clip.frames):
-            while True:
+            while not self._stopped():
                 try:
                     frame = next(clip.frames)
-                except StopIteration as end:
-                    return self._warn(end.value)
+                except StopIteration as stop:
+                    if start and not began:
+                        raise SourceError(f"{name} ends at {position:.1f} s, before `start`") from None
+                    return self._warn(stop.value)
+                if isinstance(frame, Undecoded):
+                    self._timeline.pass_over(frame.count, self.fps)
+                    room = math.inf if end is None else math.ceil((end - position) * self.fps - 1.001)
+                    if began and (count := int(min(frame.count, room))) > 0:
+                        position += count / self.fps
+                        yield Undecoded(count)
+                    continue
                 at = self._timeline.place(None if given else frame.timestamp, self.fps)
-                yield Capture(retag(frame, self._options), name, at, time.monotonic())
+                first = at if first is None else first
+                position = at - first
+                demand.skip = max(0.0, start - position - 1e-6)
+                if end is not None and position >= end - 1e-6:
+                    self._lost_time += 1 / self.fps  # the next lap takes this frame's place
+                    return None
+                if not demand.skip:
+                    self._lost_time += position if first and not began else 0.0
+                    frame, began = retag(frame, self._options), True
+                    self._packets.align(frame, at - self._lost_time)
+                    yield Capture(frame, name, at - self._lost_time, time.monotonic())
+        return None
+
+    def _length_of(self, clip: Clip) -> int | None:
+        fps, options = self._options.fps or clip.fps or DEFAULT_FPS, self._options
+        if options.loop or not clip.length:
+            return None
+        last = clip.length if options.end is None else min(clip.length, round(options.end * fps))
+        return max(1, last - round((options.start or 0) * fps))
 
     def _warn(self, warning: str | None) -> None:
         if warning and warning not in self._warned and not self._stopped():  # once, however many laps
@@ -63,25 +103,25 @@ class ClipSource(Source):
         return self._stop.is_set()
 
     def open(self) -> Descriptor | None:
-        self._first = next(self._unread, None)
+        self._first = next((each for each in self._unread if isinstance(each, Capture)), None)
         return self._first.frame.descriptor if self._first else None
 
-    def captures(self, stop: threading.Event) -> Iterator[Capture]:
+    def captures(self, stop: threading.Event) -> Iterator[Item]:
         self._stop, pacer = stop, Pacer(stop)
-        capture = self._start()
-        zero = capture.time if capture else 0.0
-        while capture:
-            if self.live:
-                pacer.wait(capture.time)
+        for item in self._items():
+            if isinstance(item, Capture):
+                if self.live:
+                    pacer.wait(item.time)
+                item = Capture(item.frame, item.source, item.time, time.monotonic())
             if stop.is_set():
                 return
-            yield Capture(capture.frame, capture.source, capture.time - zero, time.monotonic())
-            capture = next(self._unread, None)
+            yield item
 
-    def _start(self) -> Capture | None:
-        """The first frame to deliver."""
+    def _items(self) -> Iterator[Item]:
         first, self._first = self._first, None
-        return first or next(self._unread, None)
+        yield from filter(None, [first])
+        del first
+        yield from self._unread
 
     def close(self) -> None:
         self._first = None
@@ -89,7 +129,7 @@ class ClipSource(Source):
 
 
 @contextmanager
-def _reading(name: object) -> Iterator[None]:
+def reading(name: object) -> Iterator[None]:
     """Name the file in whatever goes wrong with it."""
     try:
         yield
@@ -102,9 +142,9 @@ def _reading(name: object) -> Iterator[None]:
 class FileSource(ClipSource):
     """A video, an image, headerless frames, or a folder of them."""
 
-    def _read(self) -> Generator[Capture, None, None]:
+    def _read(self) -> Captures:
         path = Path(self.name)
-        with _reading(path):
+        with reading(path):
             self.files = tuple(self._list(path)) if path.is_dir() else (path,)
         files = list(self.files)
         while files:
@@ -112,8 +152,8 @@ class FileSource(ClipSource):
                 if self._stopped():
                     return
                 try:
-                    with _reading(file):
-                        yield from self._play(self._clip(file), str(file))
+                    with reading(file):
+                        yield from self._play(self._clip(file), str(file), whole=file != path)
                 except SourceError as error:
                     if len(self.files) == 1:
                         raise
@@ -124,9 +164,11 @@ class FileSource(ClipSource):
         raise SourceError(f"none of the {len(self.files)} files in {path} can be read")
 
     def _list(self, folder: Path) -> list[Path]:
-        files = files_in(folder, None) if self._options.raw else media_files(folder)
+        deep = self._options.recursive
+        files = files_in(folder, None, deep) if self._options.raw else media_files(folder, deep)
         if not files:
-            raise SourceError(f"the folder {folder} holds no images or videos (subfolders are not searched)")
+            hint = "" if deep else " (--recursive searches its subfolders)"
+            raise SourceError(f"the folder {folder} holds no images or videos{hint}")
         if not self._options.loop and all(map(self._is_image, files)):
             self.length = len(files)
         return files
@@ -144,71 +186,8 @@ class FileSource(ClipSource):
         elif self._is_image(file):
             clip = image_clip(file, upright=self._options.orientation is None)
         else:
-            from streamproc.sources.decoding import video_clip
-
-            clip = video_clip(f"file:{file}", str(file))  # a colon in a name is no protocol
-        if len(self.files) == 1 and not self._options.loop:
-            self.length = clip.length
+            opened = SteadyTransport(FileIO(file)) if file.suffix.lower() == ".ts" else f"file:{file}"
+            clip = self._video(opened, str(file))  # without file:, a colon in a name would be a protocol
+        if len(self.files) == 1:
+            self.length = self._length_of(clip)
         return clip
-
-
-class PipeSource(ClipSource):
-    """Stdin or a FIFO, carrying headerless frames or any video that can be read without seeking."""
-
-    once = may_stall = True
-    _PATIENCE = 2.0  # seconds that `open` waits for the writer to begin
-    _GAIN, _STEADY = 0.05, 0.3  # gaining less than the first in the second, we are level with the writer
-
-    def __init__(self, options: SourceOptions) -> None:
-        super().__init__(options)
-        self.name = "stdin" if options.uri == "-" else self.name
-        self._pipe: Pipe | None = None
-        self._opened = math.inf
-
-    def open(self) -> Descriptor | None:
-        with _reading(self.name):
-            self._pipe = Pipe(str(self._options.uri), self._stopped)
-        self._opened = time.monotonic()
-        if self._options.raw:
-            return retag(raw_descriptor(self._options.raw), self._options)
-        return super().open() if self._pipe.ready(self._PATIENCE) else None
-
-    def _read(self) -> Generator[Capture, None, None]:
-        assert self._pipe
-        pipe = self._pipe
-        try:
-            with _reading(self.name):
-                yield from self._play(self._clip(pipe), self.name)
-        except SourceError:
-            if self._stopped():  # it was we who cut it short
-                return
-            if not pipe.received:
-                raise SourceError(f"cannot read {self.name}: it is empty") from None
-            raise
-
-    def _clip(self, pipe: Pipe) -> Clip:
-        if raw := self._options.raw:
-            return Clip(raw_frames(lambda: pipe, self.name, raw_descriptor(raw), self._pool))
-        from streamproc.sources.decoding import video_clip
-
-        return video_clip(pipe, self.name, {"analyzeduration": "200000"})
-
-    def _start(self) -> Capture | None:
-        """If live, skip what has queued up since `open`, for as long as that gains on the clock."""
-        capture = super()._start()
-        if not self.live or not capture:
-            return capture
-        least, gained = math.inf, time.monotonic()
-        while (now := time.monotonic()) - gained < self._STEADY:
-            behind = now - self._opened - capture.time
-            if behind < least - self._GAIN:
-                least, gained = behind, now
-            if behind < self._STEADY or not (following := next(self._unread, None)):
-                break
-            capture = following
-        return capture
-
-    def close(self) -> None:
-        super().close()
-        if self._pipe:
-            self._pipe.close()

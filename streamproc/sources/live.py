@@ -6,10 +6,11 @@ import threading
 from abc import abstractmethod
 from collections.abc import Generator, Iterator
 from concurrent.futures import Future
+from contextlib import closing
 
 from streamproc.errors import SourceError
 from streamproc.frames import Descriptor, Frame
-from streamproc.sources.base import Capture, Offline, Source, SourceOptions
+from streamproc.sources.base import Capture, Item, Offline, Source, SourceOptions, Undecoded
 from streamproc.sources.locations import redact
 from streamproc.sources.options import retag
 from streamproc.sources.timing import LiveTimeline
@@ -17,9 +18,9 @@ from streamproc.sources.timing import LiveTimeline
 log = logging.getLogger(__name__)
 
 # One connection's frames, each with the time.monotonic() of its capture. Closing it hangs up.
-Link = Generator[tuple[Frame, float], None, None]
+Link = Generator[tuple[Frame | Undecoded, float], None, None]
 
-_SILENCE = 3.0  # seconds without a frame that mean a source is frozen
+SILENCE = 3.0  # seconds without a frame that mean a source is frozen
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 1.0  # seconds between attempts
 
 
@@ -34,9 +35,11 @@ class LiveSource(Source):
 
     def __init__(self, options: SourceOptions) -> None:
         self.name, self._options = redact(options.uri), options
+        self.demand.decode = options.decode
         self._link: Link | None = None
         self._fault: SourceError | None = None  # why the link that `open` made has ended
         self._has_worked = False
+        self._idled: list[tuple[Frame, float]] = []
         self._idler: threading.Thread | None = None
         self._wanted, self._stop = threading.Event(), threading.Event()
 
@@ -47,7 +50,7 @@ class LiveSource(Source):
     @property
     def _patience(self) -> float:
         """The seconds of silence after which a link is given up."""
-        return max(_SILENCE, 3 / (self._options.fps or self.fps or math.inf))
+        return max(SILENCE, 3 / (self._options.fps or self.fps or math.inf))
 
     def _is_fatal(self, error: Exception) -> bool:
         return not (self._has_worked or isinstance(error, SourceError if self.patient else Lost))
@@ -65,11 +68,12 @@ class LiveSource(Source):
         Hanging up instead would end a sender that serves only one connection.
         """
         try:
-            for frame, _ in link:
-                if not self._has_worked:
+            for frame, clock in link:
+                if not self._has_worked and isinstance(frame, Frame):
                     self._has_worked = True
                     first.set_result(retag(frame.descriptor, self._options))
-                if self._wanted.is_set():
+                if self._wanted.is_set() and isinstance(frame, Frame):
+                    self._idled.append((frame, clock))  # the next may be a whole key-frame interval away
                     break
         except Exception as error:
             if self._is_fatal(error):
@@ -78,11 +82,13 @@ class LiveSource(Source):
         if not first.done():
             first.set_result(None)
 
-    def captures(self, stop: threading.Event) -> Iterator[Capture | Offline]:
+    def captures(self, stop: threading.Event) -> Iterator[Item]:
         self._stop = stop
         self._wanted.set()
         if self._idler:
             self._idler.join()
+        if self._link and self._idled:
+            self._link = _starting_with(self._idled.pop(), self._link)
         timeline, online, pause = LiveTimeline(), True, _FIRST_PAUSE
         while not stop.is_set():
             if self._fault:
@@ -98,9 +104,14 @@ class LiveSource(Source):
                 for frame, clock in self._link:
                     if stop.is_set():
                         return
+                    if isinstance(frame, Undecoded):
+                        yield frame
+                        continue
                     self._has_worked, online, pause = True, True, _FIRST_PAUSE
-                    at = timeline.place(frame.timestamp, clock)
-                    yield Capture(retag(frame, self._options), self.name, at, clock)
+                    frame, at = retag(frame, self._options), timeline.place(frame.timestamp, clock)
+                    if self.ring:
+                        self.ring.align(frame, at)
+                    yield Capture(frame, self.name, at, clock)
                     del frame  # an unplugged camera keeps its number until its buffers are let go
                 raise Lost(f"{self.name} has ended")
             except SourceError as error:
@@ -113,7 +124,15 @@ class LiveSource(Source):
             self._stop.set()
             self._wanted.set()
         link, self._link = self._link, None
+        self._idled.clear()
         if self._idler:
             self._idler.join(0.3)
         if link and not (self._idler and self._idler.is_alive()):  # otherwise it goes when the idler ends
             link.close()
+
+
+def _starting_with(first: tuple[Frame, float], link: Link) -> Link:
+    with closing(link):
+        yield first
+        del first
+        yield from link

@@ -65,18 +65,25 @@ def redact_within(text: str) -> str:
     return re.sub(r"\b\w{2,9}://.*", lambda url: redact(url[0]), text)
 
 
-def media_files(folder: str | Path) -> list[Path]:
-    """The images and videos directly in a folder, in natural order: 2.jpg comes before 10.jpg."""
-    return files_in(Path(folder), IMAGE_SUFFIXES | VIDEO_SUFFIXES)
+def media_files(folder: str | Path, recursive: bool = False) -> list[Path]:
+    """The images and videos in a folder, in natural order: 2.jpg comes before 10.jpg."""
+    return files_in(Path(folder), IMAGE_SUFFIXES | VIDEO_SUFFIXES, recursive)
 
 
-def files_in(folder: Path, suffixes: set[str] | None) -> list[Path]:
-    """The files that are not hidden and have one of the `suffixes` (any, if None), in natural order."""
+def files_in(folder: Path, suffixes: set[str] | None, recursive: bool = False) -> list[Path]:
+    """The files that are not hidden and have one of the `suffixes` (any, if None), in natural order.
+
+    A folder's own files come before those of its subfolders. A link to a folder is not followed.
+    """
     try:
-        files = [file for file in folder.iterdir() if not file.name.startswith(".") and file.is_file()]
+        entries = sorted((each for each in folder.iterdir() if not each.name.startswith(".")), key=_natural)
+        files = [
+            file for file in entries if file.is_file() and (not suffixes or file.suffix.lower() in suffixes)
+        ]
+        subfolders = [each for each in entries if recursive and each.is_dir() and not each.is_symlink()]
     except OSError as error:
         raise SourceError(f"cannot read the folder {folder}: {error.strerror}") from None
-    return sorted((file for file in files if not suffixes or file.suffix.lower() in suffixes), key=_natural)
+    return [*files, *(file for subfolder in subfolders for file in files_in(subfolder, suffixes, True))]
 
 
 def _natural(file: Path) -> tuple[list[int | str], str]:

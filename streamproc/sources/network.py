@@ -1,148 +1,196 @@
-"""RTSP, HTTP and other streams, through PyAV."""
+"""A URL as a source: a live stream, a snapshot that is polled, or a file on a web server."""
 
-import re
+import logging
 import threading
 import time
-from collections.abc import Generator, Iterator
-from urllib.parse import quote
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing
+from io import RawIOBase
+from itertools import chain, islice
+from typing import Any
 
 import av
-from av.container import InputContainer
 
-from streamproc.errors import ArgumentError, ConfigError, SourceError, suggest
+from streamproc.errors import SourceError
 from streamproc.frames import Descriptor
-from streamproc.sources.base import Capture, Offline, SourceOptions
-from streamproc.sources.decoding import Decoder, has_timestamps, open_container, video_clip, video_stream
-from streamproc.sources.files import ClipSource
+from streamproc.sources.addresses import checked_url, explained, ffmpeg_options, trust_for
+from streamproc.sources.arrivals import Arrivals
+from streamproc.sources.base import Item, SourceOptions
+from streamproc.sources.files import Captures, ClipSource
 from streamproc.sources.live import Link, LiveSource, Lost
-from streamproc.sources.locations import redact, url_scheme
 from streamproc.sources.options import TAGS, allow_only
+from streamproc.sources.pictures import MOST_BYTES, START, pictures_in
+from streamproc.sources.receiving import Receiver, picture_packet
+from streamproc.sources.ring import Encoded, PacketRing, Track
 from streamproc.sources.timing import SPLICE, Pacer, Timeline
+from streamproc.sources.transport import SteadyTransport
+from streamproc.sources.videos import all_packets, open_container, stamp_of, track_of, video_stream
+from streamproc.sources.web import PATIENCE, Answer, Download, Site
 
-_SCHEMES = ("rtsp", "rtsps", "http", "https", "rtmp", "rtmps", "tcp", "udp")
-_HOST = re.compile(r"(?:[\w.-]+|\[[\w:.%]+\])(?::[0-9]{1,5})?")
+log = logging.getLogger(__name__)
+
 _LONGEST_GOP = 30.0  # seconds that packets may arrive without giving a picture
 
+_STILLS = {"image/webp": "webp", "image/bmp": "bmp"}  # besides JPEG and PNG, which their bytes give away
 
-def checked_url(uri: str) -> str:
-    """The URL for FFmpeg, with any / ? or # in its password escaped where that is unambiguous."""
-    scheme, rest = str(url_scheme(uri)), uri.partition("://")[2].strip()
-    if scheme not in _SCHEMES:
-        raise ConfigError(
-            f"a URL must start with one of {', '.join(_SCHEMES)}, not {scheme!r}{suggest(scheme, _SCHEMES)}"
-        )
-    authority = re.split("[/?#]", rest)[0]
-    if "@" in rest[len(authority) :] and not _HOST.fullmatch(authority):
-        if "@" in authority:
-            raise ConfigError(
-                "cannot tell where the password in the URL ends: "
-                "in a password or a path, write @ as %40, / as %2F, ? as %3F and # as %23"
-            )
-        login, _, place = rest.rpartition("@")
-        rest = f"{quote(login, safe=':%')}@{place}"
-    if not _HOST.fullmatch(re.split("[/?#]", rest)[0].rpartition("@")[2]):
-        raise ConfigError(f"the {scheme} URL has no valid host and port")
-    return f"{scheme}://{rest}"
-
-
-def _ffmpeg_options(url: str, patience: float) -> dict[str, str]:
-    """Timeouts are the sockets' own. PyAV's would take the GIL for every packet, even during exit."""
-    microseconds = str(round(patience * 1e6))
-    options = {"rw_timeout": microseconds, "analyzeduration": "200000"}
-    if not url.startswith("rtmp"):  # where `timeout` means "listen"
-        options["timeout"] = microseconds
-    if url.startswith("rtsp"):  # the session describes the video, so there is nothing to probe for
-        options |= {"rtsp_flags": "prefer_tcp", "allowed_media_types": "video", "probesize": "32"}
-    return options | {"live_start_index": "-1", "m3u8_hold_counters": "10"}  # HLS: join late, notice stalls
-
-
-def _is_file(container: InputContainer, url: str) -> bool:
-    if container.format.name == "hls":
-        return bool(container.duration)
-    return url.startswith("http") and container.format.name != "mpjpeg" and bool(container.size)
+Packets = Iterator[Encoded]
 
 
 class _IsFile(Exception):
-    """The URL has turned out to be a file's."""
+    """The URL has turned out to be a file's. `playlist` says whether it is a finished HLS playlist."""
+
+    def __init__(self, playlist: bool = False) -> None:
+        self.playlist = playlist
 
 
 class NetworkSource(LiveSource):
-    """A stream. A URL that proves to be a file on a web server is read like any other file."""
+    """What a URL is shows only once it answers. If it is a file, it is read once, like any other."""
 
     def __init__(self, options: SourceOptions) -> None:
         super().__init__(options)
-        self._url, self.fps = checked_url(str(options.uri)), options.fps
+        self._url, self.fps, self._trust = checked_url(str(options.uri)), options.fps, trust_for(options)
+        self._site = Site(self._url, self._trust) if self._url.startswith("http") else None
+        self._packets = PacketRing()
         self._file: _RemoteFile | None = None
-        self._opening = True
+        self._polled = self._warned = False
 
     def open(self) -> Descriptor | None:
         try:
             descriptor = super().open()
-        except _IsFile:
-            self._file = file = _RemoteFile(self._options, self._url)
-            descriptor = file.open()
-            self.live, self.fps, self.length = file.live, file.fps, file.length
-        else:
-            if descriptor:
-                allow_only(self._options, "a live stream", *TAGS, "fps", "realtime")
-        self._opening = False
+        except _IsFile as found:
+            return self._open_file(found)
+        if descriptor:
+            kind, more = ("a snapshot", ["loop"]) if self._polled else ("a live stream", [])
+            allow_only(self._options, kind, *TAGS, "fps", "realtime", "verify", "ca", *more)
         return descriptor
 
-    def captures(self, stop: threading.Event) -> Iterator[Capture | Offline]:
-        return self._file.captures(stop) if self._file else super().captures(stop)
+    def captures(self, stop: threading.Event) -> Iterator[Item]:
+        try:
+            yield from () if self._file else super().captures(stop)
+        except _IsFile as found:  # its server was not up at the start
+            self._open_file(found)
+        if self._file:
+            yield from self._file.captures(stop)
 
     def close(self) -> None:
         super().close()
         if self._file:
             self._file.close()
 
-    def _connect(self) -> Link:
-        try:
-            with open_container(self._url, _ffmpeg_options(self._url, self._patience)) as container:
-                is_file = _is_file(container, self._url)
-                if is_file and self._opening:
-                    raise _IsFile
-                yield from self._receive(container, paced=is_file or container.format.name == "hls")
-        except (av.HTTPUnauthorizedError, av.HTTPForbiddenError):
-            problem = "the user name or password is wrong" if "@" in self._url else "it needs a login"
-            raise SourceError(f"{self.name} refused access: {problem}") from None
-        except av.ProtocolNotFoundError:
-            raise SourceError(f"cannot read {self.name}: this build of PyAV lacks the protocol") from None
-        except av.InvalidDataError:
-            raise Lost(f"cannot read {self.name}: it answers, but not with video") from None
-        except av.FFmpegError as error:  # its own text has the whole URL
-            raise Lost(f"cannot read {self.name}: {error.strerror}") from None
-        except ArgumentError as error:
-            raise Lost(f"cannot read {self.name}: {error}") from None
-        except SourceError as error:  # a server that is starting up may have no video yet
-            raise Lost(str(error)) from None
+    def _open_file(self, found: _IsFile) -> Descriptor | None:
+        assert self._site
+        self._file = file = _RemoteFile(self._options, self._url, self._site, found.playlist)
+        self.demand.retimed, file.demand = file.demand.retimed, self.demand
+        descriptor = file.open()
+        self.live, self.fps, self.length, self.ring = file.live, file.fps, file.length, file.ring
+        return descriptor
 
-    def _receive(self, container: InputContainer, paced: bool) -> Link:
-        """Decode from the first key frame on. What arrives a segment at a time is `paced` out."""
-        stream = video_stream(container, self.name)
-        stream.thread_type = "SLICE"  # frame threads would each hold a frame back
-        decoder = Decoder(stream.codec_context, has_timestamps(container))
-        timeline, pacer, keyed = Timeline(), Pacer(self._stop), False
-        timeline.cut(SPLICE)
-        last_packet = last_frame = time.monotonic()
-        for packet in container.demux():
-            now = time.monotonic()
-            if self._stop.is_set():
+    def _connect(self) -> Link:
+        """Another thread receives. This one decodes, and notices silence or a stop by itself."""
+        receiver, self.ring = Receiver(self.demand, self.name), self._packets
+        last_item = time.monotonic()
+        with closing(Arrivals(self._receive, self._packets)) as arrivals:
+            while not self._stop.is_set():
+                try:
+                    taken = arrivals.take(skips=not self.demand.lossless)
+                except EOFError:
+                    return
+                if not taken:
+                    patience = self._patience + (PATIENCE if self._polled or not arrivals.has_heard else 0)
+                    if arrivals.silence > patience:
+                        raise Lost(f"{self.name} has sent no video for {patience:g} s")
+                elif taken[1] and not (taken[0].track.all_keys or self._warned) and self._wanted.is_set():
+                    self._warned = True
+                    log.warning("%s is not decoded as fast as it arrives, so frames are skipped", self.name)
+                for item in receiver.items(*taken) if taken else ():
+                    yield item
+                    last_item = time.monotonic()
+                if time.monotonic() - last_item > _LONGEST_GOP + PATIENCE + self._patience:
+                    raise Lost(f"{self.name} sends nothing that can be decoded")
+
+    def _receive(self, stop: threading.Event) -> Packets:
+        with explained(self._url, self.name, self._trust):
+            yield from self._from_site(self._site, stop) if self._site else self._demux(self._url, stop)
+
+    def _from_site(self, site: Site, stop: threading.Event) -> Packets:
+        tracks: dict[str, Track] = {}
+        while not stop.is_set():
+            asked = time.monotonic()
+            with site.get() as answer:
+                head = (
+                    b"--"
+                    if answer.kind.startswith("multipart/")
+                    else answer.peek(8).lstrip(b"\r\n\xef\xbb\xbf")
+                )
+                if not (head.startswith(b"--") or START.match(head) or answer.kind in _STILLS):
+                    yield from self._from_video(answer, head, stop)
+                    return
+                pictures, is_snapshot = self._pictures(answer, head, stop)
+                for codec, data in pictures:
+                    yield picture_packet(data, tracks.setdefault(codec, Track(codec)))
+            if not is_snapshot:
                 return
-            # On a timeout FFmpeg first gives up the packet that its parser held, and would then wait again.
-            if now - last_packet > 0.95 * self._patience and not paced:
-                raise Lost(f"{self.name} has sent no video for {self._patience:g} s")
-            if packet.stream is stream and packet.size:
-                last_packet, keyed = now, keyed or packet.is_keyframe
-                for frame in decoder.decode(packet) if keyed else ():
+            stop.wait(asked + 1 / (self.fps or 1) - time.monotonic())
+
+    def _pictures(
+        self, answer: Answer, head: bytes, stop: threading.Event
+    ) -> tuple[Iterable[tuple[str, bytes]], bool]:
+        """The pictures of an answer, and whether it is a snapshot: one picture, and then the end."""
+        if head.startswith(b"--"):
+            return pictures_in(answer.chunks(stop)), False
+        if answer.kind in _STILLS:
+            first = [(_STILLS[answer.kind], answer.peek(MOST_BYTES))]
+        else:
+            stored, rest = answer.is_stored(), pictures_in(answer.chunks(stop))
+            if len(first := list(islice(rest, 2))) > 1:
+                if stored and not self._has_worked:
+                    raise _IsFile
+                return chain(first, rest), False
+        if not (self._options.fps or self._options.loop):
+            raise _IsFile
+        self._polled, self.fps = True, self._options.fps or 1.0
+        return first, True
+
+    def _from_video(self, answer: Answer, head: bytes, stop: threading.Event) -> Packets:
+        if head.startswith(b"#EXT"):
+            answer.close()
+            return self._demux(self._url, stop)
+        if answer.kind.startswith("text/html") or head.startswith((b"<", b"{")):
+            raise Lost(f"cannot read {self.name}: it answers, but not with video")
+        if not self._has_worked and answer.is_stored():
+            raise _IsFile
+        return self._demux(SteadyTransport(answer), stop)
+
+    def _demux(self, file: str | RawIOBase, stop: threading.Event) -> Packets:
+        fetch = _fetcher(self._site) if self._trust and self._site and isinstance(file, str) else None
+        with open_container(file, ffmpeg_options(self._url, self._options), fetch) as container:
+            playlist = container.format.name == "hls"
+            if self._site and container.duration and not self._has_worked:
+                raise _IsFile(playlist)
+            try:
+                stream = video_stream(container, self.name)
+            except SourceError as error:  # a server that is starting up may have no video yet
+                raise Lost(str(error)) from None
+            stream.thread_type = "SLICE"  # frame threads would each hold a frame back
+            track, timeline, pacer, stamp = track_of(container, stream), Timeline(), Pacer(stop), None
+            timeline.cut(SPLICE)
+            for packet in all_packets(container):
+                if stop.is_set():
+                    return
+                if packet.stream is stream and packet.size:
                     self.fps = self._options.fps or _stated_rate(stream)
-                    if paced:
-                        pacer.wait(timeline.place(frame.timestamp, self.fps))
-                        now = time.monotonic()
-                    yield frame, now
-                    last_packet = last_frame = time.monotonic()
-            if now - last_frame > _LONGEST_GOP + self._patience:
-                raise Lost(f"{self.name} sends nothing that can be decoded")
+                    guess = (stamp or 0.0) if track.timed else time.monotonic()
+                    stamp = stamp_of(packet, track, guess)
+                    if (
+                        playlist and packet.dts is not None and packet.time_base
+                    ):  # it comes a segment at a time
+                        pacer.wait(timeline.place(float(packet.dts * packet.time_base), self.fps))
+                    yield Encoded(packet, track, stamp, packet.is_keyframe or track.all_keys, packet.size)
+
+
+def _fetcher(site: Site) -> Callable[..., Answer]:
+    """FFmpeg would check the certificate for a playlist, and then not for its segments."""
+    return lambda url, *_: site.get(url)
 
 
 def _stated_rate(stream: av.VideoStream) -> float | None:
@@ -152,17 +200,27 @@ def _stated_rate(stream: av.VideoStream) -> float | None:
 
 
 class _RemoteFile(ClipSource):
-    _PATIENCE = 10.0
-
-    def __init__(self, options: SourceOptions, url: str) -> None:
+    def __init__(self, options: SourceOptions, url: str, site: Site, playlist: bool) -> None:
         super().__init__(options)
-        self.name, self._url = redact(options.uri), url
+        self.name, self._url, self._site, self._playlist = site.name, url, site, playlist
 
-    def _read(self) -> Generator[Capture, None, None]:
-        options = {"timeout": str(round(self._PATIENCE * 1e6))}
+    def _read(self) -> Captures:
         while not self._stopped():
-            clip = video_clip(self._url, self.name, options)
-            self.length = None if self._options.loop else clip.length
-            yield from self._play(clip, self.name)
+            if self._playlist:
+                options = ffmpeg_options(self._url, self._options)
+                fetch = _fetcher(self._site) if "tls_verify" in options else None
+                yield from self._lap(self._url, options, fetch)
+            else:
+                with Download(self._site, self._stopped) as download:
+                    try:
+                        yield from self._lap(SteadyTransport(download))
+                    finally:
+                        if download.error and not self._stopped():
+                            raise download.error
             if not self._options.loop:
                 return
+
+    def _lap(self, file: str | RawIOBase, *more: Any) -> Captures:
+        clip = self._video(file, self.name, *more)
+        self.length = self._length_of(clip)
+        return self._play(clip, self.name)

@@ -14,6 +14,11 @@ _HINTS = {
     "size": "only a camera can be asked for a size; headerless frames take `raw`",
     "format": "only a camera can be asked for a format; headerless frames take `raw`",
     "raw": "it describes headerless frames in a file or a pipe",
+    "start": "only a single video has a position to start from",
+    "end": "only a single video has a position to end at; `seconds` limits any run",
+    "recursive": "it is for a folder",
+    "verify": "only an https, rtsps or rtmps URL has a certificate",
+    "ca": "only an https, rtsps or rtmps URL has a certificate",
     "loop": "it cannot be read again",
 }
 
@@ -22,9 +27,9 @@ _Tagged = TypeVar("_Tagged", Frame, Descriptor)
 
 def allow_only(options: SourceOptions, kind: str, *allowed: str) -> None:
     """Refuse any option that was given and is not `allowed`."""
-    for field in fields(options):
+    for field in fields(options):  # `decode` suits any source: one with nothing to decode gives every frame
         if (
-            field.name not in {"uri", "inherited", *allowed, *options.inherited}
+            field.name not in {"uri", "inherited", "decode", *allowed, *options.inherited}
             and getattr(options, field.name) != field.default
         ):
             hint = f": {_HINTS[field.name]}" if field.name in _HINTS else ""

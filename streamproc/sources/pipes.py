@@ -1,14 +1,26 @@
-"""Reading stdin or a FIFO without ever being stuck in it."""
+"""Stdin or a FIFO as a source, read without ever being stuck in it."""
 
 import io
+import math
 import os
+import queue
 import select
 import sys
-from collections.abc import Callable
+import threading
+import time
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from streamproc.errors import SourceError
+from streamproc.frames import Descriptor
+from streamproc.sources.base import Capture, Item, Offline, SourceOptions
+from streamproc.sources.clips import Clip, raw_descriptor, raw_frames
+from streamproc.sources.files import Captures, ClipSource, reading
+from streamproc.sources.live import SILENCE
+from streamproc.sources.options import retag
+from streamproc.sources.transport import SteadyTransport
 
 _POLL = 0.05  # seconds between looks at whether to give up
 
@@ -18,6 +30,7 @@ class Pipe(io.RawIOBase):
 
     def __init__(self, path: str, give_up: Callable[[], bool]) -> None:
         self.received, self._give_up = 0, give_up
+        self.last_heard = time.monotonic()
         self._file: io.FileIO | None = None
         if path == "-" and os.isatty(0):
             raise SourceError("stdin is a terminal: pipe video into it, or name another source")
@@ -40,7 +53,7 @@ class Pipe(io.RawIOBase):
     def readinto(self, buffer: Any) -> int:
         while self._file and not self._give_up():
             if self.ready(_POLL) and (count := self._file.readinto(buffer)) is not None:
-                self.received += count
+                self.received, self.last_heard = self.received + count, time.monotonic()
                 return count
         return 0
 
@@ -48,3 +61,106 @@ class Pipe(io.RawIOBase):
         if self._file:
             self._file.close()
         super().close()
+
+
+class PipeSource(ClipSource):
+    """It carries headerless frames, or any video that can be read without seeking."""
+
+    once = may_stall = True
+    _PATIENCE = 2.0  # seconds that `open` waits for the writer to begin
+    _GAIN, _STEADY = 0.05, 0.3  # gaining less than the first in the second, we are level with the writer
+
+    def __init__(self, options: SourceOptions) -> None:
+        super().__init__(options)
+        self.name = "stdin" if options.uri == "-" else self.name
+        self._pipe: Pipe | None = None
+        self._opened = math.inf
+        self._thread: threading.Thread | None = None
+        self._asked: queue.SimpleQueue[bool] = queue.SimpleQueue()
+
+    def open(self) -> Descriptor | None:
+        with reading(self.name):
+            self._pipe = Pipe(str(self._options.uri), self._stopped)
+        self._opened = time.monotonic()
+        if self._options.raw:
+            return retag(raw_descriptor(self._options.raw), self._options)
+        return super().open() if self._pipe.ready(self._PATIENCE) else None
+
+    def _read(self) -> Captures:
+        assert self._pipe
+        pipe = self._pipe
+        try:
+            with reading(self.name):
+                yield from self._play(self._clip(pipe), self.name, whole=True)
+        except SourceError:
+            if self._stopped():  # it was we who cut it short
+                return
+            if not pipe.received:
+                raise SourceError(f"cannot read {self.name}: it is empty") from None
+            raise
+
+    def _clip(self, pipe: Pipe) -> Clip:
+        if raw := self._options.raw:
+            return Clip(raw_frames(lambda: pipe, self.name, raw_descriptor(raw), self._pool))
+        return self._video(SteadyTransport(pipe), self.name, {"analyzeduration": "200000"})
+
+    def _items(self) -> Iterator[Item]:
+        return self._with_outages(self._from_now(super()._items())) if self.live else super()._items()
+
+    def _from_now(self, items: Iterator[Item]) -> Iterator[Item]:
+        """Skip what has queued up since `open`, for as long as that gains on the clock."""
+        least, gained, capture = math.inf, time.monotonic(), None
+        for capture in (item for item in items if isinstance(item, Capture)):
+            behind = (now := time.monotonic()) - self._opened - capture.time
+            if behind < least - self._GAIN:
+                least, gained = behind, now
+            if behind < self._STEADY or now - gained >= self._STEADY:
+                break
+        if capture:
+            zero = capture.time
+            self._packets.shift -= zero
+            yield replace(capture, time=0.0)
+            yield from (replace(i, time=i.time - zero) if isinstance(i, Capture) else i for i in items)
+
+    def _with_outages(self, items: Iterator[Item]) -> Iterator[Item]:
+        """Another thread reads each item, so that this one can tell when the writer has gone silent."""
+        answers: queue.SimpleQueue[Item | Exception | None] = queue.SimpleQueue()
+
+        def serve() -> None:
+            try:
+                while self._asked.get():
+                    answers.put(next(items, None))
+            except Exception as error:
+                answers.put(error)
+
+        assert self._pipe
+        self._thread = threading.Thread(target=serve, name="pipe", daemon=True)
+        self._thread.start()
+        while True:
+            self._asked.put(True)
+            asked, patience, online = time.monotonic(), max(SILENCE, 3 / (self.fps or math.inf)), True
+            while True:
+                with suppress(queue.Empty):
+                    answer = answers.get(timeout=_POLL)
+                    break
+                if self._stopped():
+                    return
+                if online and time.monotonic() - max(asked, self._pipe.last_heard) > patience:
+                    online = False
+                    yield Offline(f"{self.name} has sent no video for {patience:g} s")
+            if isinstance(answer, Exception):
+                raise answer
+            if answer is None:
+                return
+            yield answer
+
+    def close(self) -> None:
+        if self._thread:
+            self._stop.set()
+            self._asked.put(False)
+            self._thread.join(1)
+            if self._thread.is_alive():  # Windows cannot end a read, so the pipe goes with the process
+                return
+        super().close()
+        if self._pipe:
+            self._pipe.close()

@@ -28,6 +28,9 @@ class Timeline:
         """Start on unrelated timestamps, among which any jump beyond `longest_gap` is another cut."""
         self._offset, self._longest_gap = None, longest_gap
 
+    def pass_over(self, frames: int, fps: float | None) -> None:
+        self._next += frames / (fps or DEFAULT_FPS)
+
     def place(self, stamp: float | None, fps: float | None) -> float:
         """The time of the next frame."""
         interval, now = 1 / (fps or DEFAULT_FPS), self._next

@@ -33,7 +33,7 @@ def source(uri, **options):
 
 
 def owned(item):
-    if isinstance(item, Offline):
+    if not isinstance(item, Capture):
         return item
     return replace(item, frame=replace(item.frame, planes=[plane.copy() for plane in item.frame.planes]))
 

@@ -9,7 +9,7 @@ import pytest
 
 from streamproc.errors import ConfigError, SourceError
 from streamproc.sources import Capture, Offline
-from streamproc.sources.network import checked_url
+from streamproc.sources.addresses import checked_url
 from tests.sources.helpers import ffmpeg, pattern, read, rising, source, watching
 from tests.support.rtsp import RtspCamera, free_port
 

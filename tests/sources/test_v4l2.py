@@ -11,6 +11,8 @@ import pytest
 from streamproc.errors import SourceError
 from streamproc.frames import PixelFormat
 from streamproc.sources import CameraMode, SourceOptions
+from streamproc.sources.base import Demand
+from streamproc.sources.receiving import JpegCamera
 from streamproc.sources.v4l2 import abi
 from streamproc.sources.v4l2.formats import Layout, Unpacker, colour
 from streamproc.sources.v4l2.modes import choose_mode
@@ -106,11 +108,11 @@ def test_mjpeg_buffers_are_decoded_and_bad_ones_skipped():
     bare = (
         jpeg[: jpeg.index(b"\xff\xc4")] + jpeg[jpeg.index(b"\xff\xda") :]
     )  # webcams omit the Huffman tables
-    unpacker = Unpacker(Layout("MJPG", HD, (0,), "bt709", False))
-    for junk in (b"", bytes(1000), jpeg[:40]):
-        assert unpacker.frame([np.frombuffer(junk, np.uint8)]) is None
+    camera = JpegCamera(Demand(), "camera")
+    for junk in (b"", bytes(1000), jpeg[:40], jpeg[: len(jpeg) // 2], jpeg[: len(jpeg) // 2] + b"\xff\xd9"):
+        assert not list(camera.items(junk, 0))
     for data in (bare, jpeg + bytes(100)):
-        frame = unpacker.frame([np.frombuffer(data, np.uint8)])
+        ((frame, _),) = camera.items(data, 0)
         assert str(frame.descriptor) == "1280x720 I422 bt601 full"
         assert centre(frame) == pytest.approx((200, 60, 40), abs=3)
 

@@ -15,6 +15,7 @@ _COUNTERS = {
     "classified": ("frames_classified", "Frames that the model ran on."),
     "reused": ("frames_reused", "Frames that took the last result because nothing had changed."),
     "dropped": ("frames_dropped", "Frames that a newer one replaced before their turn."),
+    "undecoded": ("frames_undecoded", "Dropped frames that were never decoded."),
     "reconnects": ("reconnects", "Times that the source came back after being lost."),
 }
 
@@ -51,6 +52,12 @@ class Metrics(Collector):
         for name, stats in streams.items():
             losses.add_metric([name], sum(stats.sink_losses.values()))
         yield losses
+        delay = GaugeMetricFamily(
+            "streamproc_delay_seconds", "How old results are just now.", labels=["stream"]
+        )
+        for name in streams:
+            delay.add_metric([name], self._run.pace(name).latency_ms / 1000)
+        yield delay
         yield up
         yield latency
         yield GaugeMetricFamily(

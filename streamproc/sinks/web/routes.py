@@ -96,8 +96,17 @@ class Routes:
     async def health(self, request: web.Request) -> web.Response:
         streams, stats = self._board.statuses(), self._run.stats()
         ok = bool(streams) and set(streams.values()) <= {"online", "ended"} and not stats.sink_errors
+        delays = {name: round(self._run.pace(name).latency_ms, 1) for name in streams}
         failing = {name: list(each.sink_errors) for name, each in stats.streams.items() if each.sink_errors}
-        body = to_json({"ok": ok, "streams": streams, "sink_errors": stats.sink_errors, "failing": failing})
+        body = to_json(
+            {
+                "ok": ok,
+                "streams": streams,
+                "sink_errors": stats.sink_errors,
+                "failing": failing,
+                "delay_ms": delays,
+            }
+        )
         return web.Response(body=body, status=200 if ok else 503, content_type="application/json")
 
     async def metrics(self, request: web.Request) -> web.Response:

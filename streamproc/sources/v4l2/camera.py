@@ -4,18 +4,23 @@ import errno
 import logging
 import math
 import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from streamproc.errors import SourceError
-from streamproc.sources.base import SourceOptions
+from streamproc.frames import Frame
+from streamproc.frames.buffers import Bytes
+from streamproc.sources.base import SourceOptions, Undecoded
 from streamproc.sources.live import Link, LiveSource, Lost
 from streamproc.sources.v4l2.device import Device, NotACamera
-from streamproc.sources.v4l2.formats import Unpacker, format_name
+from streamproc.sources.v4l2.formats import JPEG_FORMATS, Layout, Unpacker, format_name
 from streamproc.sources.v4l2.modes import Camera, choose_mode
 
 log = logging.getLogger(__name__)
 
 _POLL = 0.1  # seconds between looks at whether to stop
+_SPARED = 1.0  # seconds for which MJPEG that does arrive may give nothing, since none of it is wanted
 
 
 class V4L2Source(LiveSource):
@@ -29,21 +34,52 @@ class V4L2Source(LiveSource):
 
     def _connect(self) -> Link:
         try:
-            with Device(self.name) as device:
-                unpacker = self._set_up(device)
+            with Device(self.name) as device, self._explained(device):
+                frames_in = self._frames_in(self._set_up(device))
                 device.start()
                 last = time.monotonic()
                 while not self._stop.is_set():
-                    if (read := device.read(_POLL)) and (frame := unpacker.frame(read[0])):
-                        yield frame, read[1]
-                        last = time.monotonic()
-                    elif time.monotonic() - last > self._patience:
+                    if read := device.read(_POLL):
+                        for item in frames_in(*read):
+                            yield item
+                            last = time.monotonic()
+                    quiet = time.monotonic() - last - (_SPARED if self.ring and read else 0)
+                    if quiet > self._patience:
                         raise Lost(f"{self.name} has sent no frame for {self._patience:g} s")
         except OSError as error:
             unplugged = self._has_worked and error.errno in (errno.ENODEV, errno.ENOENT)
             raise SourceError(f"{self.name} is unplugged" if unplugged else _why(self.name, error)) from None
 
-    def _set_up(self, device: Device) -> Unpacker:
+    @contextmanager
+    def _explained(self, device: Device) -> Iterator[None]:
+        """Two kinds of device fail in ways that say nothing of the cause."""
+        try:
+            yield
+        except (OSError, SourceError) as error:
+            if device.is_loopback and (isinstance(error, OSError) or not any(device.modes())):
+                raise Lost(f"nothing is writing to the loopback device {self.name}") from None
+            if device.needs_libcamera and not self._has_worked:
+                raise SourceError(
+                    f"{self.name} works only through libcamera, as a Raspberry Pi's ribbon camera does: "
+                    "pipe it in from rpicam-vid, as docs/sources.md shows under Pipes"
+                ) from None
+            raise
+
+    def _frames_in(
+        self, layout: Layout
+    ) -> Callable[[Sequence[Bytes], float], Iterable[tuple[Frame | Undecoded, float]]]:
+        """What turns a frame's buffers, and when it was taken, into items."""
+        self.ring, self.lends = None, layout.code not in JPEG_FORMATS
+        if layout.code in JPEG_FORMATS:
+            from streamproc.sources.receiving import JpegCamera
+
+            camera = JpegCamera(self.demand, self.name)
+            self.ring = camera.ring
+            return lambda buffers, clock: camera.items(buffers[0].tobytes(), clock)
+        unpacker = Unpacker(layout)
+        return lambda buffers, clock: [(frame, clock)] if (frame := unpacker.frame(buffers)) else []
+
+    def _set_up(self, device: Device) -> Layout:
         layout, options = device.layout(), self._options
         code, size, fps = choose_mode(self.name, list(device.modes()), options, (layout.code, layout.size))
         if (code, size) != (layout.code, layout.size):  # otherwise keep what was set up, padding included
@@ -62,7 +98,7 @@ class V4L2Source(LiveSource):
         ):
             actual = f"{self.fps:.4g}" if self.fps else "its own rate"
             log.warning("%s does not offer %g fps, and runs at %s", self.name, options.fps, actual)
-        return Unpacker(layout)
+        return layout
 
 
 def _why(path: str, error: OSError) -> str:

@@ -39,11 +39,13 @@ class Device:
         with suppress(OSError):
             abi.call(self._fd, abi.QUERYCAP, about)
         able = about.device_caps if about.capabilities & abi.CAP_DEVICE_CAPS else about.capabilities
-        if not able & (abi.CAP_VIDEO_CAPTURE | abi.CAP_VIDEO_CAPTURE_MPLANE) or not able & abi.CAP_STREAMING:
+        self.is_loopback = about.driver == b"v4l2 loopback"  # it captures only while a program writes to it
+        self.needs_libcamera = bool(able & abi.CAP_IO_MC)
+        if not self.is_loopback and not _captures(able):
             os.close(self._fd)
             raise NotACamera(f"{path} is not a device that captures video: `streamproc cameras` lists those")
         self.card: str = about.card.decode(errors="replace")
-        self._multi = not able & abi.CAP_VIDEO_CAPTURE
+        self._multi = not (able & abi.CAP_VIDEO_CAPTURE or self.is_loopback)
         self._type = abi.BUF_TYPE_VIDEO_CAPTURE_MPLANE if self._multi else abi.BUF_TYPE_VIDEO_CAPTURE
 
     def __enter__(self) -> Self:
@@ -167,6 +169,10 @@ class Device:
         if self._held is not None:
             self._exchange(abi.QBUF, self._held)
             self._held = None
+
+
+def _captures(able: int) -> bool:
+    return bool(able & (abi.CAP_VIDEO_CAPTURE | abi.CAP_VIDEO_CAPTURE_MPLANE) and able & abi.CAP_STREAMING)
 
 
 def _clock(buffer: abi.Buffer) -> float:

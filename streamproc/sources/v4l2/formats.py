@@ -58,22 +58,14 @@ class Layout:
 
 
 class Unpacker:
-    """Buffers to Frames: views of raw ones, and decoded pictures of JPEG ones."""
+    """A raw format's buffers to Frames, which are views of them."""
 
     def __init__(self, layout: Layout) -> None:
-        self._strides, self._decoder = layout.strides, None
-        if layout.code in JPEG_FORMATS:
-            from streamproc.sources.decoding import JpegDecoder
-
-            self._decoder = JpegDecoder()
-        else:
-            format = RAW_FORMATS[layout.code]
-            self._raw = Descriptor(layout.size, format, matrix=layout.matrix, full_range=layout.full_range)
+        self._strides, format = layout.strides, RAW_FORMATS[layout.code]
+        self._raw = Descriptor(layout.size, format, matrix=layout.matrix, full_range=layout.full_range)
 
     def frame(self, buffers: Sequence[Bytes]) -> Frame | None:
-        """None if the frame is short or damaged, as happens on a busy USB bus."""
-        if self._decoder:
-            return self._decoder.frame(buffers[0].tobytes())
+        """None if the frame is short, as happens on a busy USB bus."""
         raw = self._raw
         try:
             if len(buffers) == 1:

@@ -1,0 +1,73 @@
+"""Tells a source what its stream needs, so that the rest is never decoded."""
+
+import math
+import threading
+import time
+from collections.abc import Mapping
+
+from streamproc.analysis.gate import Need
+from streamproc.analysis.plan import StreamPlan
+from streamproc.analysis.spec import RegionName, StreamSpec
+from streamproc.analysis.target import Target
+from streamproc.frames import Frame
+from streamproc.runtime.job import Job
+from streamproc.runtime.painter import Painter
+from streamproc.runtime.route import Route
+from streamproc.runtime.scheduler import Lane
+from streamproc.sources.base import Demand
+from streamproc.sources.options import retag
+
+SETTLE_SECONDS = 1.0  # without a change, at least, before a scene counts as still
+FRESH_SECONDS = 0.25  # for which a frame that waits for the model makes a newer one needless
+CATCH_UP_STEP = 0.2  # seconds of stream time between the frames that the model must see, while catching up
+
+
+class Needs:
+    def __init__(self, lane: Lane, route: Route, painter: Painter) -> None:
+        self._lane, self._route, self._painter = lane, route, painter
+        self._demand = Demand()
+        self._sized = False
+        self._stirred = True  # whether the next frame counts as a change
+        self._changed = self._kept = -math.inf  # stream times
+
+    def adopt(
+        self,
+        demand: Demand,
+        spec: StreamSpec,
+        plan: StreamPlan | None,
+        targets: Mapping[RegionName, Target],
+        waits: bool,
+    ) -> None:
+        def differs(frame: Frame) -> bool:
+            frame, gates = retag(frame, spec.source), [target.gate for target in targets.values()]
+            same = plan and frame.descriptor == plan.steps.source
+            demand.still = bool(same) and not any(
+                gate is None or gate.differs(spec.gate, frame) for gate in gates
+            )
+            self._stirred = not demand.still
+            return not demand.still
+
+        self._demand, self._stirred = demand, True
+        demand.differs, demand.lossless = differs, waits
+        demand.watched = lambda: bool(self._route.watchers())
+        demand.busy = lambda: not waits and time.perf_counter() - self._lane.newest_waiting < FRESH_SECONDS
+
+    def start_afresh(self) -> None:
+        """The configuration has changed."""
+        self._demand.smallest, self._demand.rest, self._demand.still, self._sized = None, 0.0, False, False
+
+    def note(self, job: Job, next_allowed: float) -> None:
+        demand, state = self._demand, job.plan.spec.state
+        if not self._sized:  # once, from a frame at its full size
+            demand.smallest, self._sized = job.plan.smallest(), True
+        if self._stirred or Need.CHANGED in job.due.values():
+            self._changed, self._stirred = job.time, False
+        demand.rest = max(0.0, next_allowed - job.time)
+        demand.still = job.time - self._changed >= max(SETTLE_SECONDS, state.hold + 2 * state.smoothing)
+
+    def pace_catching_up(self, job: Job, stop: threading.Event) -> None:
+        """Past frames come in a burst. Were all but the last dropped, the state would change too late."""
+        self._painter.wait_for_room(stop)
+        if job.due and job.time - self._kept >= CATCH_UP_STEP - 1e-6:
+            self._kept = job.time
+            self._lane.wait_until_taken(0.5)

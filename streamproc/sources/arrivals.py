@@ -1,0 +1,121 @@
+"""A live stream's packets, read on a thread of their own, so that a slow decoder can see how late it is."""
+
+import math
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+
+from streamproc.sources.ring import MOST_BYTES, Encoded, PacketRing
+
+MOST_DELAY = 1.0  # seconds behind, from which the decoder skips ahead to a key frame
+_SLOWEST_CLOCK = 4  # a camera's timestamps may run this many times too slowly
+_POLL = 0.1
+
+Receive = Callable[[threading.Event], Iterator[Encoded]]  # it should end soon after the event is set
+
+
+class StreamClock:
+    """When a packet would have arrived, had nothing held it up.
+
+    That is its timestamp plus the least lag seen. A camera's clock may drift, run slow or jump, so the least
+    lag also creeps up, by a few frames' worth with each frame.
+
+    >>> clock = StreamClock()
+    >>> [clock.due(stamp, now) for stamp, now in [(0, 50), (0.25, 50.25), (0.5, 57), (9, 59)]]
+    [50, 50.25, 51.25, 59]
+    """
+
+    def __init__(self) -> None:
+        self.reached, self._lag = math.nan, math.inf
+
+    def due(self, stamp: float, now: float) -> float:
+        step = stamp - self.reached
+        if not -2 < step < 10:  # the first, or a jump
+            self.reached, self._lag = stamp, math.inf
+        elif step > 0:
+            self.reached, self._lag = stamp, self._lag + (_SLOWEST_CLOCK - 1) * step
+        self._lag = min(self._lag, now - self.reached)
+        return self.reached + self._lag
+
+
+class Arrivals:
+    """The packets that wait for the decoder. Closing it returns at once, and leaves the thread to end."""
+
+    def __init__(self, receive: Receive, ring: PacketRing) -> None:
+        self._ring, self._closed, self._changed = ring, threading.Event(), threading.Condition()
+        self._waiting: deque[Encoded] = deque()
+        self._bytes = self._keys = self._skipped = 0
+        self._needs_key = True
+        self._end: BaseException | None = None
+        self.has_heard = False
+        self.silence = 0.0  # seconds of waiting since the last packet. A stopped process does not wait
+        self._thread = threading.Thread(target=self._run, args=(receive,), name="demux", daemon=True)
+        self._thread.start()
+
+    def take(self, *, skips: bool) -> tuple[Encoded, int] | None:
+        """The next packet, and how many were skipped to reach it; or None if there is none just now.
+
+        It raises whatever ended the stream, or EOFError, once every packet has been taken.
+        """
+        with self._changed:
+            if not self._changed.wait_for(lambda: self._waiting or self._end, _POLL):
+                self.silence += _POLL
+                return None
+            if not self._waiting:
+                end, self._end = self._end or EOFError(), EOFError()
+                raise end
+            oldest = self._waiting[0]
+            if skips and not self._end and (oldest.track.all_keys or self._age(oldest) > MOST_DELAY):
+                while self._keys > self._waiting[0].key:  # up to the newest key frame
+                    self._pop()
+                    self._skipped += 1
+            packet, skipped, self._skipped = self._waiting[0], self._skipped, 0
+            packet.clock = time.monotonic() - self._age(packet)
+            return self._pop(), skipped
+
+    def close(self) -> None:
+        self._closed.set()
+        if self._end:
+            self._thread.join(_POLL)
+
+    def _age(self, packet: Encoded) -> float:
+        """After a stall packets come in a burst, and then the newest of them shows how old the rest are."""
+        newest = self._waiting[-1]
+        ahead = newest.reached - packet.reached if newest.track is packet.track else 0.0
+        return time.monotonic() - min(packet.clock, newest.clock - ahead)
+
+    def _pop(self) -> Encoded:
+        packet = self._waiting.popleft()
+        self._bytes, self._keys = self._bytes - packet.size, self._keys - packet.key
+        return packet
+
+    def _run(self, receive: Receive) -> None:
+        clock, end = StreamClock(), None
+        try:
+            for packet in receive(self._closed):
+                if self._closed.is_set():
+                    break
+                self.has_heard, self.silence = True, 0.0
+                packet.clock, packet.reached = clock.due(packet.stamp, time.monotonic()), clock.reached
+                self._ring.add(packet)
+                self._put(packet)
+        except BaseException as error:
+            end = error
+        with self._changed:
+            self._end = end or EOFError()
+            self._changed.notify()
+
+    def _put(self, packet: Encoded) -> None:
+        with self._changed:
+            if self._bytes > MOST_BYTES:
+                self._skipped, self._needs_key = self._skipped + len(self._waiting), True
+                self._waiting.clear()
+                self._bytes = self._keys = 0
+            self._needs_key &= not packet.key
+            if self._needs_key:
+                self._skipped += self._skipped > 0  # those before the first key frame were never ours
+                return
+            self._waiting.append(packet)
+            self._bytes, self._keys = self._bytes + packet.size, self._keys + packet.key
+            self._changed.notify()

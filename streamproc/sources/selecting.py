@@ -1,0 +1,194 @@
+"""Decides which of a video's packets are decoded.
+
+A frame needs every frame since the last key frame. So packets that are not wanted yet wait in a backlog,
+which is either decoded after all, or dropped at the next key frame.
+"""
+
+import heapq
+import logging
+import math
+from collections.abc import Iterable, Iterator
+
+from streamproc.frames import Frame
+from streamproc.sources.base import Demand, Undecoded
+from streamproc.sources.decoding import Decoder
+from streamproc.sources.ring import MOST_BYTES, Encoded
+
+log = logging.getLogger(__name__)
+
+LONGEST_INTERVAL = 10.0  # seconds between key frames, beyond which they are too rare to wait for
+JPEG_INTERVAL = 0.5  # where every frame is a key frame, `auto` looks at a still scene this often
+_EARLY = 1e-3  # seconds by which a timestamp may be rounded down
+
+Items = Iterator[Frame | Undecoded]
+
+
+class Selector:
+    """Gives frames in the order that they are shown, with a count of those passed over before each.
+
+    It is *asleep* while it decodes key frames alone. Awake, it pauses where the stream wants no frame, if
+    packets can be told apart `by_stamps`.
+    """
+
+    def __init__(self, decoder: Decoder, demand: Demand, name: str, *, live: bool, by_stamps: bool) -> None:
+        self._decoder, self._demand, self._name = decoder, demand, name
+        self._live, self._by_stamps, self._mode = live, by_stamps, demand.decode
+        self.shown = math.nan  # the stamp of the last frame given
+        self.source: Encoded | None = None  # the packet whose decoding gave that frame
+        self._furthest = -math.inf  # the latest stamp fed
+        self._asleep_at: Encoded | None = None  # the key frame that the backlog follows
+        self._backlog: list[Encoded] = []
+        self._backlog_bytes = 0
+        self._group: list[Encoded] = []  # a key frame, and the packets after it that are shown before it
+        self._last_key = math.nan
+        self._keys_stand_alone = False
+        self._repeats = 0  # frames to come that have been given already
+        self._spared: list[float] = []  # a heap of the stamps that are decoded only if others refer to them
+
+    def feed(self, packet: Encoded) -> Items:
+        if self._group:
+            if not packet.key and -1 < packet.stamp - self._group[0].stamp < 0 and len(self._group) < 16:
+                self._group.append(packet)
+                return
+            yield from self._at_key()
+        self._furthest = (
+            packet.stamp if packet.stamp < self._furthest - 2 else max(self._furthest, packet.stamp)
+        )
+        if self._is_boundary(packet):
+            self._group = [packet]
+            if not self._decoder.reorders:
+                yield from self._at_key()
+        elif self._asleep_at is None and self._is_wanted(packet):
+            yield from self._decode([*self._take_backlog(), packet])
+        else:
+            yield from self._put_off(packet)
+
+    def jump(self, missing: int) -> Items:
+        """So many packets will never come, and the next is a key frame."""
+        missing += len(self._take_backlog()) + len(self._group) + len(self._spared)
+        missing += len(self._decoder.restart()) - self._repeats
+        self._asleep_at, self._group, self._spared, self._repeats = None, [], [], 0
+        yield from _passed_over(missing)
+
+    def finish(self) -> Items:
+        if self._group:
+            yield from self._at_key()
+        if self._asleep_at and self._mode == "auto":  # no key frame is left to show a change
+            yield from self._catch_up()
+        yield from self._restart()
+        yield from _passed_over(len(self._take_backlog()))
+
+    def _is_boundary(self, packet: Encoded) -> bool:
+        """Whether it is a key frame at which something may be decided."""
+        if not packet.key or (self._backlog and not self._asleep_at):
+            return packet.key
+        if packet.track.all_keys:
+            return self._mode == "auto" and not 0 <= packet.stamp - self._last_key < JPEG_INTERVAL - _EARLY
+        return self._mode != "all"
+
+    def _is_wanted(self, packet: Encoded, stamp: float | None = None) -> bool:
+        """Whether the stream would look at a frame of this stamp, or else at any that has been fed."""
+        demand, crowds = self._demand, self._live and packet.track.all_keys
+        if not self._by_stamps or not (demand.rest or demand.skip or crowds):
+            return True
+        since = (self._furthest if stamp is None else stamp) - self.shown
+        if -2 < since < demand.skip - _EARLY:
+            return False
+        return not (-2 < since < demand.rest - _EARLY or (crowds and demand.busy())) or demand.watched()
+
+    def _put_off(self, packet: Encoded) -> Items:
+        if packet.track.all_keys and not self._asleep_at and self._live:  # nothing will need it
+            yield Undecoded(1)
+            return
+        self._backlog.append(packet)
+        self._backlog_bytes += packet.size
+        overdue = self._asleep_at and self._is_rare(packet.stamp - self._asleep_at.stamp)
+        stirred = self._asleep_at and self._mode == "auto" and not self._demand.still
+        if overdue or stirred or self._backlog_bytes > MOST_BYTES:
+            yield from self._catch_up()
+
+    def _is_rare(self, interval: float) -> bool:
+        """Asked for a file's key frames, it gives just those, however few."""
+        return interval > LONGEST_INTERVAL and (self._live or self._mode == "auto")
+
+    def _at_key(self) -> Items:
+        (key, *leading), self._group = self._group, []
+        interval, self._last_key = key.stamp - self._last_key, key.stamp
+        if self._asleep_at:
+            wanted = self._is_wanted(key)
+            frame = self._decoder.alone(key.packet) if wanted else None
+            if not wanted or (frame and not (self._mode == "auto" and self._demand.differs(frame))):
+                self._asleep_at, self._keys_stand_alone = key, self._keys_stand_alone or wanted
+                yield from _passed_over(len(self._take_backlog()) + len(leading) + (not wanted))
+                yield from self._give([frame] if frame else [], key)
+                return
+            yield from self._catch_up()
+        elif self._backlog and not any(self._is_wanted(each, each.stamp) for each in leading):
+            yield from self._restart()
+            yield from _passed_over(len(self._take_backlog()) + len(leading))
+            leading = []
+        yield from self._decode([*self._take_backlog(), key, *leading])
+        sleepy = self._mode == "keyframes" or (self._mode == "auto" and self._demand.still)
+        if sleepy and not self._is_rare(interval) and self._can_sleep_at(key, first=math.isnan(interval)):
+            self._asleep_at = key
+            yield from self._restart()
+
+    def _can_sleep_at(self, key: Encoded, *, first: bool) -> bool:
+        if key.track.all_keys:
+            return self._mode == "auto"
+        if not (self._keys_stand_alone or self._decoder.stands_alone(key.packet)):
+            log.warning(
+                "%s has no whole key frames, as with intra refresh, so every frame is decoded", self._name
+            )
+            self._mode = "all"
+            return False
+        self._keys_stand_alone |= not first  # such a stream may still begin with a whole one
+        return True
+
+    def _catch_up(self) -> Items:
+        """Decode the backlog after all. Asleep, that starts from its key frame, which was given already."""
+        packets = self._take_backlog()
+        if self._asleep_at and not self._asleep_at.track.all_keys:
+            packets, self._repeats = [self._asleep_at, *packets], 1
+        self._asleep_at, self._demand.catching_up = None, True
+        try:
+            yield from self._decode(packets)
+        finally:
+            self._demand.catching_up = False
+
+    def _decode(self, packets: Iterable[Encoded]) -> Items:
+        for packet in packets:
+            if packet.track.all_keys and self._live and not self._is_wanted(packet, packet.stamp):
+                yield Undecoded(1)
+                continue
+            spare = self._decoder.reorders and not packet.key and not self._is_wanted(packet, packet.stamp)
+            if spare := spare and packet.track.codec in ("h264", "hevc") and not packet.packet.is_discard:
+                heapq.heappush(self._spared, packet.stamp)
+            yield from self._give(self._decoder.decode(packet.packet, only_if_referenced=spare), packet)
+
+    def _restart(self) -> Items:
+        yield from self._give(self._decoder.restart(), self.source)
+        yield from _passed_over(len(self._spared))
+        self._spared, self._repeats = [], 0
+
+    def _give(self, frames: list[Frame], source: Encoded | None) -> Items:
+        self.source = source
+        for frame in frames:
+            if self._repeats:
+                self._repeats -= 1
+                continue
+            stamp = frame.timestamp if frame.timestamp is not None else source.stamp if source else math.nan
+            missed = 0
+            while self._spared and self._spared[0] < stamp + 1e-6:
+                missed += heapq.heappop(self._spared) < stamp - 1e-6
+            self.shown = stamp
+            yield from _passed_over(missed)
+            yield frame
+
+    def _take_backlog(self) -> list[Encoded]:
+        backlog, self._backlog, self._backlog_bytes = self._backlog, [], 0
+        return backlog
+
+
+def _passed_over(count: int) -> list[Undecoded]:
+    return [Undecoded(count)] if count > 0 else []

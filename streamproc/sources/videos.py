@@ -1,0 +1,155 @@
+"""Containers, through PyAV: finding their video, its packets, and a recording's frames."""
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from io import RawIOBase
+from typing import Any
+
+import av
+from av.container import InputContainer
+from av.stream import Discard
+
+from streamproc.errors import SourceError
+from streamproc.host import usable_cores
+from streamproc.sources.base import Demand
+from streamproc.sources.clips import Clip, Frames
+from streamproc.sources.decoding import Decoder
+from streamproc.sources.ring import Encoded, PacketRing, Track
+from streamproc.sources.selecting import Selector
+from streamproc.sources.timing import DEFAULT_FPS, SPLICE
+
+_TEXT_FORMATS = ("tty", "bin", "xbin", "adf", "idf")  # FFmpeg would draw these as a terminal's screen
+_INVENTED_TIMES = ("mpjpeg", "mjpeg", "jpeg_pipe", "image2", "h264", "hevc")  # it counts these off at 25 fps
+_INDEXED = ("mov", "matroska")  # a seek in these lands on a key frame
+_TRUE_ORDER = (*_INDEXED, "mpegts", "flv")  # a packet of these says when its frame is shown
+_MOST_THREADS = 6  # each holds a frame, and PyAV drops those that follow an error while it drains them
+_LAST_FRAMES = 4  # damage only in these is what a cut looks like
+_WORTH_A_SEEK = 30.0  # seconds
+
+
+def open_container(
+    file: str | RawIOBase, options: dict[str, str], fetch: Callable[..., Any] | None = None
+) -> InputContainer:
+    """Open for reading. Tags in any encoding are let through, since they are never used."""
+    return av.open(file, "r", container_options=options, metadata_errors="replace", io_open=fetch)
+
+
+def video_stream(container: InputContainer, name: str) -> av.VideoStream:
+    """The main video. Without one, the container is closed."""
+    stream = container.streams.best("video")
+    if (
+        container.format.name == "hls" and stream
+    ):  # the largest variant, as ffmpeg takes; the rest are not fetched
+        stream = max(
+            container.streams.video, key=lambda each: each.width * each.height if each.codec_context else 0
+        )
+        for other in (other for other in container.streams if other is not stream):
+            other.discard = Discard.all
+    if not isinstance(stream, av.VideoStream) or container.format.name in _TEXT_FORMATS:
+        problem = "it holds no video"
+    elif stream.codec_context is None:
+        problem = "its codec is one that PyAV cannot decode"
+    else:
+        return stream
+    container.close()
+    raise SourceError(f"cannot read {name}: {problem}")
+
+
+def has_timestamps(container: InputContainer) -> bool:
+    return container.format.name not in _INVENTED_TIMES
+
+
+def track_of(container: InputContainer, stream: av.VideoStream) -> Track:
+    context = stream.codec_context
+    return Track(context.name, context.extradata, has_timestamps(container), context)
+
+
+def all_packets(container: InputContainer) -> Iterator["av.Packet[Any]"]:
+    with suppress(IndexError):  # PyAV's, at the very end, if a track has appeared since the start
+        yield from container.demux()
+
+
+def stamp_of(packet: "av.Packet[Any]", track: Track, otherwise: float) -> float:
+    if track.timed and (pts := packet.pts) is not None and (unit := packet.time_base):
+        return pts * unit.numerator / unit.denominator
+    return otherwise
+
+
+def video_clip(
+    file: str | RawIOBase,
+    name: str,
+    demand: Demand,
+    ring: PacketRing,
+    options: dict[str, str] | None = None,
+    fetch: Callable[..., Any] | None = None,
+) -> Clip:
+    """A video with an end, in a file or a pipe or on a server."""
+    try:
+        container = open_container(file, options or {}, fetch)
+    except av.FFmpegError as error:
+        raise SourceError(f"cannot read {name}: {_why_not(error, name)}") from None
+    stream, seekable = video_stream(container, name), isinstance(file, str) or file.seekable()
+    if seekable:
+        stream.thread_type = "AUTO"  # frame threads hold frames back, which a pipe's reader would feel
+        stream.thread_count = min(usable_cores() + 1, _MOST_THREADS)
+    rate = stream.average_rate if has_timestamps(container) else stream.codec_context.framerate
+    fps = float(rate or stream.guessed_rate or DEFAULT_FPS)
+    length = stream.frames or round((container.duration or 0) / av.time_base * fps)
+    longest_gap = SPLICE if container.format.name in ("mpegts", "mpeg", "hls") else math.inf
+    frames = _read(container, stream, name, fps, demand, ring, seekable)
+    return Clip(frames, fps, length or None, longest_gap, encoded=True)
+
+
+def _why_not(error: av.FFmpegError, name: str) -> str:
+    if not isinstance(error, av.InvalidDataError | av.EOFError | av.ArgumentError):
+        return str(error.strerror)
+    if name.lower().endswith((".mp4", ".mov", ".m4v")):
+        return "it is damaged, or was cut off before its index was written"
+    return "it is damaged, or not a video (headerless frames need --raw WxH:FORMAT)"
+
+
+def _read(
+    container: InputContainer,
+    stream: av.VideoStream,
+    name: str,
+    fps: float,
+    demand: Demand,
+    ring: PacketRing,
+    seekable: bool,
+) -> Frames:
+    """Every frame that is wanted and can be decoded."""
+    track, kind = track_of(container, stream), container.format.name.partition(",")[0]
+    decoder = Decoder(stream.codec_context, track.timed)
+    selector = Selector(
+        decoder, demand, name, live=False, by_stamps=kind in _TRUE_ORDER and not demand.retimed
+    )
+    may_seek = seekable and kind in _INDEXED and not demand.retimed
+    stamp, reached, end, cut = -1 / fps, -math.inf, 0, False
+    with container:
+        try:
+            for packet in all_packets(container):
+                if packet.pts is not None and packet.time_base:  # the sound may outlast the picture
+                    reached = max(reached, float((packet.pts + (packet.duration or 0)) * packet.time_base))
+                if packet.stream is not stream or not packet.size:
+                    continue
+                stamp, end = stamp_of(packet, track, stamp + 1 / fps), (packet.pos or 0) + packet.size
+                ring.add(encoded := Encoded(packet, track, stamp, packet.is_keyframe, packet.size))
+                yield from selector.feed(encoded)
+                if may_seek and demand.skip > _WORTH_A_SEEK and stream.time_base:
+                    may_seek, target = False, selector.shown + demand.skip
+                    yield from selector.jump(0)
+                    container.seek(int(target / stream.time_base), stream=stream)
+        except av.FFmpegError:
+            cut = True
+        yield from selector.finish()
+        promised = ((container.duration or 0) + min(container.start_time or 0, 0)) / av.time_base
+        cut |= -math.inf < reached < promised - 0.1 - 2 / fps
+        cut |= container.format.name == "yuv4mpegpipe" and end < (container.size or 0)
+    if not decoder.count:
+        raise SourceError(f"cannot read {name}: it holds no frame that can be decoded")
+    if decoder.first_damage is not None and decoder.count - decoder.first_damage > _LAST_FRAMES:
+        return f"{name} is damaged: used the {decoder.count} frames that could be decoded"
+    if cut or decoder.first_damage is not None:
+        return f"{name} is cut off: used the {decoder.count} frames that are there"
+    return None
