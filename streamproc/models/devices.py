@@ -75,7 +75,7 @@ def usual_threads() -> int:
 
 
 _pools: "weakref.WeakValueDictionary[Hashable, RunnerPool]" = weakref.WeakValueDictionary()
-_starting = threading.Lock()
+_starting = threading.RLock()  # a function that is the model may make a classifier of its own
 
 
 def shared_pool(model: Model, where: Placement) -> RunnerPool:

@@ -40,6 +40,14 @@ def test_logits_and_probabilities_both_become_probabilities(function):
     assert {"property": "runtime", "value": "Python"} in classifier.describe()["Model"]
 
 
+def test_it_may_make_a_classifier_of_its_own(colours):
+    def through(picture):
+        return scores(Classifier(colours), picture.astype(np.uint8))
+
+    classifier = Classifier(through, size=(4, 4), mean=0, std=1, activation="none")
+    assert scores(classifier, solid(0, 0, 255))[2] > 0.999
+
+
 def test_its_own_array_is_left_alone():
     kept = np.float32([0.25, 0.75])
     assert scores(Classifier(lambda _: kept, size=(2, 2), deny=["1"]), solid(0, 0, 0)).tolist() == [0.25, 0]

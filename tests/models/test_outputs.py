@@ -17,7 +17,9 @@ RAW = {"mean": 0, "std": 1}
 
 
 @pytest.mark.parametrize("ending", [None, "LOGISTIC"])
-@pytest.mark.parametrize("labels", [("cat", "dog"), ("bird", "none"), ("background", "bird")])
+@pytest.mark.parametrize(
+    "labels", [("cat", "dog"), ("bird", "none"), ("background", "bird"), ("label", "no label")]
+)
 def test_one_output_with_two_labels_scores_the_second(path, ending, labels):
     classifier = Classifier(linear_model(path, [[-1, 0, 1]], ending=ending), labels=labels, **RAW)
     assert classifier.labels == labels

@@ -62,11 +62,12 @@ def match_labels(labels: Labels, classes: int, what: str) -> tuple[Labels, str]:
         labels = filled if len(labels) == classes else tuple(filter(None, labels))
     if len(labels) == classes:
         return tuple(labels), ""
-    if len(labels) > classes and not numbered and is_heading(labels[0]):
-        kept = tuple(label for label in labels[1:] if not label.startswith("#"))
-        return match_labels(kept, classes, what)[0], f"without the heading {labels[0]!r}"
     if (len(labels), classes) == (2, 1):
         return tuple(labels), f"for one output, which is the score of {labels[1]!r}"
+    if labels and not numbered and is_heading(labels[0]):
+        kept = tuple(label for label in labels[1:] if not label.startswith("#"))
+        if len(kept) == classes or (len(kept), classes) == (2, 1):
+            return kept, f"without the heading {labels[0]!r}"
     ends = [end for end in (0, -1) if labels and _BACKGROUND.fullmatch(labels[end])]
     if len(labels) == classes + 1 and ends:
         kept = labels[1:] if ends[0] == 0 else labels[:-1]

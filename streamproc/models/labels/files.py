@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterable
 from functools import lru_cache
+from itertools import dropwhile
 from pathlib import Path
 
 from streamproc.errors import ArgumentError, ModelError
@@ -76,8 +77,8 @@ def _looks_structured(lines: list[str]) -> bool:
 
 def _by_number(lines: list[str], what: str) -> Labels | None:
     """If every line starts with its number, or ends with it after a separator, they may come in any order."""
-    while len(lines) > 1 and is_heading(lines[0]) and _NUMBER_FIRST.fullmatch(lines[-1]):
-        lines = lines[1:]
+    if _NUMBER_FIRST.fullmatch(lines[-1]):
+        lines = list(dropwhile(is_heading, lines))
     pairs = [(int(m[1]), m[2]) for line in lines if (m := _NUMBER_FIRST.fullmatch(line))]
     if not pairs:
         pairs = [(int(m[2]), m[1]) for line in lines if (m := _NUMBER_LAST.fullmatch(line))]

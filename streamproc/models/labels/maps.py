@@ -102,9 +102,8 @@ def _name(value: Any, what: str) -> str:
     elif isinstance(value, list) and len(value) == 2:
         value = value[1]
     if isinstance(value, bool) or not isinstance(value, str | int | float):
-        raise ModelError(
-            f"{what} has {json.dumps(value, default=str):.40} where the name of a label should be"
-        )
+        found = {list: "a list", dict: "a mapping", bool: "true or false"}.get(type(value), "nothing")
+        raise ModelError(f"{what} has {found} where the name of a label should be")
     return " ".join(str(value).split())
 
 
