@@ -84,4 +84,10 @@ def _is_cut_short(now: bytes, before: bytes) -> bool:
     (True, False)
     """
     rest = before.removeprefix(now)
-    return before.startswith(now) and not now.endswith(b"\n") and bool(rest.partition(b"\n")[0].strip())
+    whole = before.endswith(b"\n")  # else its editor never ends the last line
+    return (
+        whole
+        and before.startswith(now)
+        and not now.endswith(b"\n")
+        and bool(rest.partition(b"\n")[0].strip())
+    )

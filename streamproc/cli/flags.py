@@ -41,7 +41,7 @@ _FLAGS = {
                    "one subfolder of examples for each class."),
     "backbone": _Flag("classifier", str, "NAME|FILE", "With --teach: resnet18, dinov2-small, both, or your "
                       "own model."),
-    "labels": _Flag("classifier", Path, "PATH", "A text, JSON, YAML or CSV file of labels."),
+    "labels": _Flag("classifier", str, "PATH", "A text, JSON, YAML or CSV file of labels."),
     "preset": _Flag("classifier", str, "NAME", "teachable-machine, ultralytics or imagenet."),
     "mean": _Flag("classifier", str, "N[,N,N]", "Subtracted from pixels, which are 0 to 255."),
     "std": _Flag("classifier", str, "N[,N,N]", "What pixels are then divided by."),
@@ -138,6 +138,8 @@ def document_for(source: str, flags: Flags) -> "Document":
     for name, value in flags.items():
         if name in ("model", "backbone"):
             value = value if is_model_name(value) or value in BACKBONES else Path(value)
+        elif name == "labels":
+            value = value if value.startswith("hf://") else Path(value)
         elif _FLAGS[name].metavar == "PATH|-":
             value = value if value == "-" else Path(value)
         elif name in ("mean", "std", "groups"):

@@ -73,6 +73,9 @@ class Evaluation:
     def _run(self, name: str) -> Any:
         node, producer = self._plan.graph.nodes[name], self._plan._producers[name]
         if isinstance(node, ModelNode) and type(node).run is ModelNode.run:  # else a subclass has its own
+            began = perf_counter()  # a user's slow step must not hold one of the model's interpreters
+            self.value(self._plan._producers[producer] if producer in self._plan._kernels else producer)
+            self.preparing += perf_counter() - began
             return node.classifier.infer(lambda tensor: self._prepare(producer, tensor))
         return self._checked(name, node.run(self.value(producer)))
 

@@ -39,7 +39,7 @@ class Analyser:
         except BaseException as error:
             for region in job.due:  # no older answer may stand in for this frame's
                 job.targets[region].forget_answer()
-            if job.live and isinstance(error, Exception):
+            if (job.live or job.number < route.first_current) and isinstance(error, Exception):
                 self.skip(error)
             else:
                 route.meter.count("dropped")

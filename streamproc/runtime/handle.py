@@ -99,7 +99,7 @@ class Handle:
         await asyncio.to_thread(self.__exit__, kind, error, traceback)
 
     async def __aiter__(self) -> AsyncIterator[Result]:
-        owner, results = await self._start_aside(), self._router.results
+        owner, results, cancelled = await self._start_aside(), self._router.results, False
         try:
             while True:
                 await asyncio.sleep(0)  # results that are always ready must not starve the loop
@@ -108,9 +108,12 @@ class Handle:
                     if (result := self._next()) is None:
                         break
                     yield result
+        except asyncio.CancelledError:
+            cancelled = True
+            raise
         finally:
             if owner:
-                await asyncio.to_thread(self._close, False)
+                await asyncio.to_thread(self._close, cancelled)
         self._raise_error()
 
     def _next(self) -> Result | None:

@@ -5,6 +5,7 @@ import time
 from collections.abc import Collection, Mapping
 from contextlib import ExitStack
 
+from streamproc.analysis.spec import StreamSpec
 from streamproc.errors import ConfigError
 from streamproc.runtime.draft import Draft
 from streamproc.runtime.lifetime import Grace, Lifetime, join_all
@@ -27,10 +28,10 @@ def open_sources(
     for name, spec in draft.spec.streams.items():
         source, stream = draft.sources[name], running.get(name)
         if stream and source is stream.reader.source:
-            if not (stream.route.ended and stream.route.error) or source.once or spec == stream.planner.spec:
+            if not _may_be_mended(stream, spec):
                 readers[name] = stream.reader
                 continue
-            source = draft.sources[name] = draft.new_source(spec.source)  # the change may have mended it
+            source = draft.sources[name] = draft.new_source(spec.source)
         if source.once and source.name in read_once:
             raise ConfigError(
                 f"{source.name} can be read only once, so its stream's name and source are fixed"
@@ -52,6 +53,13 @@ def open_sources(
         if error and (running or isinstance(error, ValueError | MemoryError | RuntimeError) or all(errors)):
             raise error
     return readers
+
+
+def _may_be_mended(stream: Stream, spec: StreamSpec) -> bool:
+    """Whether it has failed, and has been changed. A file that gave results is not read a second time."""
+    route, source = stream.route, stream.reader.source
+    fresh = not source.once and (source.live or not route.has_worked)
+    return route.ended and route.error is not None and fresh and spec != stream.planner.spec
 
 
 def _wait_for(readers: list[Reader], updating: bool, life: Lifetime) -> None:

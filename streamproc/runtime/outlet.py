@@ -20,7 +20,7 @@ LIMITS = {"results": 256, "event": 4096, "still": 8, "evidence": 4, "picture": 8
 _LEAST_LIMIT = min(LIMITS.values())
 RETRY_SECONDS = 1.0
 GATHER_SECONDS = 0.02  # a file's results are taken several at a time: a waking costs more than a write
-_RETRIED = ("notice", "event", "evidence")  # no later item makes up for these
+_RETRIED = ("start", "event", "evidence")  # no later item makes up for these
 
 
 class Sender(Protocol):
@@ -49,7 +49,8 @@ class Outlet:
         self.losses: Counter[str] = Counter()  # by stream
         self.seconds, self.results = 0.0, 0
         self.progress = 0.0  # when it last took an item of a file
-        self.closing = False
+        self.closing = self._retiring = False
+        self._streams: set[str] = set()  # that send to it
         self._mailbox: Mailbox[_Item] = Mailbox()
         self._gathers = not output.takes_pictures
         self._ended: set[str] = set()  # the streams that it has failed
@@ -63,11 +64,30 @@ class Outlet:
         """On the sink's thread, in its turn. It is never lost."""
         self._mailbox.put("notice", _Item("notice", stream, call))
 
+    def start(self) -> None:
+        self._mailbox.put("notice", _Item("start", "", self.output.start))
+
     def add_stream(self, info: StreamInfo) -> None:
+        self._streams.add(info.name)
         self.call(partial(self.output.add_stream, info), info.name)
 
     def remove_stream(self, name: str) -> None:
-        self.call(partial(self._forget, name), name)
+        self._streams.discard(name)
+        if self._retiring:
+            self.retire()
+        else:
+            self.call(partial(self.output.remove_stream, name), name)
+            self.forgive(name)
+
+    def forgive(self, stream: str) -> None:
+        """The stream has gone, or has a new source: its past failures no longer count."""
+        self.call(partial(self._clear, stream))
+
+    def retire(self) -> None:
+        """An update has removed the sink. It closes once each stream's last frames have reached it."""
+        self._retiring = True
+        if not self._streams:
+            self.close()
 
     def hear(self, sender: Sender, events: Sequence[Event], jpeg: Callable[[], bytes] | None = None) -> None:
         """An event's picture holds a frame, so a sink that is far behind gets the event without it."""
@@ -119,10 +139,9 @@ class Outlet:
         if lost := self._mailbox.put((kind, sender.name), item, None if item.needed_by else limit):
             self.lose(lost.stream, lost.size)
 
-    def _forget(self, stream: str) -> None:
+    def _clear(self, stream: str) -> None:
         self.errors = {key: error for key, error in self.errors.items() if key[0] != stream}
         self._ended.discard(stream)
-        self.output.remove_stream(stream)
 
     def _deliver_all(self) -> None:
         while self._deliver(self._mailbox.get()):

@@ -71,7 +71,7 @@ class Painter:
         try:
             picture = self._picture(job, latest)
         except BaseException as error:  # a user's step may raise anything
-            if job.live and isinstance(error, Exception):
+            if (job.live or job.number < self._route.first_current) and isinstance(error, Exception):
                 self._warnings.log(logging.WARNING, "%s skipped a picture: %s", self._route, in_words(error))
             else:
                 self._route.end(error)

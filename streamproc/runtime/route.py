@@ -33,6 +33,7 @@ class Route:
         self.online = self.ended = self.has_worked = self._end_announced = False
         self.outage: Event | None = None
         self._lost_at = 0.0
+        self.first_current = 0  # the first frame of its present source: an earlier one's failure ends nothing
         self.error: BaseException | None = None  # what ended it, or what is wrong with every frame
         self._caller: Mailbox[list[Result]] | None = None
         self._on_end: Callable[[Route], None] = lambda route: None
@@ -142,9 +143,12 @@ class Route:
         if not (self.has_worked or self.error):
             log.warning("%s gave no result%s", self, f": {self.outage.reason}" if self.outage else "")
 
-    def reopen(self) -> None:
+    def reopen(self, stop_source: Callable[[], None]) -> None:
         """It has a new source."""
         with self._lock:
+            self._stop_source = stop_source
+            for outlet in self.outlets:
+                outlet.forgive(self.name)
             self.ended, self._end_announced = self._caller is None, False
             self._describe(ended=False)
 

@@ -34,6 +34,7 @@ class Router:
         self._leaving: list[Outlet] = []  # removed, and perhaps still closing
         self._new: list[Outlet] = []  # in the last update
         self._written: set[Path] = set()
+        self._missed: Counter[str] = Counter()  # by sinks that are gone
         self._removed = Tally()  # of streams that are gone, so that the totals never fall
 
     def open(self, served: Served, reads: Iterable[Path], undo: ExitStack) -> dict[Output, Outlet]:
@@ -56,25 +57,26 @@ class Router:
         for outlet in self._new:
             older = [old.thread for old in self._replaced_by(outlet.output, served)]
             outlet.call(partial(join_all, older, HANDOVER_SECONDS))
-            outlet.call(outlet.output.start)
+            outlet.start()
         self._written |= {path.resolve() for output in served for path in output.files(served[output])}
         self._leaving = [
             old for old in self._every_outlet() if old.output not in served and old.thread.is_alive()
         ]
         before, self.routes, self.outlets = self.routes, {route.name: route for route in routes}, outlets
+        for outlet in self._leaving:
+            outlet.retire()
         gone = [route.meter.tally() for name, route in before.items() if name not in self.routes]
         self._removed = Tally.total([self._removed, *gone])
         for route in self.routes.values():
             route.join(self.results, self._route_ended)
 
     def settle(self) -> None:
-        """Close the sinks that were removed, and wait until the new ones and the viewers are up to date."""
+        """Wait until the sinks that were removed have closed, and the new ones and viewers are up to date."""
         for route in (route for route in self.routes.values() if route.ended):
             self._route_ended(route)  # the last stream may have ended during the update that added another
-        for outlet in self._leaving:
-            outlet.close()
         join_all([outlet.thread for outlet in self._leaving], HANDOVER_SECONDS)
         for outlet in self._leaving:
+            self._missed[outlet.output.name] += sum(outlet.losses.pop(name) for name in list(outlet.losses))
             for error in outlet.errors.values():
                 log.error("%s failed before it was removed: %s", outlet.output.name, error)
         wait_for_turns(o.call for o in self.outlets.values() if o in self._new or not o.output.lossless)
@@ -91,7 +93,12 @@ class Router:
         outlets = self._every_outlet()
         for outlet in outlets:
             outlet.close()
-        self._life.join([outlet.thread for outlet in outlets], Grace.BACKLOG, self.progress)
+        if not (
+            join_all(threads := [outlet.thread for outlet in outlets], Grace.BACKLOG / 2)
+            or self._life.hurried
+        ):
+            log.info("Waiting for the sinks to finish")
+        self._life.join(threads, Grace.BACKLOG, self.progress)
         for outlet in outlets:
             outlet.close(discard=True)
         for outlet in outlets:
@@ -116,7 +123,7 @@ class Router:
         whole = Tally.total([self._removed, *tallies.values()]).stats(seconds, online and bool(routes))
         if results := max((outlet.results for outlet in outlets), default=0):
             whole.stages_ms["sinks"] = 1000 * sum(outlet.seconds for outlet in outlets) / results
-        losses: Counter[str] = Counter()
+        losses = self._missed.copy()
         for outlet in outlets:
             sink = outlet.output.name
             for (stream, _), error in list(outlet.errors.items()):

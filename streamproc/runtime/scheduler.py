@@ -1,6 +1,7 @@
 """The queues between capture and the model, and the workers that serve them in turn."""
 
 import threading
+import time
 from collections import deque
 from collections.abc import Callable
 from itertools import cycle
@@ -10,6 +11,7 @@ from streamproc.runtime.job import Job
 
 # A real change goes before the refresh of a still scene. One turn in this many does not, so none starves.
 ROUND = 3
+STUCK_SECONDS = 15.0  # after which a running job's worker is replaced, so that other streams go on
 
 
 class Client(Protocol):
@@ -31,6 +33,7 @@ class Scheduler:
         self.has_work = threading.Condition(self.lock)
         self.turns: dict[Lane, None] = {}  # the lanes that are ready, longest waiting first
         self.threads: dict[int, threading.Thread] = {}
+        self.running: dict[int, tuple[Lane, float]] = {}  # each busy worker's lane, and since when
         self._round = cycle(range(ROUND))
 
     def resize(self, workers: int) -> None:
@@ -42,6 +45,19 @@ class Scheduler:
                 thread = threading.Thread(target=self._serve, args=[n], name="streamproc-worker", daemon=True)
                 thread.start()
                 self.threads[n] = thread
+
+    def replace_stuck(self, lane: "Lane") -> bool:
+        """Whether any worker had to be replaced. It ends if its job ever does."""
+        with self.lock:
+            overdue = time.monotonic() - STUCK_SECONDS
+            stuck = [
+                number for number, (its, since) in self.running.items() if its is lane and since < overdue
+            ]
+            for number in stuck:
+                del self.threads[number], self.running[number]
+        if stuck:
+            self.resize(self.workers)
+        return bool(stuck)
 
     def take(self) -> tuple["Lane", Job]:
         """The next job to run. Call it with the lock held, while there are `turns`."""
@@ -61,9 +77,13 @@ class Scheduler:
                 del self.threads[number]
                 return False
             lane, job = self.take()
+            self.running[number] = lane, time.monotonic()
         job.run()
+        with self.lock:
+            if ours := self.threads.get(number) is threading.current_thread():
+                del self.running[number]
         lane.done(job)
-        return True
+        return ours
 
 
 class Lane:
@@ -122,6 +142,9 @@ class Lane:
                 self._drop_oldest()
             self._moved.notify_all()
         self._finish_ready()
+
+    def is_stuck(self) -> bool:
+        return self._scheduler.replace_stuck(self)
 
     @property
     def idle(self) -> bool:

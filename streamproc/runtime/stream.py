@@ -19,7 +19,7 @@ from streamproc.runtime.outlet import Outlet
 from streamproc.runtime.painter import Painter
 from streamproc.runtime.reader import Reader
 from streamproc.runtime.route import Route
-from streamproc.runtime.scheduler import Lane, Scheduler
+from streamproc.runtime.scheduler import STUCK_SECONDS, Lane, Scheduler
 from streamproc.sinks.base import StreamInfo
 from streamproc.sources.base import Capture, Offline, Source
 
@@ -47,7 +47,7 @@ class Stream:
     ) -> None:
         self.planner, self.reader, self._restart = planner, reader, restart
         self.plan: StreamPlan | None = None
-        self.route = Route(describe(planner.spec, reader.source), lambda: self.reader.stop())
+        self.route = Route(describe(planner.spec, reader.source), reader.stop)
         self.route.online = reader.first is not None
         self.painter = Painter(self.route)
         self._analyser = Analyser(self.route, self.painter)
@@ -75,7 +75,8 @@ class Stream:
             if reader is not self.reader:  # frame numbers and stream time carry on from the old one's
                 self.reader.stop()
                 self.reader, self._file, self._offset = reader, None, None
-                self.lane.then(self.route.reopen)
+                self.route.first_current = self._count
+                self.lane.then(partial(self.route.reopen, reader.stop))
             self.planner, self._outlets = planner, outlets
             self._adopt(plan)
 
@@ -166,8 +167,16 @@ class Stream:
             self.lane.then(self._analyser.start_afresh)
         at, timestamp = capture.time + self._offset, time.time() - (time.monotonic() - capture.clock)
         job = Job(
-            *(self.plan, self._targets, capture.frame, capture.source, self._count),
-            *(at, timestamp, capture.clock, source.live, self._waits),
+            self.plan,
+            self._targets,
+            capture.frame,
+            capture.source,
+            number=self._count,
+            time=at,
+            timestamp=timestamp,
+            clock=capture.clock,
+            live=source.live,
+            waits=self._waits,
             lent=self._pool if source.lends else None,
             stages={"capture": 0.0 if source.live else seconds_reading},  # a live source's read is a wait
         )
@@ -188,6 +197,8 @@ class Stream:
             job.keep()
             job.queued = time.perf_counter()
             self.lane.submit(job)
+            if job.live and self.lane.is_stuck():
+                self.route.go_offline(f"a step or the model has not returned for {STUCK_SECONDS:g} s")
 
     def _over_rate(self, now: float) -> bool:
         if not (max_fps := self.planner.spec.max_fps):

@@ -46,7 +46,7 @@ class _LineSink(Output):
         self._replace = not append  # the file's old lines go when the first new one comes
         self._file: FileIO | None = None
         self._lead = b""
-        self._reader_left = False
+        self._reader_left = self._started = self._unused = False
 
     def files(self, streams: Mapping[str, StreamInfo]) -> list[Path]:
         return [self._path] if self._path else []
@@ -58,15 +58,21 @@ class _LineSink(Output):
     def open(self, run: Run) -> None:
         self._stop = run.stop
         self._replace &= self._path is not None and self._path.resolve() not in run.written
+        if self._path and not self._path.is_fifo():  # opening that waits for its reader
+            self._unused = not self._path.exists()
+            self._opened()
 
     def start(self) -> None:
+        self._started, self._unused = True, False
         self._opened()
 
     def close(self) -> None:
         if self._file is not None:
             file, self._file = self._file, None
             with writing(self._path or "stdout"), file:
-                if self._replace and file.tell():
+                if self._path and self._unused:  # the configuration was refused
+                    self._path.resolve().unlink(missing_ok=True)
+                elif self._started and self._replace and file.tell():
                     log.warning("There was no result, so %s still holds what it held before", self._path)
 
     def _opened(self) -> FileIO:

@@ -225,3 +225,34 @@ def test_limits_are_one_clear_line(model, tmp_path):
     limit = lambda: resource.setrlimit(resource.RLIMIT_AS, (2**32, 2**32))  # noqa: E731
     (line,) = cli("run", tmp_path / "p.yaml", "--headless", status=1, preexec_fn=limit)[1].splitlines()
     assert "for 600 streams" in line
+
+
+def test_a_step_that_hangs_is_an_outage_of_its_own_stream_alone(model, tmp_path, monkeypatch):
+    monkeypatch.setattr("streamproc.runtime.scheduler.STUCK_SECONDS", 1)
+    released, sink = threading.Event(), Listener()
+    streams = {"hung": {"preprocess": [lambda rgb: released.wait(99) and rgb]}, "fine": {}}
+    with sp.Pipeline(
+        {"source": camera(tmp_path, RED), "classifier": model, "streams": streams}, sinks=[sink]
+    ):
+        until(lambda: any("has not returned" in str(event.reason) for event in sink.events))
+        sink.next("fine", 20)
+        released.set()
+        sink.next("hung", 20)
+
+
+def test_a_stream_that_is_removed_while_the_disk_is_full_leaves_no_fault(model, tmp_path):
+    code = f"""
+import streamproc as sp
+from tests.support.scenes import *
+config = dict(source=camera(disk.parent, RED), classifier={str(model)!r}, streams=dict(a=dict()))
+config["sinks"] = [dict(record=disk / "{{stream}}.mp4")]
+with sp.Pipeline(config | dict(streams=dict(a=dict(), b=dict()))) as pipeline:
+    until(lambda: len(list(disk.iterdir())) == 2)
+    with pytest.raises(OSError):
+        (disk / "filler").write_bytes(bytes(2**21))
+    pipeline.update(config)
+    until(lambda: pipeline.stats().sink_errors)
+    (disk / "filler").unlink()
+    until(lambda: not pipeline.stats().sink_errors)
+"""
+    assert any(on_small_disk(code, tmp_path).glob("a*.mp4"))

@@ -252,3 +252,63 @@ def test_updates_leave_nothing_behind(model, tmp_path):
         assert top(sink.next("a")[0]) == top(sink.next("b")[0]) == "red 40"
         until(lambda: all(now <= then for now, then in zip(held(), before, strict=True)), 10)
     assert has_no_gap(sink.of("steady"))
+
+
+def test_a_replaced_sink_gets_the_frames_that_were_under_way_however_slow(model, tmp_path):
+    def config(name):
+        return {"classifier": model, "preprocess": [held], "sinks": [{"jsonl": tmp_path / name}]}
+
+    def held(rgb):
+        released.wait(60)
+        return rgb
+
+    released = threading.Event()
+    with sp.Pipeline(config("a"), source=[solid(RED)] * 20) as pipeline:
+        until(lambda: pipeline._supervisor.streams["main"].lane._waiting)
+        pipeline.update(config("b"))  # it gives up waiting for them
+        released.set()
+        assert len(list(pipeline)) == 20
+    a, b = ([line["frame"] for line in read_jsonl((tmp_path / name).read_text())] for name in "ab")
+    assert a and a + b == list(range(20))
+
+
+def test_a_replaced_sources_last_failure_does_not_end_the_new_one(model, tmp_path):
+    def doomed(rgb):
+        entered.set()
+        released.wait(60)
+        raise ZeroDivisionError
+
+    entered, released = threading.Event(), threading.Event()
+    old = {"source": write_clip(tmp_path / "a.mp4", [RED] * 50), "classifier": model, "preprocess": [doomed]}
+    with sp.Pipeline(old) as pipeline:
+        entered.wait(60)
+        threading.Timer(0.5, released.set).start()
+        pipeline.update({"source": write_clip(tmp_path / "b.mp4", [BLUE] * 9), "classifier": model})
+        assert list(map(top, pipeline)) == ["blue"] * 9
+
+
+def test_a_file_that_a_sink_failed_is_not_replayed_and_a_new_source_reaches_that_sink(model, tmp_path):
+    def config(file, **keys):
+        return {"classifier": model, "streams": {"live": {"source": live}, "file": file}} | keys
+
+    def write(result):
+        if (result.stream, result.frame) == ("file", 3):
+            raise ZeroDivisionError
+        sink.results.append(result)
+
+    live, red, sink = camera(tmp_path, GREEN), write_clip(tmp_path / "a.mp4", [RED] * 9), Listener()
+    sink.write = write
+    with sp.Pipeline(config(red), sinks=[sink]) as pipeline:
+        until(lambda: pipeline.stats().sink_errors and not pipeline.stats().streams["file"].online)
+        pipeline.update(config(red, gate=True))
+        pipeline.update(config(write_clip(tmp_path / "b.mp4", [BLUE] * 4)))
+        until(lambda: len(sink.of("file")) == 7)
+    assert list(map(top, sink.of("file"))) == ["red"] * 3 + ["blue"] * 4
+
+
+def test_a_results_file_that_cannot_be_opened_is_refused_and_none_is_left_behind(model, tmp_path):
+    (tmp_path / "link").symlink_to(tmp_path / "none/out.jsonl")
+    config = {"classifier": model, "sinks": [{"events": tmp_path / "new"}, {"jsonl": tmp_path / "link"}]}
+    with pytest.raises(sp.SinkError, match="link"):
+        sp.Pipeline(config, source=[solid(RED)] * 400).run()
+    assert not (tmp_path / "new").exists()
