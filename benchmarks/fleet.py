@@ -1,36 +1,17 @@
-"""Many cameras on one machine: fairness, the gate's cost, growth, and how many can be served.
+"""Many streams in one process: fairness under overload, and the gate's cost.
 
-python -m benchmarks.fleet [fairness] [gate] [growth] [capacity] [--model MODEL]
-
-`capacity` takes about ten minutes. Every trial runs in a fresh process.
+python -m benchmarks.fleet [MODEL]
 """
 
-import argparse
-import math
-import multiprocessing
-from concurrent.futures import ProcessPoolExecutor
+import sys
 
+import skimage.data
 from ai_edge_litert.interpreter import Interpreter
 
 import streamproc as sp
 from benchmarks.classify import MODEL
-from benchmarks.fleet_cameras import pictures, with_scripts, with_streamproc
 from benchmarks.timing import hardware, race
 from streamproc.kernels.summary import Summariser
-from streamproc.models import find_model
-
-CONTENDERS = {
-    "a script for each, with OpenCV's four buffers": (with_scripts, 4),
-    "a script for each, taking only the newest frame": (with_scripts, 0),
-    "streamproc, no gate": (with_streamproc, False),
-    "streamproc, `gate: true`": (with_streamproc, True),
-    "streamproc, `gate: {max_age: 10}`": (with_streamproc, {"max_age": 10}),
-}
-
-
-def trial(function, *arguments) -> dict:
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(function, *arguments).result()
 
 
 def fairness(model: str) -> None:
@@ -48,12 +29,12 @@ def fairness(model: str) -> None:
     )
 
 
-def gate(_: str) -> None:
+def gate() -> None:
     interpreter = Interpreter(str(MODEL), num_threads=1)
     interpreter.allocate_tensors()
     runners = {"model": interpreter.invoke}
     for size in (640, 480), (1920, 1080), (3840, 2160):
-        rgb = sp.to_tensor(sp.Frame.from_array(pictures()[0][0], "nv21"), size, dtype="uint8")
+        rgb = sp.to_tensor(sp.Frame.from_array(skimage.data.chelsea()), size, dtype="uint8")
         frame = sp.convert(sp.Frame.from_array(rgb), "nv21")
         summarise = Summariser(frame.descriptor, sp.Rect(0, 0, *size))
         runners[str(size)] = lambda s=summarise, f=frame, before=summarise(frame, None)[0]: s(f, before)  # noqa: B008
@@ -64,47 +45,7 @@ def gate(_: str) -> None:
         print(f"  {size}: {taken:.0f} µs, {taken / model:.1%}")
 
 
-def growth(model: str) -> None:
-    print("| cameras | cores in use | for each | peak MiB | frames reused |\n|--:|--:|--:|--:|--:|")
-    for count in 4, 10, 20, 40:
-        run = trial(with_streamproc, model, count, True)
-        cores = f"{run['cores']:.2f} | {run['cores'] / count:.4f}"
-        print(f"| {count} | {cores} | {run['memory']:.0f} | {run['reused']:.0%} |", flush=True)
-
-
-def capacity(model: str) -> None:
-    """The most cameras at which 95% of changes are reported within a second, by bisection in turns."""
-    bounds = {
-        name: [3, 40] if with_ is with_scripts else [10, 300] for name, (with_, _) in CONTENDERS.items()
-    }
-    served = dict.fromkeys(bounds, (0, 0.0))
-    for _ in range(5):
-        for name, (function, setting) in CONTENDERS.items():
-            count = round(math.sqrt(math.prod(bounds[name])))
-            if count not in bounds[name]:
-                run = trial(function, model, count, setting)
-                prompt = sum(delay <= 1 for delay in run["delays"]) / count
-                print(f"  {name}: {count} cameras, {prompt:.0%} within a second", flush=True)
-                bounds[name][prompt < 0.95] = count
-                served[name] = (count, run["rate"]) if prompt >= 0.95 else served[name]
-    (usual, _), (best, _), *_ = served.values()
-    print("| | cameras | times the usual script | times the best | results a second, each |")
-    print("|---|--:|--:|--:|--:|")
-    for name, (count, rate) in served.items():
-        print(f"| {name} | {count} | {count / usual:.1f} | {count / best:.1f} | {rate:.1f} |")
-
-
-def main() -> None:
-    parts = {part.__name__: part for part in (fairness, gate, growth, capacity)}
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("parts", nargs="*", type=parts.__getitem__, default=parts.values())
-    parser.add_argument("--model", default="resnet18")
-    args = parser.parse_args()
-    print(f"{args.model}; {hardware()}")
-    for part in args.parts:
-        print()
-        part(str(find_model(args.model)))
-
-
 if __name__ == "__main__":
-    main()
+    print(hardware())
+    fairness(sys.argv[1] if sys.argv[1:] else "resnet18")
+    gate()

@@ -64,7 +64,7 @@ class ClipSource(Source):
                     frame = next(clip.frames)
                 except StopIteration as stop:
                     if start and not began:
-                        raise SourceError(f"{name} ends at {position:.1f} s, before `start`") from None
+                        raise SourceError(f"{name} has no frame from {start:g} s on") from None
                     return self._warn(stop.value)
                 if isinstance(frame, Undecoded):
                     self._timeline.pass_over(frame.count, self.fps)

@@ -124,3 +124,16 @@ def test_the_summary_sees_all_of_any_rectangle_and_nothing_else():
         assert before[:-1] == pytest.approx(100, abs=1e-3)
         picture[y : y + rect.height, x + rect.width - 1] = 0
         assert summarise(frame, before)[1] > 3
+
+
+def test_the_refresh_backs_off_while_the_answer_holds_unless_max_age_is_written(model):
+    def times(colours, gate=True):
+        frames = [solid(colour, timestamp=n / 10) for n, colour in enumerate(colours)]
+        results = sp.Pipeline({"classifier": model, "gate": gate}, source=frames)
+        return [result.time for result in results if not result.reused]
+
+    assert times([RED] * 1000) == [0, 2, 4, 6, 10, 18, 34, 64, 94]
+    assert times([RED] * 200 + [BLUE] * 50) == [0, 2, 4, 6, 10, 18, 20, 22, 24]
+    assert times([RED] * 130, {"max_age": 2}) == [0, 2, 4, 6, 8, 10, 12]
+    assert times([RED] * 200, {"max_age": 1, "longest": 4}) == [0, 1, 2, 3, 5, 9, 13, 17]
+    assert times([(200, 0, 0)] * 405 + [(0, 102, 0)] * 20)[-2:] == [34, 42]  # equally bright

@@ -114,6 +114,8 @@ def test_metrics_are_by_stream():
         ("frames_dropped_total", None): 30,
         ("reconnects_total", None): 2,
         ("sink_losses_total", None): 0,
+        ("frames_undecoded_total", None): 0,
+        ("delay_seconds", None): 0.041,
         ("up", None): 1,
         ("latency_seconds", "0.5"): 0.04,
         ("latency_seconds", "0.95"): 0.06,

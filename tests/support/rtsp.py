@@ -46,7 +46,7 @@ class RtspCamera:
         found = shutil.which("mediamtx") or shutil.which("mediamtx", path=Path(sys.executable).parent)
         self._mediamtx = need(found, "needs mediamtx (conda-forge has it)")
         need(shutil.which("ffmpeg"), "needs ffmpeg")
-        self._folder, self._video, self._running = Path(folder), video, running
+        self._folder, self.video, self._running = Path(folder), video, running
         self.size, self.fps, self.port = size, fps, free_port()
         self._server = self._publisher = None
         hls_port, rtmp_port = free_port(), free_port()
@@ -70,9 +70,9 @@ class RtspCamera:
             ],
             "paths": {"cam": {}},
         }
-        self._settings = self._folder / f"mediamtx-{self.port}.yml"
-        self._settings.write_text(json.dumps(settings))
-        self._log = self._settings.with_suffix(".log")
+        self.settings = self._folder / f"mediamtx-{self.port}.yml"
+        self.settings.write_text(json.dumps(settings))
+        self._log = self.settings.with_suffix(".log")
 
     def __enter__(self):
         try:
@@ -89,11 +89,11 @@ class RtspCamera:
     def start(self, size=None):
         """Return once the stream can be read."""
         self.size = size or self.size
-        video = self._video if self._video and not size else self._pattern()
+        video = self.video if self.video and not size else self._pattern()
         self._log.write_text("")
         with self._log.open("a") as log:
             quiet = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
-            self._server = subprocess.Popen([self._mediamtx, self._settings], cwd=self._folder, **quiet)
+            self._server = subprocess.Popen([self._mediamtx, self.settings], cwd=self._folder, **quiet)
             self._await_log("[RTSP]")
             feed = ["-re", "-stream_loop", "-1", "-i", video, "-an", "-c", "copy"]
             to = ["-f", "rtsp", "-rtsp_transport", "tcp", f"rtsp://127.0.0.1:{self.port}/cam"]
