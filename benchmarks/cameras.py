@@ -12,6 +12,7 @@ import sys
 import tempfile
 import time
 from contextlib import ExitStack, contextmanager
+from itertools import pairwise
 from pathlib import Path
 
 import psutil
@@ -100,9 +101,7 @@ def changes(url: str, folder: Path) -> str:
         until(lambda: sink.of("all") and sink.of("auto"))
         time.sleep(sum(STAYS) / FPS + 8)
     whole = sink.of("all")
-    cuts = [
-        b for a, b in zip(whole, whole[1:], strict=False) if a.categories[0].label != b.categories[0].label
-    ]
+    cuts = [b for a, b in pairwise(whole) if a.categories[0].label != b.categories[0].label]
     delays, errors = [], []
     for cut in (cut for cut in cuts if whole[0].timestamp + 2 < cut.timestamp < whole[-1].timestamp - 4):
         told = [
@@ -116,7 +115,7 @@ def changes(url: str, folder: Path) -> str:
             abs(first["auto"][0].timestamp - first["all"][0].timestamp) if len(first) == 2 else float("inf")
         )
     return (
-        f"{len(delays)} changes, the slowest reported after {max(delays):.2f} s (the limit is {INTERVAL + 1}); "
+        f"{len(delays)} changes, the slowest told after {max(delays):.2f} s, of {INTERVAL + 1} allowed; "
         f"the events' times are within {max(errors):.2f} s of those with all"
     )
 
@@ -129,9 +128,8 @@ def many(url: str, _: Path) -> str:
             before, (cost,), after = counts(process), costs([process], 30), counts(process)
             share = (int(after[0]) - int(before[0])) / (30 * FPS * count)
             found[count] = process.memory_info().rss / 2**20
-            print(
-                f"  {count} cameras: {cost / count:.0f} ms a second each, {found[count]:.0f} MiB, {share:.0%} of frames counted"
-            )
+            each = f"{cost / count:.0f} ms a second each"
+            print(f"  {count} cameras: {each}, {found[count]:.0f} MiB, {share:.0%} of frames counted")
     return f"each further camera takes {(found[40] - found[4]) / 36:.1f} MiB"
 
 

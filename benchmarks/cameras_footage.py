@@ -51,7 +51,8 @@ def footage(name: str, codec: str) -> Path:
         path.parent.mkdir(parents=True, exist_ok=True)
         rng, part = np.random.default_rng(0), path.with_suffix(".part.mp4")
         grain = rng.normal(0, 3, (2 * SIZE[1], SIZE[0])).astype(np.int16)
-        settings += f":keyint={FPS * INTERVAL}:min-keyint={FPS * INTERVAL}:scenecut=0:vbv-maxrate=4000:vbv-bufsize=4000"
+        settings += f":keyint={FPS * INTERVAL}:min-keyint={FPS * INTERVAL}:scenecut=0"
+        settings += ":vbv-maxrate=4000:vbv-bufsize=4000"
         with av.open(part, "w") as file:
             options = {"preset": preset, key: settings}
             stream = file.add_stream(encoder, FPS, options, width=SIZE[0], height=SIZE[1], bit_rate=4_000_000)

@@ -21,7 +21,7 @@ def model():
     from streamproc.models.litert.weights import int8_weights
 
     data = find_model("resnet18").read_bytes()
-    int8 = "int8" in sp.ImageClassifier(threads=1).runs_on
+    int8 = "int8 weights" in sp.ImageClassifier(threads=1).runs_on
     interpreter = Interpreter(model_content=int8_weights(data) if int8 else data, num_threads=1)
     interpreter.allocate_tensors()
     index = interpreter.get_input_details()[0]["index"]
