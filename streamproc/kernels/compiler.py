@@ -20,7 +20,7 @@ from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 
 from streamproc import host
-from streamproc.kernels.vector import Body, trace
+from streamproc.kernels.vector import Body, register_bytes, trace
 
 log = logging.getLogger(__name__)
 
@@ -54,6 +54,12 @@ def address_of(name: str, body: Body) -> int:
 
 def _codegen() -> Any:
     return cpu_target.target_context.codegen()
+
+
+@cache
+def host_register_bytes() -> int:
+    """What `register_bytes` gives in this process's kernels."""
+    return register_bytes(_codegen().magic_tuple()[2])
 
 
 @cache

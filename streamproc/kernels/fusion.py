@@ -10,21 +10,24 @@ from streamproc.kernels.colour import Space
 from streamproc.kernels.interpreter import FIRST_ARRAY
 from streamproc.kernels.program import Program
 from streamproc.kernels.sampling import Sampling
-from streamproc.kernels.taps import Taps, resampling
+from streamproc.kernels.taps import axis
 from streamproc.kernels.tensors import tensor_table, write_tensor
+from streamproc.kernels.unknowns import above, within
 from streamproc.kernels.views import Count, Extent, Picture, View, most
 
 CHANNELS = {"rgb": PixelFormat.RGB, "bgr": PixelFormat.BGR, "gray": PixelFormat.GRAY}
 
 
-def plan_sampling(s: Sampling, source: Picture, size: Size, space: Space) -> Program:
-    """The output is the program's first array. `size` is the source's, as stored."""
-    program, output = Program(), _output(s)
-    if s.keep.size != s.size:
-        _add_border(program, s, output)
-    add = _add_exact if s.scaled == s.roi.size else _add_resampled
-    add(program, s, source, size, space, output.at(*s.at))
-    return program
+def add_sampling(
+    program: Program, s: Sampling, exact: bool, source: Picture, size: Size, space: Space
+) -> None:
+    """The output is the program's first array. `size` is the source's, as stored.
+
+    The sampling's rectangles may hold unknowns, so `exact` says whether `scaled` is the size of `roi`.
+    """
+    output = _output(s)
+    _add_border(program, s, output)
+    (_add_exact if exact else _add_resampled)(program, s, source, size, space, output.at(*s.at))
 
 
 def _output(s: Sampling) -> Picture:
@@ -51,16 +54,9 @@ def _add_border(program: Program, s: Sampling, output: Picture) -> None:
     for plane, pixel in zip(output.planes, black.reshape(len(output.planes), -1), strict=True):
         row = program.table(np.tile(pixel.astype(s.dtype), width))._replace(stride=0)
         for x, y, x_stop, y_stop in sides:
-            if x < x_stop and y < y_stop:
-                rows = Count(y_stop - y, plans.STRIP)
-                program.add(
-                    moves.copy_rows,
-                    row,
-                    plane.at(x, y).advancing(0, rows.strip),
-                    x_stop - x,
-                    rows,
-                    plane.step,
-                )
+            side, rows = plane.at(x, y).advancing(0, plans.STRIP), Count(y_stop - y, plans.STRIP)
+            with program.only_if(above(x_stop, x)):
+                program.add(moves.copy_rows, row, side, x_stop - x, rows, plane.step)
 
 
 def _add_exact(
@@ -83,24 +79,34 @@ def _add_resampled(
     """The taps do the cropping and the mirrors. A strip comes out transposed, which suits a quarter turn."""
     transposes, *mirrors = s.orientation.moves
     axes = []
-    for axis, side in enumerate(s.orientation.map_size(size)):
-        wanted = range(s.keep[axis], s.keep[axis] + s.keep.size[axis])
-        pixel, weight = resampling(s.filter, s.roi.size[axis], s.scaled[axis], wanted)
-        pixel = pixel + s.roi[axis]
-        axes.append(Taps(side - 1 - pixel if mirrors[axis] else pixel, weight))
+    for n, side in enumerate(s.orientation.map_size(size)):
+        length = s.roi.size[n]
+        origin = within(side - s.roi[n] - length, 0, side - 1) if mirrors[n] else s.roi[n]
+        axes.append(axis(s.filter, origin, length, s.scaled[n], s.keep[n], s.keep.size[n], mirrors[n]))
     across, down = axes[::-1] if transposes else axes
-    planes = resample.add_resampling(program, source, across, down)
+    width, rows = across.count, Count(down.count, resample.STRIP)
+    target = target.advancing(rows.strip, 0) if transposes else target.advancing(0, rows.strip)
+    planes = resample.add_resampling(program, source, size, across, down, _thirds(target, width, transposes))
     if s.channels == "bgr":
         planes = [planes[n] for n in ((0, 2, 1) if space else (2, 1, 0))]
-    width, rows = len(across.pixel), Count(len(down.pixel), resample.STRIP)
     if transposes:
-        _add_finish(program, s, source.format, space, planes, target.advancing(rows.strip, 0), (rows, width))
+        _add_finish(program, s, source.format, space, planes, target, (rows, width))
         return
-    upright = {plane: program.scratch(width, most(rows), 4) for plane in dict.fromkeys(planes)}
+    upright = {plane: program.scratch(most(width), most(rows), 4) for plane in dict.fromkeys(planes)}
     for plane, turned in upright.items():
         program.add(moves.transpose, plane, turned, rows, width, size=4)
     planes = [upright[plane] for plane in planes]
-    _add_finish(program, s, source.format, space, planes, target.advancing(0, rows.strip), (width, rows))
+    _add_finish(program, s, source.format, space, planes, target, (width, rows))
+
+
+def _thirds(target: Picture, width: int, transposed: bool) -> list[View]:
+    """A strip of the output as three sets of `width` places, which are a cache line or less apart."""
+    third = target.planes[0].step * resample.STRIP * len(target.planes) // 3
+    if len(target.planes) == 3:
+        return target.planes if transposed else [plane._replace(stride=third) for plane in target.planes]
+    (plane,) = target.planes
+    gap, stride = (third, plane.stride) if transposed else (third * width, third)
+    return [plane._replace(offset=plane.offset + n * gap, stride=stride) for n in range(3)]
 
 
 def _add_finish(

@@ -2,43 +2,71 @@
 
 import ctypes
 import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
-from typing import NamedTuple
+from itertools import chain
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from streamproc.kernels.compiler import address_of
+from streamproc.kernels.unknowns import OPERATIONS, Steps, operand
 from streamproc.kernels.vector import Variable, Vec, call, full, load, loop, stack, store, when, where
+from streamproc.kernels.views import Strides
 
-# The buffers that a view can lie in: plain addresses, the thread's scratch, then the arrays of the request.
+# A run keeps its numbers in slots. First come the buffers that a view can lie in: plain addresses (so 0), the
+# thread's scratch, and the arrays of the request. The rest are for unknowns.
 ABSOLUTE, SCRATCH, FIRST_ARRAY = range(3)
-MAX_ARRAYS = 6
-MAX_WORDS = 16  # in the arguments of one call
+FIRST_UNKNOWN = FIRST_ARRAY + 6
+MAX_SLOTS = 1024
+MAX_WORDS = 20  # in the arguments of one call
+
+DONE, DOUBTFUL, OTHER_STRIDES = range(3)  # what a run returns
 
 
 class Word(NamedTuple):
     """An argument: its buffer's address + offset + advance * strip, up to `limit` for each strip done."""
 
-    offset: int
+    offset: int  # may be an unknown
     advance: int = 0
     buffer: int = ABSOLUTE
     limit: int = 2**53  # above any address
 
 
-_CALL = struct.Struct(f"{3 + 4 * MAX_WORDS}q")
+class Call(NamedTuple):
+    kernel: int  # its address
+    strips: int  # may be an unknown
+    words: Sequence[Word]
 
 
-def encode_call(kernel: int, strips: int, words: Sequence[Word]) -> bytes:
-    padded = [*words, *[Word(0)] * (MAX_WORDS - len(words))]
-    return _CALL.pack(kernel, strips, len(words), *(field for word in padded for field in word))
+_STEP, _WORD, _ARRAY = 5, 5, 4  # the fields of a step, of a word, and of an array: its axes and their strides
+_CALL = 4 + _WORD * MAX_WORDS
+_HEADER = 5
 
 
-# A request is: the calls' address and number; the first strip, the one to stop at, and how many to do in each
-# call; the scratch; how many arrays to guard, and how many there are; and the `id` of each.
-_HEADER = 8
-encode_request = [struct.Struct(f"{_HEADER + arrays}q").pack for arrays in range(MAX_ARRAYS + 1)]
+def encode_program(strides: Strides, steps: Steps, first: Sequence[Call], each: Sequence[Call]) -> bytes:
+    """How many there are of each part, and then the parts. `first` run once, and `each` for every strip."""
+    if FIRST_UNKNOWN + steps.given + len(steps.slots) > MAX_SLOTS:
+        raise OverflowError("the program has more steps than the interpreter has slots")
+    fields = [len(strides), steps.given, len(steps.slots), len(first), len(each)]
+    fields += chain.from_iterable((len(array), *array, 0, 0, 0)[:_ARRAY] for array in strides)
+    fields += chain.from_iterable((operation, *a, *b) for operation, a, b in steps.slots)
+    for kernel, strips, words in [*first, *each]:
+        fields += kernel, *operand(strips), len(words)
+        fields += chain.from_iterable((*operand(offset), *rest) for offset, *rest in words)
+        fields += [0] * _WORD * (MAX_WORDS - len(words))
+    return struct.pack(f"{len(fields)}q", *fields)
 
+
+# A band is: the first strip, the one to stop at, and how many to do in each call; the scratch; whether to
+# check the arrays; and the value of each unknown that is given.
+_BAND = 5
+encode_band = [struct.Struct(f"{_BAND + given}q").pack for given in range(7)]
+
+Request = tuple[bytes, bytes, tuple[Any, ...], tuple[Any, ...]]  # a program, a band, the outputs, the inputs
+
+# Where CPython keeps a tuple's length and items, and the contents of a `bytes`.
+_LENGTH, _ITEMS, _CONTENTS = object.__basicsize__, tuple.__basicsize__, bytes.__basicsize__ - 1
 # Where NumPy 2's binary interface keeps the fields of an array (PyArrayObject) and of its dtype.
 _DATA, _NDIM, _SHAPE, _STRIDES, _, _DTYPE, _FLAGS = (object.__basicsize__ + 8 * n for n in range(7))
 _ITEM_SIZE = object.__basicsize__ + 24
@@ -46,59 +74,98 @@ _WRITEABLE = 0x400
 
 
 @cache
-def interpreter() -> Callable[[bytes], int]:
-    """Runs a request without the GIL, and returns 0.
+def interpreter() -> Callable[[Request], int]:
+    """Runs a request without the GIL, and returns `DONE`.
 
-    It returns 1, having done nothing, if a guarded array is read-only or may overlap an unguarded one.
-    Asking NumPy that would take a tenth as long as turning a 1080p frame.
+    Having done nothing, it returns `OTHER_STRIDES` if an array's are not those planned for, and `DOUBTFUL` if
+    an output is read-only or may overlap an input. Asking NumPy would take as long as flipping a small frame.
     """
-    return ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_char_p)(address_of("interpreter", _interpret))
+    return ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.py_object)(address_of("interpreter", _interpret))
 
 
 def _word(address: Vec, n: Vec | int = 0) -> Vec:
     return load(address + 8 * n, np.int64)
 
 
+def _words(address: Vec, count: int) -> list[Vec]:
+    return [_word(address, n) for n in range(count)]
+
+
+def _items(sequence: Vec) -> Iterator[Vec]:
+    for n in loop(_word(sequence + _LENGTH)):
+        yield _word(sequence + _ITEMS, n)
+
+
 def _interpret(request: Vec) -> Vec:
-    calls, length, first, stop, together, scratch, guarded, count = (
-        _word(request, n) for n in range(_HEADER)
-    )
-    arrays, buffers = request + 8 * _HEADER, stack(8 * (FIRST_ARRAY + MAX_ARRAYS))
-    store(buffers + 8 * ABSOLUTE, full(1, 0, np.int64))
-    store(buffers + 8 * SCRATCH, scratch)
-    for n in loop(count):
-        store(buffers + 8 * (FIRST_ARRAY + n), _word(_word(arrays, n) + _DATA))
-    refused = _doubtful(arrays, guarded, count)
-    with when(refused < 1):
+    program, band, outputs, inputs = _words(request + _ITEMS, 4)
+    program, band = program + _CONTENTS, band + _CONTENTS
+    arrays, given, steps, first_calls, strip_calls = _words(program, _HEADER)
+    first, stop, together, scratch, checked = _words(band, _BAND)
+    strides = program + 8 * _HEADER
+    arithmetic = strides + 8 * _ARRAY * arrays
+    calls = arithmetic + 8 * _STEP * steps
+
+    slots, zero = stack(8 * MAX_SLOTS), full(1, 0, np.int64)
+    store(slots + 8 * ABSOLUTE, zero)
+    store(slots + 8 * SCRATCH, scratch)
+    verdict, written = Variable(zero), _word(outputs + _LENGTH)
+    with when(checked > 0):
+        verdict.set(_doubtful(outputs, inputs))
+    for n in loop(written + _word(inputs + _LENGTH)):
+        array = _word(where(n < written, outputs, inputs - 8 * written) + _ITEMS, n)
+        store(slots + 8 * (FIRST_ARRAY + n), _word(array + _DATA))
+        for axis in loop(where((checked > 0) & (n < arrays), _word(strides, _ARRAY * n.min(arrays - 1)), 0)):
+            difference = _word(_word(array + _STRIDES), axis) ^ _word(strides, _ARRAY * n + 1 + axis)
+            verdict.set(where(difference.view(np.uint64) > 0, zero + OTHER_STRIDES, verdict.get()))
+    with when(verdict.get() < 1):
+        for n in loop(given):
+            store(slots + 8 * (FIRST_UNKNOWN + n), _word(band, _BAND + n))
+        for n in loop(steps):
+            store(slots + 8 * (FIRST_UNKNOWN + given + n), _step(arithmetic + 8 * _STEP * n, slots))
         for done in loop(stop - first, together):
-            for n in loop(length):
-                _call(calls + _CALL.size * n, buffers, first + done, together)
-    return refused
+            skipped = where(done > 0, first_calls, 0)
+            for n in loop(first_calls + strip_calls - skipped):
+                strip = where(skipped + n < first_calls, zero, first + done)
+                _call(calls + 8 * _CALL * (skipped + n), slots, strip, together)
+    return verdict.get()
 
 
-def _call(encoded: Vec, buffers: Vec, strip: Vec, together: Vec) -> None:
-    kernel, strips, words = (_word(encoded, n) for n in range(3))
+def _operand(encoded: Vec, slots: Vec) -> Vec:
+    return _word(slots, _word(encoded)) + _word(encoded, 1)
+
+
+def _step(encoded: Vec, slots: Vec) -> Vec:
+    """Every operation is worked out, and one kept, which is quicker than a branch."""
+    wanted, a, b = _word(encoded), _operand(encoded + 8, slots), _operand(encoded + 24, slots)
+    result = a
+    for number, operation in enumerate(OPERATIONS):
+        result = where(wanted < number, result, a.min(b) if operation is min else operation(a, b))
+    return result
+
+
+def _call(encoded: Vec, slots: Vec, strip: Vec, together: Vec) -> None:
     arguments = stack(8 * MAX_WORDS)
-    with when(strip < strips):
-        for word in loop(words):
-            offset, advance, buffer, limit = (_word(encoded, 3 + 4 * word + n) for n in range(4))
-            store(
-                arguments + 8 * word,
-                (_word(buffers, buffer) + offset + advance * strip).min(limit * together),
-            )
-        call(kernel, arguments)
+    with when(strip < _operand(encoded + 8, slots)):
+        for n in loop(_word(encoded, 3)):
+            word = encoded + 8 * (4 + _WORD * n)
+            advance, buffer, limit = _words(word + 16, 3)
+            value = _word(slots, buffer) + _operand(word, slots) + advance * strip
+            store(arguments + 8 * n, value.min(limit * together))
+        call(_word(encoded), arguments)
 
 
-def _doubtful(arrays: Vec, guarded: Vec, count: Vec) -> Vec:
-    doubt = Variable(full(1, 0, np.int64))
-    for n in loop(guarded):
-        output = _word(arrays, n)
-        with when(load(output + _FLAGS, np.int32) & _WRITEABLE < 1):
-            doubt.set(full(1, 1, np.int64))
+def _axes(array: Vec) -> Vec:
+    return load(array + _NDIM, np.int32).astype(np.int64)
+
+
+def _doubtful(outputs: Vec, inputs: Vec) -> Vec:
+    doubt, yes = Variable(full(1, DONE, np.int64)), full(1, DOUBTFUL, np.int64)
+    for output in _items(outputs):
+        doubt.set(where(load(output + _FLAGS, np.int32) & _WRITEABLE < 1, yes, doubt.get()))
         start, stop = _bounds(output)
-        for other in loop(count - guarded):
-            other_start, other_stop = _bounds(_word(arrays, guarded + other))
-            doubt.set(where(start.max(other_start) < stop.min(other_stop), full(1, 1, np.int64), doubt.get()))
+        for other in _items(inputs):
+            other_start, other_stop = _bounds(other)
+            doubt.set(where(start.max(other_start) < stop.min(other_stop), yes, doubt.get()))
     return doubt.get()
 
 
@@ -106,7 +173,7 @@ def _bounds(array: Vec) -> tuple[Vec, Vec]:
     """The first address of an array's elements, and one past the last."""
     item = _word(_word(array + _DTYPE) + _ITEM_SIZE)
     start, stop = Variable(_word(array + _DATA)), Variable(_word(array + _DATA) + item)
-    for axis in loop(load(array + _NDIM, np.int32).astype(np.int64)):
+    for axis in loop(_axes(array)):
         reach = (_word(_word(array + _SHAPE), axis) - 1) * _word(_word(array + _STRIDES), axis)
         start.set(start.get() + reach.min(0))
         stop.set(stop.get() + reach.max(0))

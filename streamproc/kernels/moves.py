@@ -128,17 +128,27 @@ def transpose_tiles(source: Plane, target: Plane, size: int) -> None:
     rows = [join([load(source.row(y), np.uint8, REGISTER) for y in (n, side + n)]) for n in range(side)]
     if size == 3:
         rows = [settled(settled(row)[_SPREAD]) for row in rows]
-    rows = [row.view(f"u{REGISTER // side}") for row in rows]
+    for y, row in enumerate(transposed([row.view(f"u{REGISTER // side}") for row in rows])):
+        if size == 3:
+            closed = settled(settled(row).view(np.uint8)[_CLOSE_UP]).view(np.uint32)
+            row = settled(closed[[0, 1, 2, 4, 5, 6, 3, 7]])[:6]
+        store(target.row(y), row)
+
+
+def transposed(rows: list[Vec]) -> list[Vec]:
+    """Each 16 bytes of the rows are a square tile, which is transposed where it stands."""
+    side, lanes = len(rows), rows[0].lanes
     # Zipping each row with the one half a tile below, log2(side) times over, is a transposition.
     zips = [
-        [half + start + n + which for half in (0, side) for n in range(side // 2) for which in (0, 2 * side)]
+        [
+            tile + start + n + row
+            for tile in range(0, lanes, side)
+            for n in range(side // 2)
+            for row in (0, lanes)
+        ]
         for start in (0, side // 2)
     ]
     for _ in range(side.bit_length() - 1):
         pairs = zip(rows[: side // 2], rows[side // 2 :], strict=True)
         rows = [join(pair, order) for pair in pairs for order in zips]
-    for y, row in enumerate(rows):
-        if size == 3:
-            closed = settled(settled(row).view(np.uint8)[_CLOSE_UP]).view(np.uint32)
-            row = settled(closed[[0, 1, 2, 4, 5, 6, 3, 7]])[:6]
-        store(target.row(y), row)
+    return rows

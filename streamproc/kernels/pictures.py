@@ -3,7 +3,7 @@
 from dataclasses import replace
 from functools import lru_cache
 from operator import attrgetter
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -86,9 +86,13 @@ class _Change:
     def __init__(self, source: Descriptor, target: Descriptor) -> None:
         self._source, self._target, self._tags = source, target, _tags_of(target)
         self._program = lru_cache(maxsize=8)(self._program_for)
+        self._last: tuple[Descriptor | None, Any] = None, None  # of an `out` with the right tags; its program
 
     def __call__(self, frame: Frame, out: Frame | None, threads: int) -> Frame:
-        target = self._target
+        target, (descriptor, program) = self._target, self._last
+        ready = type(out) is Frame and out.descriptor is descriptor and out.timestamp == frame.timestamp
+        if ready and program.run(out.planes, frame.planes, threads):
+            return out
         if out is None:
             out = blank_frame(target, frame.timestamp)
         elif (
@@ -105,6 +109,8 @@ class _Change:
         else:
             self._through_copies(frame, out, threads)
         if _tags_of(out) == self._tags and out.timestamp == frame.timestamp:
+            if program:
+                self._last = out.descriptor, program
             return out
         return described(out.planes, target, frame.timestamp)
 
@@ -117,7 +123,7 @@ class _Change:
             and suits_kernels(old.format, strides[planes:])
         ):
             return None
-        program, target = Program(), picture_over(new.format, strides[:planes], FIRST_ARRAY)
+        program, target = Program(strides), picture_over(new.format, strides[:planes], FIRST_ARRAY)
         source = picture_over(old.format, strides[planes:], FIRST_ARRAY + planes)
         if old.orientation != new.orientation:
             plans.add_orient(program, source, target, old.size, old.orientation.then(new.orientation.inverse))
@@ -131,6 +137,6 @@ class _Change:
         old, new = self._source, self._target
         program = self._program(*packed_strides(new.format, new.size), *packed_strides(old.format, old.size))
         results = blank_frame(new).planes
-        cast(Program, program).run(results, tuple(map(np.ascontiguousarray, frame.planes)), threads)
+        cast(Program, program).run(results, tuple(plane.copy() for plane in frame.planes), threads)
         for plane, result in zip(out.planes, results, strict=True):
             plane[...] = result

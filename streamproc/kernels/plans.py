@@ -11,6 +11,7 @@ from streamproc.kernels import colour, moves
 from streamproc.kernels.colour import Space
 from streamproc.kernels.program import Program
 from streamproc.kernels.recolour import fixed_point, formula_for, recolour
+from streamproc.kernels.unknowns import above
 from streamproc.kernels.views import Count, Extent, Picture, View, layouts, most, subsampled
 
 STRIP = 64  # rows: so many of 1080p RGB fit a second-level cache
@@ -53,32 +54,51 @@ def add_upright(
 
     `finish`, if given, takes each strip of that into the target.
     """
-    for part in _aligned_parts(source, rect, _reads_upwards(turn)):
+    for part, odd in _aligned_parts(program, source, rect, _reads_upwards(turn)):
         place = turn.map((part.x - rect.x, part.y - rect.y, *part.size), rect.size)
         strip, window, extent = _strips(source, part, target.at(place.x, place.y), turn)
-        if source.format in _PACKED_422 and part.x % 2:
+        if source.format in _PACKED_422 and odd:
             strip = _second_luma(strip)
-        if strip.format is not target.format and not _turns_before_converting(strip.format, part, turn):
-            strip = _converted(program, strip, target.format, extent, space)
-        if strip.format is target.format and not finish:
-            _add_moves(program, strip, window, extent, turn)
-            continue
-        strip, extent = _turned(program, strip, extent, turn), _after(extent, turn)
-        if finish:
-            finish(_converted(program, strip, target.format, extent, space).planes, window, extent)
-        else:
-            _add_conversion(program, strip, window, extent, (space, None))
+        for turns_first in program.cases(_turns_before_converting(strip.format, part, turn)):
+            ready = strip if turns_first else _converted(program, strip, target.format, extent, space)
+            _add_part(program, ready, space, extent, turn, window, finish)
 
 
-def _aligned_parts(source: Picture, rect: Rect, upwards: bool) -> Iterator[Rect]:
-    """`rect`, with any first row or column that shares its chroma with one outside it split off."""
+def _add_part(
+    program: Program,
+    strip: Picture,
+    space: Space,
+    extent: Extent,
+    turn: Orientation,
+    target: Picture,
+    finish: Finish | None,
+) -> None:
+    if strip.format is target.format and not finish:
+        _add_moves(program, strip, target, extent, turn)
+        return
+    strip, extent = _turned(program, strip, extent, turn), _after(extent, turn)
+    if finish:
+        finish(_converted(program, strip, target.format, extent, space).planes, target, extent)
+    else:
+        _add_conversion(program, strip, target, extent, (space, None))
+
+
+def _aligned_parts(
+    program: Program, source: Picture, rect: Rect, upwards: bool
+) -> Iterator[tuple[Rect, bool]]:
+    """`rect`, with any first row or column that shares its chroma with one outside it split off.
+
+    With each part comes whether it is that column. The calls added for a part run unless it is empty.
+    """
     x, y, width, height = rect
     left, down = x % source.planes[-1].across, source.planes[-1].down
     top = height - (y + height) % down if upwards else y % down
-    for part_x, part_width in [(x, left), (x + left, width - left)]:
-        for part_y, part_height in [(y, top), (y + top, height - top)]:
-            if part_width and part_height:
-                yield Rect(part_x, part_y, part_width, part_height)
+    bottom = (y + height) % down if upwards else height - top
+    for part_x, part_width, odd in [(x, left, True), (x + left, width - left, False)]:
+        for part_y, part_height in [(y, top), (y + top, bottom)]:
+            if most(part_width) and most(part_height):
+                with program.only_if(above(part_width, 0) * above(part_height, 0)):
+                    yield Rect(part_x, part_y, part_width, part_height), odd
 
 
 def _second_luma(column: Picture) -> Picture:
@@ -116,11 +136,11 @@ def _turns_by_planes(format: PixelFormat, turn: Orientation) -> bool:
     return across == down if transposes else not (mirrors_x and format in _PACKED_422)
 
 
-def _turns_before_converting(format: PixelFormat, part: Rect, turn: Orientation) -> bool:
+def _turns_before_converting(format: PixelFormat, part: Rect, turn: Orientation) -> int:
     """That moves fewer bytes, but a mirror of an odd width would part pixels from their chroma."""
     transposes, mirrors_x, _ = turn.moves
-    parts_pairs = mirrors_x and not transposes and part.width % layouts(format)[-1].across
-    return _turns_by_planes(format, turn) and not parts_pairs
+    parts_pairs = part.width % layouts(format)[-1].across if mirrors_x and not transposes else 0
+    return _turns_by_planes(format, turn) * (1 - parts_pairs)
 
 
 def _turned(program: Program, strip: Picture, extent: Extent, turn: Orientation) -> Picture:

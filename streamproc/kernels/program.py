@@ -8,7 +8,8 @@ import os
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
-from functools import cache
+from contextlib import contextmanager
+from functools import cache, cached_property
 from itertools import count, pairwise
 from typing import Any, NamedTuple
 
@@ -18,13 +19,25 @@ from numpy.typing import NDArray
 from streamproc.frames import PixelFormat
 from streamproc.kernels.checks import MAX_THREADS, Arrays, check_threads, check_writable
 from streamproc.kernels.compiler import address_of
-from streamproc.kernels.interpreter import ABSOLUTE, SCRATCH, Word, encode_call, encode_request, interpreter
+from streamproc.kernels.interpreter import (
+    ABSOLUTE,
+    DONE,
+    FIRST_UNKNOWN,
+    OTHER_STRIDES,
+    SCRATCH,
+    Call,
+    Word,
+    encode_band,
+    encode_program,
+    interpreter,
+)
+from streamproc.kernels.unknowns import Steps, bounds
 from streamproc.kernels.vector import Body, Vec, load
-from streamproc.kernels.views import Count, Extent, Picture, View, layouts, most
+from streamproc.kernels.views import Count, Extent, Picture, Strides, View, layouts, most
 
 CACHE_LINE = 64
 
-Argument = int | Count | View | list[View]
+Argument = int | Count | View | list[View] | list[int]
 
 
 class Plane(NamedTuple):
@@ -43,23 +56,48 @@ class Plane(NamedTuple):
 class Program:
     """Built once, by `add`; then `run` any number of times, from any thread."""
 
-    def __init__(self) -> None:
-        self._calls = np.empty(0, np.int64)
-        self._address = self._length = self._strips = self._scratch_bytes = 0
+    def __init__(self, strides: Strides = ()) -> None:
+        """`strides` are those of the arrays that it is planned for, outputs first."""
+        self._strides, self._steps = strides, Steps(FIRST_UNKNOWN)
+        self._first_calls: list[Call] = []
+        self._strip_calls: list[Call] = []
+        self._wanted = 1  # 0 or 1, or an unknown that is either: whether the calls now being added run
+        self._strips = self._scratch_bytes = 0
         self._tables: list[NDArray[Any]] = []
         self._interpret = interpreter()
 
+    def unknown(self, low: int, high: int) -> int:
+        """Stands for the next of the numbers that `run` is given, which must lie in this range."""
+        return self._steps.unknown(low, high)
+
     def add(self, kernel: Callable[..., None], *arguments: Argument, **constants: Any) -> None:
-        """Call `kernel` for each strip of the `Count` among its arguments. Constants are compiled in."""
-        (rows,) = (argument for argument in arguments if isinstance(argument, Count))
-        strips = -(-rows.total // rows.strip)
+        """Call `kernel` for each strip of the `Count` among its arguments, or with none, before the strips.
+
+        Constants are compiled in. A kernel that could never run is not compiled.
+        """
+        rows = next((argument for argument in arguments if isinstance(argument, Count)), None)
+        strips = self._wanted * (1 if rows is None else -(-rows.total // rows.strip))
+        if most(strips) < 1:
+            return
         words = [word for argument in arguments for word in _words(argument)]
-        planes = [len(argument) for argument in arguments if isinstance(argument, list)]
-        name = f"{kernel.__module__}.{kernel.__name__} {planes} {constants}"
-        encoded = encode_call(address_of(name, kernel_body(kernel, arguments, constants)), strips, words)
-        self._calls = np.concatenate([self._calls, np.frombuffer(encoded, np.int64)])
-        self._address, self._length = self._calls.ctypes.data, self._length + 1
-        self._strips = max(self._strips, strips)
+        lengths = [len(argument) for argument in arguments if isinstance(argument, list)]
+        name = f"{kernel.__module__}.{kernel.__name__} {lengths} {constants}"
+        call = Call(address_of(name, kernel_body(kernel, arguments, constants)), strips, words)
+        (self._first_calls if rows is None else self._strip_calls).append(call)
+        self._strips = max(self._strips, most(strips))
+
+    @contextmanager
+    def only_if(self, condition: int) -> Iterator[None]:
+        """The calls added in this block run where `condition` is 1, and not where it is 0."""
+        outer, self._wanted = self._wanted, self._wanted * condition
+        yield
+        self._wanted = outer
+
+    def cases(self, condition: int) -> Iterator[bool]:
+        """Each value that a condition can have. The calls added meanwhile run only where it has that one."""
+        for value in sorted(set(bounds(condition))):
+            with self.only_if(condition if value else 1 - condition):
+                yield bool(value)
 
     def table(self, values: NDArray[Any]) -> View:
         """Rows of numbers that the program keeps."""
@@ -82,29 +120,51 @@ class Program:
             planes.append(plane._replace(across=across, down=down))
         return Picture(format, planes)
 
-    def run(self, outputs: Arrays, inputs: Arrays, threads: int = 1) -> None:
-        """The arrays, outputs first, are the buffers. They must have the shapes and strides planned for."""
-        arrays = outputs + inputs
-        if threads == 1 and not self._run_band(arrays, 0, self._strips, guarded=len(outputs)):
-            return
-        check_threads(threads)
+    def run(self, outputs: Arrays, inputs: Arrays, threads: int = 1, given: tuple[int, ...] = ()) -> bool:
+        """The arrays, outputs first, are the buffers. They must have the shapes planned for.
+
+        It returns False, having done nothing, if they have other strides. `given` are the unknowns' values.
+        """
+        if threads == 1:
+            simple = not (given or self._scratch_bytes)
+            band = self._whole if simple else self._band(0, self._strips, True, given)
+            if (verdict := self._interpret((self._encoded, band, outputs, inputs))) == DONE:
+                return True
+        else:
+            check_threads(threads)
+            verdict = self._interpret((self._encoded, self._band(0, 0, True, given), outputs, inputs))
+        if verdict == OTHER_STRIDES:
+            return False
         check_writable(outputs, inputs)
-        bands = min(threads, self._strips)
+        self._run_bands(outputs, inputs, min(threads, self._strips), given)
+        return True
+
+    def _run_bands(self, outputs: Arrays, inputs: Arrays, bands: int, given: tuple[int, ...]) -> None:
+        def run(first: int, stop: int) -> None:
+            self._interpret((self._encoded, self._band(first, stop, False, given), outputs, inputs))
+
         mine, *others = pairwise(self._strips * band // bands for band in range(bands + 1))
-        futures = [_helpers().submit(self._run_band, arrays, *band) for band in others]
+        futures = [_helpers().submit(run, *band) for band in others]
         try:
-            self._run_band(arrays, *mine)
+            run(*mine)
         finally:
             wait(futures)
         for future in futures:
             future.result()
 
-    def _run_band(self, arrays: Arrays, first: int, stop: int, guarded: int = 0) -> int:
+    @cached_property
+    def _encoded(self) -> bytes:
+        return encode_program(self._strides, self._steps, self._first_calls, self._strip_calls)
+
+    @cached_property
+    def _whole(self) -> bytes:
+        return self._band(0, self._strips, True, ())
+
+    def _band(self, first: int, stop: int, checked: bool, given: tuple[int, ...]) -> bytes:
         scratch, together = 0, stop - first  # with nothing to hand on, a kernel does all its strips at once
         if self._scratch_bytes:
             scratch, together = _scratch.address_of(self._scratch_bytes), 1
-        header = self._address, self._length, first, stop, together, scratch, guarded, len(arrays)
-        return self._interpret(encode_request[len(arrays)](*header, *map(id, arrays)))
+        return encode_band[self._steps.given](first, stop, together, scratch, checked, *given)
 
 
 def _words(argument: Argument) -> Iterator[Word]:

@@ -1,190 +1,198 @@
-"""Resampling, as two blends of rows with a transposition between them.
+"""Resampling, as a blend of rows and then a blend of columns.
 
-Blending rows needs no gather and knows no format, since it treats all bytes alike. The transposition then
-makes a row of each byte of the source's rows, so the second blend picks its channel by its choice of rows::
+Blending rows needs no gather and knows no format, since it treats all bytes alike. It does four output rows
+at once, and stores the four results for each pair of bytes together. The second blend fetches such pieces
+to fill a vector with a column of the strip, and picks its channel by its choice of pieces and weights::
 
-    source         blended      transposed     blended again
-    v u v u v u    V U V U V U    V V            V V     U U
-    v u v u v u    V U V U V U    U U            V V     U U
-    v u v u v u                   V V ...
-    v u v u v u
+    source         blended      stored as                        blended again
+    v u v u v u    A a B b      A a C c E e G g  B b D d F f H h      V V V V    U U U U
+    v u v u v u    C c D d                                            V V V V    U U U U
+    v u v u v u    E e F f
+    ...            G g H h
+
+Between the blends a sample is an int16: less 128, with 256 steps to a level.
 """
 
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from functools import cache, partial
 
 import numpy as np
 
-from streamproc.frames import PixelFormat
+from streamproc.frames import PixelFormat, Size
 from streamproc.kernels import moves
-from streamproc.kernels.program import CACHE_LINE, Plane, Program
-from streamproc.kernels.taps import Taps
-from streamproc.kernels.vector import Variable, Vec, full, join, load, loop, pair_sums, prefetch, stack, store
-from streamproc.kernels.views import Count, Picture, View, layouts
+from streamproc.kernels.compiler import host_register_bytes
+from streamproc.kernels.program import Plane, Program
+from streamproc.kernels.taps import GROUP, LANES, Axis, across_taps, down_taps
+from streamproc.kernels.unknowns import above, bounds, larger, smaller
+from streamproc.kernels.vector import (
+    Variable,
+    Vec,
+    full,
+    join,
+    load,
+    loop,
+    pair_sums,
+    prefetch,
+    register_bytes,
+    store,
+)
+from streamproc.kernels.views import Count, Picture, View, layouts, most
 
-STRIP = 32  # rows of the first blend, and so lanes of the second
-LEVEL = 256  # between the blends a sample is int16, less 128, with this many steps to a level
-MOST_INTEGER_TAPS = 16  # beyond this, weights in 256ths are too coarse
-
-_TAP = np.dtype([("offset", np.int64), ("share", np.float32), ("pair", np.uint8, 2)], align=True)
-
-
-class _Tap(NamedTuple):
-    """An entry of a table, in the layout of `_TAP`."""
-
-    offset: Vec  # of a row
-    share: Vec  # its weight
-    pair: Vec  # its weight and the next tap's, in 256ths
-
-    @classmethod
-    def at(cls, table: Vec, n: Vec | int) -> "_Tap":
-        entry = table + _TAP.itemsize * n
-        return cls(load(entry, np.int64), load(entry + 8, np.float32), load(entry + 12, np.uint8, 2))
-
-
-def _place(n: Any) -> Any:
-    """Where the blend leaves byte `n`, and the reverse.
-
-    Zipping is cheap only within each half of a vector, which leaves groups of 8 in the order 0, 2, 1, 3.
-    """
-    return n & ~24 | (n & 8) << 1 | (n & 16) >> 1
+STRIP = LANES  # rows of the first blend, and so lanes of the second
+LEVEL = 256
+# The sums of weights. Those of rows are bytes, and those of columns int16, unless a box covers more than
+# MANY samples: then they would be too coarse, and no one of them is large.
+ROW_ONE, COLUMN_ONE, FINE_ONE = 2**8, 2**14, 2**16
+MANY = 15
 
 
-def _fetch(address: Vec, lanes: int) -> Vec:
-    prefetch(address + 2 * CACHE_LINE)
-    return load(address, np.uint8, lanes)
+def _zipped(lanes: int) -> list[int]:
+    """The order that zipping leaves bytes in: the first eight of each sixteen, and then the rest."""
+    return [start + half + n for half in (0, 8) for start in range(0, lanes, 16) for n in range(8)]
 
 
-def _integer_sum(start: Vec, table: Vec, taps: Iterable[Vec | int], lanes: int) -> Vec:
-    """Two rows at a time. Flipping a byte's top bit subtracts 128."""
-    zipping = [_place(n) + row for n in range(lanes) for row in (0, lanes)]
-    total = Variable(full(lanes, 0, np.int16))
-    for n in taps:
-        first, second = _Tap.at(table, n), _Tap.at(table, n + 1)
-        rows = [(_fetch(start + tap.offset, lanes) ^ 128).view(np.int8) for tap in (first, second)]
-        total.set(total.get() + pair_sums(join(rows, zipping), first.pair))
-    return total.get()
+def _fetch(start: Vec, entry: Vec) -> Vec:
+    """A register of the row that a table's entry names. The next group's is asked for meanwhile."""
+    prefetch(start + load(entry + 8 * GROUP, np.int64), near=False)
+    return load(start + load(entry, np.int64), np.uint8, register_bytes())
 
 
-def _float_sum(start: Vec, table: Vec, taps: Iterable[Vec | int], lanes: int) -> Vec:
-    total = Variable(full(lanes, 0, np.float32))
-    for n in taps:
-        tap = _Tap.at(table, n)
-        total.set(_fetch(start + tap.offset, lanes).astype(np.float32).multiply_add(tap.share, total.get()))
-    return ((total.get() * LEVEL + 0.5).astype(np.int16) ^ -128 * LEVEL)[[_place(n) for n in range(lanes)]]
+def _byte_sums(start: Vec, table: Plane, taps: Iterable[Vec | int]) -> list[Vec]:
+    """Flipping a byte's top bit subtracts 128."""
+    lanes = register_bytes()
+    zipping = [n + row for n in _zipped(lanes) for row in (0, lanes)]
+    totals = [Variable(full(lanes, 0, np.int16)) for _ in range(GROUP)]
+    for tap in taps:
+        for y, total in enumerate(totals):
+            entry = table.at(8 * y, 3 * tap + 1)
+            rows = [(_fetch(start, entry.row(n)) ^ 128).view(np.int8) for n in range(2)]
+            total.set(total.get() + pair_sums(join(rows, zipping), load(entry.row(2), np.uint32)))
+    return [total.get() for total in totals]
 
 
-def _transpose_piece(piece: Plane, target: Plane, lanes: int) -> None:
-    if lanes == 1:
-        for y in loop(STRIP):
-            store(target.address + 2 * y, load(piece.row(y), np.int16))
-        return
-    side = moves.tile_side(2)
-    for column in loop(lanes, side):
-        for row in range(0, STRIP, 2 * side):
-            moves.transpose_tiles(piece.at(2 * _place(column), row), target.at(2 * row, column), 2)
+def _float_sums(start: Vec, table: Plane, taps: Iterable[Vec | int]) -> list[Vec]:
+    lanes = register_bytes()
+    totals = [Variable(full(lanes, 0.5, np.float32)) for _ in range(GROUP)]
+    for tap in taps:
+        for n in loop(2):
+            for y, total in enumerate(totals):
+                entry = table.at(8 * y, 3 * tap + 1)
+                share = load(entry.row(2) + 2 * n, np.uint16).astype(np.float32) * (LEVEL / FINE_ONE)
+                total.set(_fetch(start, entry.row(n)).astype(np.float32).multiply_add(share, total.get()))
+    return [(total.get().astype(np.int16) ^ -128 * LEVEL)[_zipped(lanes)] for total in totals]
 
 
-def first_blend_of_two(source: Plane, target: Plane, table: Plane, length: Vec, height: Vec) -> None:
-    """Blend the two rows of bytes that each row of the table names, into a column of int16 in the target.
-
-    It works down the strip a cache line at a time, and transposes each piece while that is still at hand.
-    """
-    for x, lanes in moves.pieces(length, CACHE_LINE):
-        piece = Plane(stack(STRIP * 2 * lanes), full(1, 2 * lanes, np.int64))
-        for y in loop(height):
-            store(piece.row(y), _integer_sum(source.address + x, table.row(y), [0], lanes))
-        _transpose_piece(piece, target.at(0, x), lanes)
-
-
-def first_blend_of_many(
-    source: Plane,
-    blended: Plane,
-    target: Plane,
-    table: Plane,
-    taps: Vec,
-    length: Vec,
-    height: Vec,
-    *,
-    floats: bool,
+def first_blend(
+    source: Plane, target: Plane, table: Plane, length: Vec, height: Vec, *, weights: str
 ) -> None:
-    """The same for any number of taps. Memory serves so many rows best from end to end, so they go whole."""
+    """Blend the rows of bytes that each column of the table names. A row of the target holds a `GROUP`.
 
-    def piece(x: Vec, lanes: int) -> Plane:
-        return blended.at(2 * (x + lanes - 1 & -lanes), 0)  # the last overlaps in the source, but not here
-
-    weighted_sum, step = (_float_sum, 1) if floats else (_integer_sum, 2)
-    for y in loop(height):
-        for x, lanes in moves.pieces(length, CACHE_LINE):
-            store(
-                piece(x, lanes).row(y),
-                weighted_sum(source.address + x, table.row(y), loop(taps, step), lanes),
-            )
-    for x, lanes in moves.pieces(length, CACHE_LINE):
-        _transpose_piece(piece(x, lanes), target.at(0, x), lanes)
+    `weights` is "two" for two bytes, "bytes" for any number, or "fine". `length` is at least a register.
+    """
+    size, count = register_bytes(), load(table.address, np.int64)
+    sums = _float_sums if weights == "fine" else _byte_sums
+    for y in loop(height, GROUP):
+        for x in loop(length, size):
+            taps = [0] if weights == "two" else loop(count)
+            rows = sums(source.address + x.min(length - size), table.at(8 * y, 0), taps)
+            piece = target.row(y // GROUP) + 2 * GROUP * x
+            for half in range(2):
+                pairs = [row.view(np.uint32)[half * size // 4 : (half + 1) * size // 4] for row in rows]
+                for n, column in enumerate(moves.transposed(pairs)):
+                    store(piece + (GROUP * half + n) * size, column)
 
 
 def second_blend(
-    source: Plane, target: Plane, table: Plane, taps: Vec, height: Vec, _: Vec, *, two: bool
+    source: Plane, target: Plane, table: Plane, soon: Plane, width: Vec, one: Vec, _: Vec
 ) -> None:
-    """Blend the rows of int16 that each row of the table names, into a row of float32 in the target.
+    """Blend the pairs that each column of the table names, into a row of `STRIP` float32 in the target.
 
-    Rows are always `STRIP` long. What a short last strip leaves in the rest of them is never used.
+    What a short last strip leaves in the rest of a row is never used. Memory would be idle during this, so
+    the start of each row of `soon` is fetched.
     """
-    for y in loop(height):
-        total = Variable(full(STRIP, 128, np.float32))
-        for n in range(2) if two else loop(taps):
-            tap = _Tap.at(table.row(y), n)
-            row = load(source.address + tap.offset, np.int16, STRIP).astype(np.float32)
-            total.set(row.multiply_add(tap.share, total.get()))
-        store(target.row(y), total.get())
+    scale = full(1, 1 / LEVEL, np.float32) / one.astype(np.float32)
+    groups = [source.row(n) for n in range(STRIP // GROUP)]
+    for x in loop(width):
+        prefetch(soon.row(x), near=False)
+        total, entry = Variable(full(STRIP, 0, np.int32)), table.at(4 * x, 0)
+        for tap in loop(load(entry.address, np.uint32).astype(np.int64)):
+            offset = load(entry.row(2 * tap + 1), np.uint32).astype(np.int64)
+            pairs = join([load(group + offset, np.int16, 2 * GROUP) for group in groups])
+            total.set(total.get() + pair_sums(pairs, load(entry.row(2 * tap + 2), np.uint32)))
+        store(target.row(x), total.get().astype(np.float32).multiply_add(scale, 128))
 
 
-def _add_first_blend(
-    program: Program, source: View, blended: View, target: View, length: int, down: Taps, rows: Count
-) -> None:
-    floats = down.pixel.shape[1] > MOST_INTEGER_TAPS
-    pixel, weight = down if floats else down.in_pairs_of_bytes()
-    table, taps = np.zeros(pixel.shape, _TAP), pixel.shape[1]
-    table["offset"] = pixel * source.stride
-    if floats:
-        table["share"] = weight
-    else:
-        table["pair"][:, ::2] = weight.reshape(len(pixel), -1, 2)
-    view = program.table(table).advancing(0, STRIP)
-    if taps == 2:
-        program.add(first_blend_of_two, source, target, view, length, rows)
-    else:
-        program.add(first_blend_of_many, source, blended, target, view, taps, length, rows, floats=floats)
+def _table(program: Program, axis: Axis, rows_per_tap: int, size: int) -> View:
+    """Room for the taps along an axis. The more output pixels there are, the fewer taps each has."""
+    length, count, (fewest, _) = most(axis.length), most(axis.count), bounds(axis.scaled)
+    spare = LANES + GROUP
+    widest = length // fewest + 2 if axis.averages else 2
+    taps = min(length + spare * widest + 2 * count, (count + spare) * widest)
+    columns = -(-axis.count // LANES) * LANES + GROUP
+    return program.scratch(rows_per_tap * taps + count + spare, 1, size)._replace(stride=columns * size)
 
 
-def _add_second_blend(program: Program, source: View, across: Taps, rows: Count) -> View:
-    table, (width, taps) = np.zeros(across.pixel.shape, _TAP), across.pixel.shape
-    table["offset"], table["share"] = across.pixel * source.stride, across.weight / LEVEL
-    target = program.scratch(STRIP, width, 4)
-    program.add(second_blend, source, target, program.table(table), taps, width, rows, two=taps == 2)
-    return target
+def _is_fine(axis: Axis, pixels: int) -> int:
+    return above(axis.length, MANY * pixels * axis.scaled) if axis.averages else 0
 
 
-def add_resampling(program: Program, source: Picture, across: Taps, down: Taps) -> list[View]:
-    """Each strip as three float32 planes, YUV or RGB, with a row for each of the pixels `across`."""
-    rows = Count(len(down.pixel), STRIP)
-    first, last = int(across.pixel.min()), int(across.pixel.max())
-    lengths = [
-        (last // plane.across - first // plane.across) * plane.step + len(layout.letters)
-        for plane, layout in zip(source.planes, layouts(source.format), strict=True)
-    ]
-    blended = program.scratch(max(lengths) + CACHE_LINE, STRIP, 2)
-    transposed = program.scratch(STRIP, max(lengths), 2)
-    channels = {}
-    for plane, (letters, _, _), length in zip(source.planes, layouts(source.format), lengths, strict=True):
-        taps = down.subsampled(plane.down)
-        _add_first_blend(program, plane.at(first, 0), blended, transposed, length, taps, rows)
+def _down_table(program: Program, down: Axis, pixels: int, stride: int) -> View:
+    table, one = _table(program, down, 3, 8), ROW_ONE + _is_fine(down, pixels) * (FINE_ONE - ROW_ONE)
+    program.add(down_taps, table, [*down], pixels, stride, one)
+    return table.advancing(STRIP, 0)
+
+
+def _across_table(program: Program, across: Axis, pixels: int, *place: int) -> tuple[View, int]:
+    table, one = (
+        _table(program, across, 2, 4),
+        COLUMN_ONE + _is_fine(across, pixels) * (FINE_ONE - COLUMN_ONE),
+    )
+    program.add(across_taps, table, [*across], pixels, *place, one)
+    return table, one
+
+
+def _widened(program: Program, plane: View, length: int, height: int) -> View:
+    """A copy of a plane whose rows are shorter than a register, with room after each."""
+    copy = program.scratch(host_register_bytes(), height, 1)
+    program.add(moves.copy_rows, plane, copy, length, height, 1)
+    return copy._replace(step=plane.step, across=plane.across, down=plane.down)
+
+
+def add_resampling(
+    program: Program, source: Picture, size: Size, across: Axis, down: Axis, soon: list[View]
+) -> list[View]:
+    """Each strip as three float32 planes, YUV or RGB, with a row for each of the pixels `across`.
+
+    `soon` is the memory to fetch while each of the channels is blended.
+    """
+    register, rows = host_register_bytes(), Count(down.count, STRIP)
+    down_table, across_table = (
+        cache(partial(f, program, a)) for f, a in [(_down_table, down), (_across_table, across)]
+    )
+    blended, channels = None, dict[str, View]()
+    for plane, (letters, _, _) in zip(source.planes, layouts(source.format), strict=True):
+        whole = (size[0] - 1) // plane.across * plane.step + len(letters)
+        if whole < register:
+            plane, whole = _widened(program, plane, whole, -(-size[1] // plane.down)), register
+        # The bytes to blend: whole pairs where the row allows, and at least a register.
+        start = smaller(across.origin // plane.across * plane.step // 2 * 2, whole - register)
+        stop = (across.origin + across.length - 1) // plane.across * plane.step + len(letters)
+        length = larger(smaller((stop + 1) // 2 * 2, whole) - start, register)
+        room = -(-min(most(length), whole) // register) * register
+        if blended is None or blended.stride < 2 * GROUP * room:
+            blended = program.scratch(room, STRIP // GROUP, 2 * GROUP)
+        table = down_table(plane.down, plane.stride)
+        window = plane._replace(offset=plane.offset + start)
+        for fine in program.cases(_is_fine(down, plane.down)):
+            weights = "fine" if fine else "bytes" if down.averages else "two"
+            program.add(first_blend, window, blended, table, length, rows, weights=weights)
         for letter in dict.fromkeys(letters.replace("a", "")):
             repeats = letters.count(letter)  # YUYV has two lumas to an element
-            samples, weights = across.subsampled(plane.across // repeats)
-            start = letters.index(letter) - first // plane.across * plane.step
-            byte = start + samples * (plane.step // repeats)
-            channels[letter] = _add_second_blend(program, transposed, Taps(byte, weights), rows)
+            step = plane.step // repeats
+            place = letters.index(letter) - start, step, length, int(step == 1 and whole % 2 == 0)
+            taps, one = across_table(plane.across // repeats, *place)
+            target = program.scratch(STRIP, most(across.count), 4)
+            program.add(second_blend, blended, target, taps, soon[len(channels)], across.count, one, rows)
+            channels[letter] = target
     order = "yyy" if source.format is PixelFormat.GRAY else "yuv" if source.format.is_yuv else "rgb"
     return [channels[letter] for letter in order]

@@ -1,5 +1,6 @@
 """A `Sampling`, checked once, and run on frame after frame."""
 
+from abc import ABC, abstractmethod
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any, cast
@@ -8,24 +9,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamproc.errors import ArgumentError, choose
-from streamproc.frames import Descriptor, Frame, Orientation, as_rect, as_size
+from streamproc.frames import Descriptor, Frame, Orientation, Rect, as_rect, as_size
 from streamproc.frames.frame import as_frame
 from streamproc.kernels import checks
 from streamproc.kernels.colour import space_of
-from streamproc.kernels.fusion import CHANNELS, plan_sampling
+from streamproc.kernels.fusion import CHANNELS, add_sampling
 from streamproc.kernels.interpreter import FIRST_ARRAY
 from streamproc.kernels.program import Program
-from streamproc.kernels.sampling import DTYPES, FILTERS, Sampling
+from streamproc.kernels.sampling import DTYPES, FILTERS, FITS, Sampling, centred, fitted_sizes
 from streamproc.kernels.views import packed_strides, picture_over, strides_of, suits_kernels
 
 LAYOUTS = ("nhwc", "nchw")
 
 
-class Sampler:
-    """Makes arrays from frames of one size and format. One may be called from several threads at once.
-
-    A frame's matrix and range are its own; its orientation is the sampling's.
-    """
+class _Runner(ABC):
+    """Keeps a program for each colour and set of strides that frames come with."""
 
     def __init__(self, source: Descriptor, sampling: Sampling) -> None:
         self.source, self.sampling = source, _checked(sampling, source)
@@ -33,39 +31,105 @@ class Sampler:
         self.shape = (depth, height, width) if self.sampling.layout == "nchw" else (height, width, depth)
         self.dtype = np.dtype(self.sampling.dtype)
         self._program = lru_cache(maxsize=8)(self._program_for)
+        self._last: tuple[Descriptor | None, Any] = None, None  # a frame's descriptor, and its program
 
     def compile(self) -> None:
         """Compile, or load, the kernels now, so that the first frame does not wait for them."""
         self._packed_program(self.source)
 
-    def __call__(self, frame: Frame, out: NDArray[Any] | None = None, threads: int = 1) -> NDArray[Any]:
-        source = self.source
-        if as_frame(frame).format is not source.format or frame.descriptor.size != source.size:
-            raise ArgumentError(f"expected a frame of {source}, not {frame.descriptor}")
-        if out is None:
-            out = np.empty(self.shape, self.dtype)
+    @abstractmethod
+    def _geometry(self, program: Program) -> tuple[Sampling, bool]:
+        """The sampling to plan for, and whether it has nothing to resample."""
+
+    def _run(self, frame: Frame, out: NDArray[Any], threads: int, given: tuple[int, ...]) -> None:
+        """The next frame is nearly always like the last, so that one's program is tried first."""
+        checks.check_array(out, self.shape, self.dtype)
+        planes, (descriptor, program) = frame.planes, self._last
+        if frame.descriptor is descriptor and program.run((out,), planes, threads, given):
+            return
+        if frame.format is not self.source.format or frame.descriptor.size != self.source.size:
+            raise ArgumentError(f"expected a frame of {self.source}, not {frame.descriptor}")
+        if program := self._program(frame.matrix, frame.full_range, *map(strides_of, planes)):
+            self._last = frame.descriptor, program
         else:
-            checks.check_array(out, self.shape, self.dtype)
-        planes = frame.planes
-        program = self._program(frame.matrix, frame.full_range, *map(strides_of, planes))
-        if program is None:
             checks.check_writable((out,), planes)
-            planes, program = tuple(map(np.ascontiguousarray, planes)), self._packed_program(frame.descriptor)
-        program.run((out,), planes, threads)
-        return out
+            planes, program = tuple(plane.copy() for plane in planes), self._packed_program(frame.descriptor)
+        program.run((out,), planes, threads, given)
 
     def _program_for(self, matrix: str, full_range: bool, *strides: tuple[int, ...]) -> Program | None:
         """Nothing, if the strides are beyond the kernels."""
-        format = self.source.format
+        format, program = self.source.format, Program(((), *strides))
         if not suits_kernels(format, strides):
             return None
-        source = picture_over(format, strides, FIRST_ARRAY + 1)
-        return plan_sampling(self.sampling, source, self.source.size, space_of(format, matrix, full_range))
+        source, space = picture_over(format, strides, FIRST_ARRAY + 1), space_of(format, matrix, full_range)
+        add_sampling(program, *self._geometry(program), source, self.source.size, space)
+        return program
 
     def _packed_program(self, frame: Descriptor) -> Program:
         return cast(
             Program, self._program(frame.matrix, frame.full_range, *packed_strides(frame.format, frame.size))
         )
+
+
+class Sampler(_Runner):
+    """Makes arrays from frames of one size and format. One may be called from several threads at once.
+
+    A frame's matrix and range are its own; its orientation is the sampling's.
+    """
+
+    def __call__(self, frame: Frame, out: NDArray[Any] | None = None, threads: int = 1) -> NDArray[Any]:
+        if out is None:
+            out = np.empty(self.shape, self.dtype)
+        self._run(as_frame(frame), out, threads, ())
+        return out
+
+    def _geometry(self, program: Program) -> tuple[Sampling, bool]:
+        return self.sampling, self.sampling.scaled == self.sampling.roi.size
+
+
+class RegionSampler:
+    """A `Sampler` whose rectangle comes with each frame, and is fitted to the output as `fit` says.
+
+    Of `sampling`, the orientation, size, filter and form of the output are used. Its programs take the
+    rectangle as data, so nothing is planned or compiled for a new one.
+    """
+
+    def __init__(self, source: Descriptor, sampling: Sampling, fit: str) -> None:
+        self._fit = choose("fit", fit, FITS)
+        self._resampled, self._exact = (_AnyRegion(source, sampling, self._fit, n) for n in (False, True))
+        self._size, self._whole = self._exact.sampling.size, self._exact.whole
+
+    def compile(self) -> None:
+        """Compile, or load, the kernels for every rectangle now."""
+        self._resampled.compile()
+        self._exact.compile()
+
+    def __call__(self, frame: Frame, roi: Rect, out: NDArray[Any]) -> None:
+        (x, y, width, height), (across, down) = roi, self._whole
+        if not (0 <= x < x + width <= across and 0 <= y < y + height <= down):
+            as_rect(roi, self._whole)  # says what is wrong with it
+        used, placed = fitted_sizes((width, height), self._size, self._fit)
+        given = x + (width - used[0]) // 2, y + (height - used[1]) // 2, *used, *placed
+        (self._exact if used == placed else self._resampled)._run(frame, out, 1, given)
+
+
+class _AnyRegion(_Runner):
+    """A run is given the rectangle that is used, and then the size that it is scaled to."""
+
+    def __init__(self, source: Descriptor, sampling: Sampling, fit: str, exact: bool) -> None:
+        super().__init__(source, sampling)
+        self.whole = self.sampling.orientation.map_size(source.size)
+        self._pads, self._exact = fit == "pad", exact
+
+    def _geometry(self, program: Program) -> tuple[Sampling, bool]:
+        size = self.sampling.size
+        x, y = (program.unknown(0, side - 1) for side in self.whole)
+        used = [program.unknown(1, side) for side in self.whole]
+        width, height = (program.unknown(1 if self._pads else side, side) for side in size)
+        scaled = width, height
+        roi = Rect(x, y, *(scaled if self._exact else used))
+        place = {"scaled": scaled, "keep": Rect(0, 0, *scaled), "at": centred(scaled, size)[:2]}
+        return replace(self.sampling, roi=roi, **place), self._exact
 
 
 def _floats(first: float, second: float, third: float) -> tuple[float, float, float]:

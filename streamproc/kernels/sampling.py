@@ -49,11 +49,19 @@ def fit_into(picture: Size, size: Size, fit: str) -> tuple[Rect, Rect]:
     >>> fit_into((640, 480), (224, 224), "crop")
     (Rect(x=80, y=0, width=480, height=480), Rect(x=0, y=0, width=224, height=224))
     """
+    used, placed = fitted_sizes(picture, size, fit)
+    return centred(used, picture), centred(placed, size)
 
-    def centred(shape: Size, box: Size) -> Rect:
-        factor = min(box[0] / shape[0], box[1] / shape[1])
-        width, height = (max(1, round(side * factor)) for side in shape)
-        return Rect((box[0] - width) // 2, (box[1] - height) // 2, width, height)
 
-    used = centred(size, picture) if fit == "crop" else Rect(0, 0, *picture)
-    return used, centred(picture, size) if fit == "pad" else Rect(0, 0, *size)
+def fitted_sizes(picture: Size, size: Size, fit: str) -> tuple[Size, Size]:
+    """The sizes of `fit_into`'s two rectangles."""
+    if fit == "stretch":
+        return picture, size
+    (width, height), box = (size, picture) if fit == "crop" else (picture, size)
+    factor = min(box[0] / width, box[1] / height)
+    inner = round(width * factor) or 1, round(height * factor) or 1
+    return (inner, size) if fit == "crop" else (picture, inner)
+
+
+def centred(size: Size, box: Size) -> Rect:
+    return Rect((box[0] - size[0]) // 2, (box[1] - size[1]) // 2, *size)

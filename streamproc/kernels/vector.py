@@ -19,23 +19,37 @@ from numpy.typing import DTypeLike
 
 class _Emitter(NamedTuple):
     builder: Any
-    avx2: bool
+    x86_bytes: int  # the widest register that the intrinsics may use: 64 with AVX-512, 32 with AVX2, else 0
 
 
 _emitter: ContextVar[_Emitter] = ContextVar("emitter")
 
+_AVX512_NAMES = {"pmadd.ub.sw": "pmaddubs.w", "pmadd.wd": "pmaddw.d"}
 
 Body = Callable[["Vec"], "Vec | None"]
 
 
 def trace(builder: Any, features: str, body: Body, argument: Any) -> Any:
     """Emit `body` for a processor with these LLVM `features`. It takes an int64, and gives one or nothing."""
-    token = _emitter.set(_Emitter(builder, "+avx2" in features.split(",")))
+    token = _emitter.set(_Emitter(builder, _x86_bytes(features)))
     try:
         result = body(Vec(argument, np.int64))
         return argument if result is None else result.value
     finally:
         _emitter.reset(token)
+
+
+def _x86_bytes(features: str) -> int:
+    present = features.split(",")
+    return 64 if "+avx512bw" in present else 32 if "+avx2" in present else 0
+
+
+def register_bytes(features: str | None = None) -> int:
+    """The width of vector to work in, for the kernel being compiled or for a processor with these features.
+
+    Where registers have 16 bytes, a vector is two of them.
+    """
+    return max(32, _emitter.get().x86_bytes if features is None else _x86_bytes(features))
 
 
 def _builder() -> Any:
@@ -51,6 +65,19 @@ def _type(dtype: DTypeLike, lanes: int = 1) -> Any:
 def _call(name: str, result: Any, *values: Any) -> Any:
     signature = ir.FunctionType(result, [value.type for value in values])
     return _builder().call(cgutils.get_or_insert_function(_builder().module, signature, name), values)
+
+
+def _is_x86_register(vector: "Vec") -> bool:
+    return 32 <= vector.lanes * vector.dtype.itemsize <= _emitter.get().x86_bytes
+
+
+def _x86(name: str, dtype: DTypeLike, first: "Vec", second: "Vec") -> "Vec":
+    """An instruction of AVX2, or its like in AVX-512, on two registers."""
+    length = first.lanes * first.dtype.itemsize
+    name = f"llvm.x86.avx2.{name}" if length == 32 else f"llvm.x86.avx512.{_AVX512_NAMES.get(name, name)}.512"
+    return Vec(
+        _call(name, _type(dtype, length // np.dtype(dtype).itemsize), first.value, second.value), dtype
+    )
 
 
 def _operator(integer: str, floating: str = "", signed: str = "") -> Callable[["Vec", "Vec | float"], "Vec"]:
@@ -78,6 +105,7 @@ class Vec:
     __add__ = __radd__ = _operator("add", "fadd")
     __sub__ = _operator("sub", "fsub")
     __mul__ = __rmul__ = _operator("mul", "fmul")
+    __truediv__ = _operator("", "fdiv")
     __floordiv__ = _operator("udiv")  # of numbers that are not negative
     __and__ = _operator("and_")
     __or__ = _operator("or_")
@@ -124,9 +152,8 @@ class Vec:
     def high_product(self, factor: "Vec | int") -> "Vec":
         """(self * factor) >> 16, of 16-bit lanes."""
         factor, signed = self._like(factor).view(self.dtype), self.dtype.kind == "i"
-        if _emitter.get().avx2 and self.lanes == 16:
-            name = "llvm.x86.avx2.pmulh.w" if signed else "llvm.x86.avx2.pmulhu.w"
-            return Vec(_call(name, self.value.type, self.value, factor.value), self.dtype)
+        if _is_x86_register(self):
+            return _x86("pmulh.w" if signed else "pmulhu.w", self.dtype, self, factor)
         wide = np.int32 if signed else np.uint32
         return (self.astype(wide) * factor.astype(wide) >> 16).astype(self.dtype)
 
@@ -163,6 +190,10 @@ def full(lanes: int, number: float, dtype: DTypeLike) -> Vec:
     return Vec(_type(dtype, lanes)([number] * lanes if lanes > 1 else number), dtype)
 
 
+def constant(numbers: Sequence[int], dtype: DTypeLike) -> Vec:
+    return Vec(_type(dtype, len(numbers))(list(numbers)), dtype)
+
+
 def where(condition: Vec, chosen: Vec, otherwise: Vec | float) -> Vec:
     return Vec(_builder().select(condition.value, chosen.value, chosen._like(otherwise).value), chosen.dtype)
 
@@ -184,24 +215,20 @@ def join(parts: Sequence[Vec], order: Sequence[int] | None = None) -> Vec:
 
 
 def settled(vector: Vec) -> Vec:
-    """The same lanes, but on AVX2 LLVM may not merge what made them with what uses them.
+    """The same lanes, but on x86 LLVM may not merge what made them with what uses them.
 
-    Its shuffles are cheap only within each half of a register, and merging often makes them dearer.
+    Its shuffles are cheap only within each 16 bytes of a register, and merging often makes them dearer.
     """
-    if not _is_avx2_register(vector):
+    if not _is_x86_register(vector):
         return vector
     signature = ir.FunctionType(vector.value.type, [vector.value.type])
-    return Vec(_builder().asm(signature, "", "=x,0", [vector.value], side_effect=False), vector.dtype)
-
-
-def _is_avx2_register(vector: Vec) -> bool:
-    return _emitter.get().avx2 and vector.lanes * vector.dtype.itemsize == 32
+    return Vec(_builder().asm(signature, "", "=v,0", [vector.value], side_effect=False), vector.dtype)
 
 
 def interleave(parts: Sequence[Vec]) -> Vec:
     """A lane from each in turn."""
     lanes = parts[0].lanes
-    if len(parts) != 3 or not _is_avx2_register(parts[0]):
+    if len(parts) != 3 or not _is_x86_register(parts[0]) or lanes * parts[0].dtype.itemsize > 32:
         return join(parts, [part * lanes + n for n in range(lanes) for part in range(len(parts))])
     # One shuffle puts each lane of a part where it will be in its 16 bytes of the result. No two collide, as
     # 3 and the lanes in a half have no common factor. After that, blends are enough.
@@ -224,21 +251,23 @@ def interleave(parts: Sequence[Vec]) -> Vec:
 
 
 def pair_sums(values: Vec, weights: Vec) -> Vec:
-    """Each two neighbouring int8 times the two uint8 `weights`, summed in int16, which they must fit."""
-    if _emitter.get().avx2 and values.lanes % 32 == 0:
-        repeated = weights.view(np.uint16)[[0] * 16].view(np.uint8).value
-        parts = (values[n : n + 32].value for n in range(0, values.lanes, 32))
-        kind = _type(np.int16, 16)
-        return join(
-            [Vec(_call("llvm.x86.avx2.pmadd.ub.sw", kind, repeated, part), np.int16) for part in parts]
-        )
-    even, odd = (values[n::2].astype(np.int16) * weights[[n]].astype(np.int16) for n in range(2))
-    return even + odd
+    """Each two neighbouring lanes times two weights, summed in lanes twice as wide, which they must fit.
+
+    `weights` is one uint32: two int16 for lanes of int16, or for lanes of int8 two uint8 and the same again.
+    """
+    narrow, size = values.dtype.itemsize == 1, _emitter.get().x86_bytes
+    kind, wide = (np.uint8, np.int16) if narrow else (np.int16, np.int32)
+    if not size:
+        even, odd = (values[n::2].astype(wide) * weights.view(kind)[[n]].astype(wide) for n in range(2))
+        return even + odd
+    lanes, repeated = size // values.dtype.itemsize, weights[[0] * (size // 4)].view(kind)
+    parts = (values[n : n + lanes] for n in range(0, values.lanes, lanes))
+    return join([_x86("pmadd.ub.sw" if narrow else "pmadd.wd", wide, repeated, part) for part in parts])
 
 
 def pack(even: Vec, odd: Vec) -> Vec:
     """Two vectors of int16, clamped to bytes and interleaved."""
-    if _emitter.get().avx2 and even.lanes == 16:
+    if _emitter.get().x86_bytes and even.lanes == 16:
         packed = Vec(_call("llvm.x86.avx2.packuswb", _type(np.uint8, 32), even.value, odd.value), np.uint8)
         return packed[[half + side + i for half in (0, 16) for i in range(8) for side in (0, 8)]]
     return interleave([part.clamp(0, 255).astype(np.uint8) for part in (even, odd)])
@@ -262,9 +291,9 @@ def copy(target: Vec, source: Vec, length: Vec) -> None:
     cgutils.raw_memcpy(_builder(), _pointer(target, byte), _pointer(source, byte), length.value, 1)
 
 
-def prefetch(address: Vec) -> None:
-    """Start to fetch a cache line. It is only a hint, so any address will do."""
-    reading, keep, data = (_type(np.int32)(flag) for flag in (0, 3, 1))
+def prefetch(address: Vec, near: bool = True) -> None:
+    """Start to fetch a line, into the first level of cache if `near`. Only a hint: any address will do."""
+    reading, keep, data = (_type(np.int32)(flag) for flag in (0, 3 if near else 2, 1))
     _call("llvm.prefetch.p0", ir.VoidType(), _pointer(address, _type(np.uint8)), reading, keep, data)
 
 

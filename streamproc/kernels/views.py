@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from streamproc.frames import PixelFormat, Size
 from streamproc.frames.formats import channels, plane_shapes
+from streamproc.kernels.unknowns import bounds
 
 Strides = tuple[tuple[int, ...], ...]  # of each plane's array
 strides_of = attrgetter("strides")
@@ -85,8 +86,8 @@ Extent = tuple[int | Count, int | Count]  # the width and height of a strip: one
 
 
 def most(length: int | Count) -> int:
-    """The most that a strip can have."""
-    return min(length) if isinstance(length, Count) else length
+    """The most that a strip can have, or that an unknown can be."""
+    return min(most(length.total), length.strip) if isinstance(length, Count) else bounds(length)[1]
 
 
 def subsampled(extent: Extent, plane: View) -> Extent:

@@ -1,30 +1,43 @@
 """Filling a model's input from any frame, or from any rectangle of one."""
 
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import cast
 
 from streamproc.frames import Descriptor, Frame, Rect
-from streamproc.kernels import Sampler
+from streamproc.kernels import RegionSampler, Sampler
 from streamproc.ops.base import Array, Operator
 from streamproc.ops.fusion import Fused, fuse
-from streamproc.ops.image import Crop
+from streamproc.ops.image import Resize
 
 
 class Filler:
-    """Runs a classifier's `preprocess`, which resamples once and casts last, as one kernel call."""
+    """Runs a classifier's `preprocess` as one kernel call.
+
+    That is a `Resize`, and then steps that treat every pixel alike. The rectangle is data to the kernels, so
+    one that moves costs the same as one that stays.
+    """
 
     def __init__(self, preprocess: tuple[Operator, ...]) -> None:
-        self._kernel = lru_cache(maxsize=64)(partial(_kernel, preprocess))
+        self._preprocess, self._resize = preprocess, cast(Resize, preprocess[0])
+        self._samplers = lru_cache(maxsize=64)(self._samplers_for)
 
-    def compile(self, source: Descriptor) -> None:
-        """Compile, or load, the kernels for such frames now, so that the first does not wait for them."""
-        self._kernel(source, None).compile()
+    def compile(self, source: Descriptor, *, regions: bool = True) -> None:
+        """Compile, or load, the kernels for such frames and for every rectangle of them, if `regions`."""
+        whole, part = self._samplers(source)
+        whole.compile()
+        if regions:
+            part.compile()
 
     def __call__(self, frame: Frame, roi: Rect | None, out: Array) -> None:
-        """`roi` is in the upright picture, and already checked to lie inside it."""
-        self._kernel(frame.descriptor, roi)(frame, out)
+        """`roi` is in the upright picture."""
+        whole, part = self._samplers(frame.descriptor)
+        if roi is None:
+            whole(frame, out)
+        else:
+            part(frame, roi, out)
 
-
-def _kernel(preprocess: tuple[Operator, ...], source: Descriptor, roi: Rect | None) -> Sampler:
-    (fused,) = fuse([Crop(roi), *preprocess] if roi else preprocess, source)
-    return cast(Fused, fused).sampler
+    def _samplers_for(self, source: Descriptor) -> tuple[Sampler, RegionSampler]:
+        (fused,) = cast(list[Fused], fuse(self._preprocess, source))
+        # A frame of the model's own size is not resized, and so its sampling does not name the filter.
+        sampling = fused.recipe.but(filter=self._resize.filter).sampling
+        return fused.sampler, RegionSampler(source, sampling, self._resize.fit)
