@@ -13,7 +13,7 @@ from streamproc.kernels.sampling import Sampling
 from streamproc.kernels.taps import axis
 from streamproc.kernels.tensors import tensor_table, write_tensor
 from streamproc.kernels.unknowns import above, within
-from streamproc.kernels.views import Count, Extent, Picture, View, most
+from streamproc.kernels.views import Count, Extent, Picture, View
 
 CHANNELS = {"rgb": PixelFormat.RGB, "bgr": PixelFormat.BGR, "gray": PixelFormat.GRAY}
 
@@ -86,17 +86,14 @@ def _add_resampled(
     across, down = axes[::-1] if transposes else axes
     width, rows = across.count, Count(down.count, resample.STRIP)
     target = target.advancing(rows.strip, 0) if transposes else target.advancing(0, rows.strip)
-    planes = resample.add_resampling(program, source, size, across, down, _thirds(target, width, transposes))
+    planes = resample.add_resampling(
+        program, source, size, across, down, transposes, _thirds(target, width, transposes)
+    )
     if s.channels == "bgr":
         planes = [planes[n] for n in ((0, 2, 1) if space else (2, 1, 0))]
-    if transposes:
-        _add_finish(program, s, source.format, space, planes, target, (rows, width))
-        return
-    upright = {plane: program.scratch(most(width), most(rows), 4) for plane in dict.fromkeys(planes)}
-    for plane, turned in upright.items():
-        program.add(moves.transpose, plane, turned, rows, width, size=4)
-    planes = [upright[plane] for plane in planes]
-    _add_finish(program, s, source.format, space, planes, target, (width, rows))
+    _add_finish(
+        program, s, source.format, space, planes, target, (rows, width) if transposes else (width, rows)
+    )
 
 
 def _thirds(target: Picture, width: int, transposed: bool) -> list[View]:

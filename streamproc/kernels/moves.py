@@ -152,3 +152,28 @@ def transposed(rows: list[Vec]) -> list[Vec]:
         pairs = zip(rows[: side // 2], rows[side // 2 :], strict=True)
         rows = [join(pair, order) for pair in pairs for order in zips]
     return rows
+
+
+def transposed_pieces(rows: list[Vec]) -> list[Vec]:
+    """Four or eight rows of 4-byte elements, as columns. Those that lay 16 bytes apart come out together."""
+    fours = [transposed(rows[n : n + 4]) for n in range(0, len(rows), 4)]
+    if len(fours) == 1:
+        return fours[0]
+    return [part for pair in zip(*fours, strict=True) for part in _zipped_tiles(*pair)]
+
+
+def transposed_whole(rows: list[Vec]) -> list[Vec]:
+    """A square of 4-byte elements, a register wide."""
+    fours = [transposed(rows[n : n + 4]) for n in range(0, len(rows), 4)]
+    for _ in range(len(fours).bit_length() - 1):
+        pairs = zip(fours[: len(fours) // 2], fours[len(fours) // 2 :], strict=True)
+        fours = [[*four] for a, b in pairs for four in zip(*map(_zipped_tiles, a, b), strict=True)]
+    return [row for four in fours for row in four]
+
+
+def _zipped_tiles(first: Vec, second: Vec) -> tuple[Vec, Vec]:
+    """Sixteen bytes from each in turn."""
+    lanes, side = first.lanes, REGISTER // first.dtype.itemsize
+    order = [start + row + n for start in range(0, lanes, side) for row in (0, lanes) for n in range(side)]
+    both = settled(first), settled(second)
+    return join(both, order[:lanes]), join(both, order[lanes:])

@@ -22,7 +22,7 @@ from streamproc.frames import PixelFormat, Size
 from streamproc.kernels import moves
 from streamproc.kernels.compiler import host_register_bytes
 from streamproc.kernels.program import Plane, Program
-from streamproc.kernels.taps import GROUP, LANES, Axis, across_taps, down_taps
+from streamproc.kernels.taps import LANES, Axis, across_taps, down_taps, group_rows
 from streamproc.kernels.unknowns import above, bounds, larger, smaller
 from streamproc.kernels.vector import (
     Variable,
@@ -34,6 +34,7 @@ from streamproc.kernels.vector import (
     pair_sums,
     prefetch,
     register_bytes,
+    stack,
     store,
 )
 from streamproc.kernels.views import Count, Picture, View, layouts, most
@@ -53,15 +54,16 @@ def _zipped(lanes: int) -> list[int]:
 
 def _fetch(start: Vec, entry: Vec) -> Vec:
     """A register of the row that a table's entry names. The next group's is asked for meanwhile."""
-    prefetch(start + load(entry + 8 * GROUP, np.int64), near=False)
-    return load(start + load(entry, np.int64), np.uint8, register_bytes())
+    size = register_bytes()
+    prefetch(start + load(entry + 8 * group_rows(size), np.int64), near=False)
+    return load(start + load(entry, np.int64), np.uint8, size)
 
 
 def _byte_sums(start: Vec, table: Plane, taps: Iterable[Vec | int]) -> list[Vec]:
     """Flipping a byte's top bit subtracts 128."""
     lanes = register_bytes()
     zipping = [n + row for n in _zipped(lanes) for row in (0, lanes)]
-    totals = [Variable(full(lanes, 0, np.int16)) for _ in range(GROUP)]
+    totals = [Variable(full(lanes, 0, np.int16)) for _ in range(group_rows(lanes))]
     for tap in taps:
         for y, total in enumerate(totals):
             entry = table.at(8 * y, 3 * tap + 1)
@@ -72,63 +74,80 @@ def _byte_sums(start: Vec, table: Plane, taps: Iterable[Vec | int]) -> list[Vec]
 
 def _float_sums(start: Vec, table: Plane, taps: Iterable[Vec | int]) -> list[Vec]:
     lanes = register_bytes()
-    totals = [Variable(full(lanes, 0.5, np.float32)) for _ in range(GROUP)]
-    for tap in taps:
-        for n in loop(2):
-            for y, total in enumerate(totals):
-                entry = table.at(8 * y, 3 * tap + 1)
+    rows = Plane(stack(group_rows(lanes) * 2 * lanes), full(1, 2 * lanes, np.int64))
+    for y in loop(group_rows(lanes)):
+        total = Variable(full(lanes, 0.5, np.float32))
+        for tap in taps:
+            entry = table.at(8 * y, 3 * tap + 1)
+            for n in range(2):
                 share = load(entry.row(2) + 2 * n, np.uint16).astype(np.float32) * (LEVEL / FINE_ONE)
                 total.set(_fetch(start, entry.row(n)).astype(np.float32).multiply_add(share, total.get()))
-    return [(total.get().astype(np.int16) ^ -128 * LEVEL)[_zipped(lanes)] for total in totals]
+        store(rows.row(y), (total.get().astype(np.int16) ^ -128 * LEVEL)[_zipped(lanes)])
+    return [load(rows.row(y), np.int16, lanes) for y in range(group_rows(lanes))]
 
 
 def first_blend(
     source: Plane, target: Plane, table: Plane, length: Vec, height: Vec, *, weights: str
 ) -> None:
-    """Blend the rows of bytes that each column of the table names. A row of the target holds a `GROUP`.
+    """Blend the rows of bytes that each column of the table names. A row of the target holds a group of them.
 
     `weights` is "two" for two bytes, "bytes" for any number, or "fine". `length` is at least a register.
     """
     size, count = register_bytes(), load(table.address, np.int64)
-    sums = _float_sums if weights == "fine" else _byte_sums
-    for y in loop(height, GROUP):
+    group, sums = group_rows(size), _float_sums if weights == "fine" else _byte_sums
+    for y in loop(height, group):
         for x in loop(length, size):
             taps = [0] if weights == "two" else loop(count)
             rows = sums(source.address + x.min(length - size), table.at(8 * y, 0), taps)
-            piece = target.row(y // GROUP) + 2 * GROUP * x
             for half in range(2):
                 pairs = [row.view(np.uint32)[half * size // 4 : (half + 1) * size // 4] for row in rows]
-                for n, column in enumerate(moves.transposed(pairs)):
-                    store(piece + (GROUP * half + n) * size, column)
+                for n, columns in enumerate(moves.transposed_pieces(pairs)):
+                    store(target.row(y // group) + group * (2 * x + half * size) + n * size, columns)
 
 
 def second_blend(
-    source: Plane, target: Plane, table: Plane, soon: Plane, width: Vec, one: Vec, _: Vec
+    source: Plane,
+    target: Plane,
+    table: Plane,
+    soon: Plane,
+    width: Vec,
+    one: Vec,
+    height: Vec,
+    *,
+    turned: bool,
 ) -> None:
-    """Blend the pairs that each column of the table names, into a row of `STRIP` float32 in the target.
+    """Blend the pairs that each column of the table names, into a column of float32, or a row if `turned`.
 
-    What a short last strip leaves in the rest of a row is never used. Memory would be idle during this, so
-    the start of each row of `soon` is fetched.
+    It works in square tiles a register wide, so the target needs room for whole ones. Memory would be idle
+    during this, so the start of each of `width` rows of `soon` is fetched.
     """
+    side, group = register_bytes() // 4, group_rows(register_bytes())
     scale = full(1, 1 / LEVEL, np.float32) / one.astype(np.float32)
-    groups = [source.row(n) for n in range(STRIP // GROUP)]
-    for x in loop(width):
-        prefetch(soon.row(x), near=False)
-        total, entry = Variable(full(STRIP, 0, np.int32)), table.at(4 * x, 0)
-        for tap in loop(load(entry.address, np.uint32).astype(np.int64)):
-            offset = load(entry.row(2 * tap + 1), np.uint32).astype(np.int64)
-            pairs = join([load(group + offset, np.int16, 2 * GROUP) for group in groups])
-            total.set(total.get() + pair_sums(pairs, load(entry.row(2 * tap + 2), np.uint32)))
-        store(target.row(x), total.get().astype(np.float32).multiply_add(scale, 128))
+    for x in loop(width, side):
+        for n in range(side):
+            prefetch(soon.row(x + n), near=False)
+        for y in loop(height, side):
+            groups = [source.row(y // group + n) for n in range(side // group)]
+            totals = [Variable(full(side, 0, np.int32)) for _ in range(side)]
+            for tap in loop(load(table.address + 4 * x, np.uint32).astype(np.int64)):
+                for n, total in enumerate(totals):
+                    entry = table.at(4 * (x + n), 2 * tap + 1)
+                    offset = load(entry.row(0), np.uint32).astype(np.int64)
+                    pairs = join([load(start + offset, np.int16, 2 * group) for start in groups])
+                    total.set(total.get() + pair_sums(pairs, load(entry.row(1), np.uint32)))
+            tile = [total.get().astype(np.float32).multiply_add(scale, 128) for total in totals]
+            corner = target.at(4 * y, x) if turned else target.at(4 * x, y)
+            for n, row in enumerate(tile if turned else moves.transposed_whole(tile)):
+                store(corner.row(n), row)
 
 
 def _table(program: Program, axis: Axis, rows_per_tap: int, size: int) -> View:
     """Room for the taps along an axis. The more output pixels there are, the fewer taps each has."""
     length, count, (fewest, _) = most(axis.length), most(axis.count), bounds(axis.scaled)
-    spare = LANES + GROUP
+    spare = 2 * LANES
     widest = length // fewest + 2 if axis.averages else 2
     taps = min(length + spare * widest + 2 * count, (count + spare) * widest)
-    columns = -(-axis.count // LANES) * LANES + GROUP
+    columns = -(-axis.count // LANES) * LANES + LANES
     return program.scratch(rows_per_tap * taps + count + spare, 1, size)._replace(stride=columns * size)
 
 
@@ -159,9 +178,9 @@ def _widened(program: Program, plane: View, length: int, height: int) -> View:
 
 
 def add_resampling(
-    program: Program, source: Picture, size: Size, across: Axis, down: Axis, soon: list[View]
+    program: Program, source: Picture, size: Size, across: Axis, down: Axis, turned: bool, soon: list[View]
 ) -> list[View]:
-    """Each strip as three float32 planes, YUV or RGB, with a row for each of the pixels `across`.
+    """Each strip as three float32 planes, YUV or RGB, which are transposed if `turned`.
 
     `soon` is the memory to fetch while each of the channels is blended.
     """
@@ -169,6 +188,7 @@ def add_resampling(
     down_table, across_table = (
         cache(partial(f, program, a)) for f, a in [(_down_table, down), (_across_table, across)]
     )
+    group, columns = group_rows(register), -(-most(across.count) // LANES) * LANES
     blended, channels = None, dict[str, View]()
     for plane, (letters, _, _) in zip(source.planes, layouts(source.format), strict=True):
         whole = (size[0] - 1) // plane.across * plane.step + len(letters)
@@ -179,8 +199,8 @@ def add_resampling(
         stop = (across.origin + across.length - 1) // plane.across * plane.step + len(letters)
         length = larger(smaller((stop + 1) // 2 * 2, whole) - start, register)
         room = -(-min(most(length), whole) // register) * register
-        if blended is None or blended.stride < 2 * GROUP * room:
-            blended = program.scratch(room, STRIP // GROUP, 2 * GROUP)
+        if blended is None or blended.stride < 2 * group * room:
+            blended = program.scratch(room, STRIP // group, 2 * group)
         table = down_table(plane.down, plane.stride)
         window = plane._replace(offset=plane.offset + start)
         for fine in program.cases(_is_fine(down, plane.down)):
@@ -191,8 +211,18 @@ def add_resampling(
             step = plane.step // repeats
             place = letters.index(letter) - start, step, length, int(step == 1 and whole % 2 == 0)
             taps, one = across_table(plane.across // repeats, *place)
-            target = program.scratch(STRIP, most(across.count), 4)
-            program.add(second_blend, blended, target, taps, soon[len(channels)], across.count, one, rows)
+            target = program.scratch(*((STRIP, columns) if turned else (columns, STRIP)), 4)
+            program.add(
+                second_blend,
+                blended,
+                target,
+                taps,
+                soon[len(channels)],
+                across.count,
+                one,
+                rows,
+                turned=turned,
+            )
             channels[letter] = target
     order = "yyy" if source.format is PixelFormat.GRAY else "yuv" if source.format.is_yuv else "rgb"
     return [channels[letter] for letter in order]

@@ -21,7 +21,11 @@ from streamproc.kernels.program import Plane
 from streamproc.kernels.vector import Vec, constant, loop, register_bytes, store, where
 
 LANES = 16
-GROUP = 4  # rows that the first blend does at once
+
+
+def group_rows(register: int) -> int:
+    """How many rows the first blend does at once. A pair of samples from each fills half a register."""
+    return register // 8
 
 
 class Axis(NamedTuple):
@@ -139,10 +143,11 @@ def _unlapped(byte: Vec, length: Vec) -> Vec:
 
 
 def _place(byte: Vec) -> Vec:
-    """Where the first blend leaves the `GROUP` rows of a pair of bytes.
+    """Where the first blend leaves a group's rows of a pair of bytes.
 
-    Shuffles are cheap only within each 16 bytes of a register. So those stay where they are, and their eight
-    pairs go to eight registers.
+    Shuffles are cheap only within each 16 bytes of a register. So a register's pairs come out as the first
+    of each 16 bytes, then the second of each, and so on.
     """
     size = register_bytes()
-    return (byte & -size) * 2 * GROUP + (byte >> 1 & 7) * size + (byte & size - 16)
+    pair = (byte & -size) // 2 + (byte >> 1 & 7) * (size // 16) + ((byte & size - 1) >> 4)
+    return pair * (size // 2)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from streamproc.kernels.colour import Matrix
 from streamproc.kernels.moves import pieces, prefetch_lines
 from streamproc.kernels.program import Plane
-from streamproc.kernels.vector import Vec, interleave, load, loop, store, where
+from streamproc.kernels.vector import Vec, interleave, load, loop, register_bytes, store, where
 
 Numbers = Sequence[float]
 
@@ -51,7 +51,7 @@ def write_tensor(
     rows = [[load(table.row(row) + 4 * n, np.float32) for n in range(6)] for row in range(4)]
     colours, greys, size = rows[:3], rows[3], np.dtype(dtype).itemsize
     for y in loop(height):
-        for x, lanes in pieces(width, 8 if size == 4 else 16):
+        for x, lanes in pieces(width, register_bytes() // 4 if size == 4 else 16):
             if len(source) == 1:
                 data = load(source[0].row(y) + 3 * x, np.uint8, 3 * lanes)
                 pixel = [data[n::3].astype(np.float32) for n in range(3)]
