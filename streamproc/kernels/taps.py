@@ -21,6 +21,10 @@ from streamproc.kernels.program import Plane
 from streamproc.kernels.vector import Vec, constant, loop, register_bytes, store, where
 
 LANES = 16
+# What weights sum to. Those of rows are bytes, and those of columns int16, unless a box covers more than
+# MANY samples: then they would be too coarse, and no one of them is large.
+ROW_ONE, COLUMN_ONE, FINE_ONE = 2**8, 2**14, 2**16
+MANY = 15
 
 
 def group_rows(register: int) -> int:
@@ -94,7 +98,7 @@ def _largest(vector: Vec) -> Vec:
 def down_taps(table: Plane, words: Sequence[Vec], pixels: Vec, stride: Vec, one: Vec) -> None:
     """A tap is three rows of int64: the offsets of two source rows, and their weights.
 
-    The weights are two uint16; or, if `one` is 256, two bytes and the same two again.
+    The weights are two uint16; or, if `one` is `ROW_ONE`, two bytes and the same two again.
     """
     for column, boxes in _boxes(words, pixels):
         entry, (first, last) = table.at(8 * column, 0), boxes.samples()
@@ -107,7 +111,7 @@ def down_taps(table: Plane, words: Sequence[Vec], pixels: Vec, stride: Vec, one:
             # All the weight would not fit a byte, so such a row is taken twice, for half each.
             rows = where(lower > most, row + 1, row), where(upper > most, row, row + 1)
             pair = where(upper.max(lower) > most, (upper + lower >> 1) * 0x101, upper | lower << 8)
-            weights = where(one > 256, upper | lower << 16, pair | pair << 16)
+            weights = where(one > ROW_ONE, upper | lower << 16, pair | pair << 16)
             for n, row in enumerate(rows):
                 store(entry.row(3 * tap + 1 + n), row.min(last).astype(np.int64) * stride)
             store(entry.row(3 * tap + 3), weights.astype(np.int64))

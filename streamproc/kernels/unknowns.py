@@ -22,7 +22,7 @@ class Operand(NamedTuple):
 
 
 class Steps:
-    """The arithmetic of one program. The numbers given to a run, then the steps' results, take a slot each."""
+    """The arithmetic of one program. Each number given to a run has a slot, and then each result."""
 
     def __init__(self, first_slot: int) -> None:
         self._first_slot = first_slot
