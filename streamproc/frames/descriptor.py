@@ -33,6 +33,10 @@ class Descriptor:
             layout=choose("layout", self.layout, ("nhwc", "nchw")),
         )
 
+    def __hash__(self) -> int:
+        """Of the fields that differ most often. Every kernel call looks a descriptor up."""
+        return hash((self.size, self.format, self.orientation))
+
     @property
     def upright_size(self) -> Size:
         """The size as a person sees the picture."""

@@ -8,15 +8,25 @@ from collections.abc import Iterator
 import numpy as np
 
 from streamproc.kernels.program import CACHE_LINE, Plane
-from streamproc.kernels.vector import Vec, join, load, loop, prefetch, settled, store, when, where
+from streamproc.kernels.vector import (
+    Vec,
+    copy,
+    join,
+    load,
+    loop,
+    prefetch,
+    register_bytes,
+    settled,
+    store,
+    when,
+    where,
+)
 
 REGISTER = 16  # bytes that every processor can shuffle freely
 
-# Four elements of three bytes to four of four, and back, in each of two registers.
-_SPREAD = [half + 3 * n + byte for half in (0, REGISTER) for n in range(4) for byte in range(4)]
-_CLOSE_UP = [
-    half + n for half in (0, REGISTER) for n in (0, 1, 2, 4, 5, 6, 8, 9, 10, 12, 13, 14, 3, 7, 11, 15)
-]
+# Four elements of three bytes to four of four, and back.
+_SPREAD = [3 * n + byte for n in range(4) for byte in range(4)]
+_CLOSE_UP = [0, 1, 2, 4, 5, 6, 8, 9, 10, 12, 13, 14, 3, 7, 11, 15]
 
 
 def cover(length: Vec, step: int) -> Iterator[Vec]:
@@ -47,8 +57,11 @@ def _prefetch_ahead(source: Plane, target: Plane, length: int) -> None:
 
 
 def copy_rows(source: Plane, target: Plane, width: Vec, height: Vec, size: Vec) -> None:
+    length, lanes = width * size, 2 * CACHE_LINE
     for y in loop(height):
-        for x, lanes in pieces(width * size, 2 * CACHE_LINE):
+        with when(length < lanes):
+            copy(target.row(y), source.row(y), length)
+        for x in cover(where(length > lanes - 1, length, 0), lanes):
             old, new = source.at(x, y), target.at(x, y)
             _prefetch_ahead(old, new, lanes)
             store(new.address, load(old.address, np.uint8, lanes))
@@ -98,41 +111,63 @@ def _reversed_registers(address: Vec, start: int, elements: int, size: int) -> V
 
 
 def transpose(source: Plane, target: Plane, width: Vec, height: Vec, *, size: int) -> None:
-    """Row y of the source becomes column y of the target, for elements of `size` bytes."""
-    side = tile_side(size)
+    """Row y of the source becomes column y of the target, for elements of `size` bytes.
+
+    It goes down the source two cache lines wide. No processor foresees that, or the target's many rows, so
+    each step asks for its share of the lines that come next in both.
+    """
+    side = REGISTER // (4 if size == 3 else size)
+    tall = side * (register_bytes() // REGISTER if size == 3 else 2)  # wider is slower for the others
     reach = width - (2 if size == 3 else 0)  # a register of three-byte elements reads into two more
-    tiled = where((reach > side - 1) & (height > 2 * side - 1), reach, 0)
-    block = side * CACHE_LINE // REGISTER  # columns that use up the lines that they fetch
-    for left in loop(tiled, block):
-        for y in cover(height, 2 * side):
-            for step in loop((tiled - left).min(block), side):
-                x = (left + step).min(tiled - side)
-                # Each of a block's four steps asks for a quarter of the rows that come next.
-                ahead = source.at(left * size + CACHE_LINE - 1, y + 2 * side + step // 2)
-                for n in range(side // 2):
-                    prefetch(ahead.row(n))
-                transpose_tiles(source.at(x * size, y), target.at(y * size, x), size)
+    tiled = where((reach > side - 1) & (height > tall - 1), reach, 0)
+    line = 4 * side  # columns
+    for left in loop(tiled, 2 * line):
+        for y in cover(height, tall):
+            for step in loop((tiled - left).min(2 * line), side):
+                x, quarter = (left + step).min(tiled - side), step // side & 3
+                below = source.at(
+                    (left + (step & line)) * size + CACHE_LINE - 1, y + tall + quarter * (tall // 4)
+                )
+                share = side if tall > 2 * side else side // 2  # a line of the target lasts one step, or two
+                beside = target.at(y * size + 96, x + (y // tall * share & side - 1))
+                for address in [*_rows(below, tall // 4), *_rows(beside, share)]:
+                    prefetch(address)
+                _transpose_tiles(
+                    _rows(source.at(x * size, y), tall), _rows(target.at(y * size, x), side), size
+                )
     for rest in loop(width - tiled):
         x = tiled + rest
         for y in loop(height):
             store(target.row(x) + y * size, load(source.row(y) + x * size, np.uint8, size))
 
 
-def tile_side(size: int) -> int:
-    return REGISTER // (4 if size == 3 else size)
+def _rows(plane: Plane, count: int) -> list[Vec]:
+    """Their addresses, four from each base, or LLVM would keep every multiple of the stride in memory."""
+    bases = [plane.address]
+    while 4 * len(bases) < count:
+        bases.append(settled(bases[-1] + 4 * plane.stride))
+    return [bases[y // 4] + plane.stride * (y % 4) for y in range(count)]
 
 
-def transpose_tiles(source: Plane, target: Plane, size: int) -> None:
-    """Two square tiles, one above the other. Each keeps to its own half of the vectors."""
-    side = tile_side(size)
-    rows = [join([load(source.row(y), np.uint8, REGISTER) for y in (n, side + n)]) for n in range(side)]
+def _transpose_tiles(source: list[Vec], target: list[Vec], size: int) -> None:
+    """Square tiles, one above another, between rows at these addresses. Each keeps to its own 16 bytes."""
+    side = len(target)
+    rows = [join([load(address, np.uint8, REGISTER) for address in source[n::side]]) for n in range(side)]
     if size == 3:
-        rows = [settled(settled(row)[_SPREAD]) for row in rows]
-    for y, row in enumerate(transposed([row.view(f"u{REGISTER // side}") for row in rows])):
+        rows = [_in_each_register(row, _SPREAD) for row in rows]
+    for address, row in zip(
+        target, transposed([row.view(f"u{REGISTER // side}") for row in rows]), strict=True
+    ):
         if size == 3:
-            closed = settled(settled(row).view(np.uint8)[_CLOSE_UP]).view(np.uint32)
-            row = settled(closed[[0, 1, 2, 4, 5, 6, 3, 7]])[:6]
-        store(target.row(y), row)
+            closed = _in_each_register(row.view(np.uint8), _CLOSE_UP).view(np.uint32)
+            row = settled(closed[sorted(range(closed.lanes), key=lambda n: n % 4 == 3)])[
+                : 3 * closed.lanes // 4
+            ]
+        store(address, row)
+
+
+def _in_each_register(data: Vec, order: list[int]) -> Vec:
+    return settled(settled(data)[[start + n for start in range(0, data.lanes, REGISTER) for n in order]])
 
 
 def transposed(rows: list[Vec]) -> list[Vec]:

@@ -90,8 +90,12 @@ class _Change:
 
     def __call__(self, frame: Frame, out: Frame | None, threads: int) -> Frame:
         target, (descriptor, program) = self._target, self._last
-        ready = type(out) is Frame and out.descriptor is descriptor and out.timestamp == frame.timestamp
-        if ready and program.run(out.planes, frame.planes, threads):
+        if (
+            type(out) is Frame
+            and out.descriptor is descriptor
+            and out.timestamp == frame.timestamp
+            and program.run(out.planes, frame.planes, threads)
+        ):
             return out
         if out is None:
             out = blank_frame(target, frame.timestamp)

@@ -1,7 +1,7 @@
 """The kernel that changes a picture's format: read a block of pixels, apply a formula, write it.
 
-A block is 32 pixels by one or two rows. Its even and its odd columns are separate vectors of 16 lanes, so
-that half-width chroma lines up with both, and LLVM computes a term that pixels share only once.
+A block is 32 or 64 pixels by one or two rows. Its even and its odd columns are a register each, so that
+half-width chroma lines up with both, and LLVM computes a term that pixels share only once.
 Samples are held as uint16, times 256. Formulas work in int16 with six bits of fraction.
 """
 
@@ -14,12 +14,23 @@ from numpy.typing import NDArray
 from streamproc.frames import PixelFormat
 from streamproc.kernels.colour import Matrix, Space
 from streamproc.kernels.moves import prefetch_lines
-from streamproc.kernels.program import Plane
-from streamproc.kernels.vector import Vec, copy, full, interleave, load, loop, pack, stack, store, when, where
+from streamproc.kernels.program import CACHE_LINE, Plane
+from streamproc.kernels.vector import (
+    Vec,
+    copy,
+    full,
+    interleave,
+    load,
+    loop,
+    pack,
+    register_bytes,
+    stack,
+    store,
+    when,
+    where,
+)
 from streamproc.kernels.views import Layout, layouts
 
-BLOCK = 32
-LANES = BLOCK // 2
 FRACTION_BITS = 6
 ONE = 1 << FRACTION_BITS
 GAIN = 256 * ONE  # ((sample * 256) * (factor * GAIN)) >> 16 is sample * factor * ONE
@@ -90,10 +101,11 @@ class Row(NamedTuple):
     address: Vec
     layout: Layout
     y: int
+    block: int  # its width in pixels
 
     @property
     def block_bytes(self) -> int:
-        return LANES * len(self.samples)
+        return self.block // 2 * len(self.samples)
 
     @property
     def samples(self) -> list[tuple[str, list[tuple[int, int]]]]:
@@ -120,11 +132,12 @@ def recolour(
     """Chroma is repeated where the target has more of it, and averaged where it has less."""
     factors = [[load(table.row(row) + 2 * n, np.int16) for n in range(4)] for row in range(3)]
     tall = max(layout.down for format in formats for layout in layouts(format))
+    block = 32 if formats[1] is PixelFormat.I444 else register_bytes()  # its many rows are slower wide
 
     def rows(planes: Sequence[Plane], format: PixelFormat, top: Vec) -> list[Row]:
         """An odd last row stands in for the one below it."""
         return [
-            Row(plane.row((top + y).min(height - 1) // layout.down), layout, y)
+            Row(plane.row((top + y).min(height - 1) // layout.down), layout, y, block)
             for plane, layout in zip(planes, layouts(format), strict=True)
             for y in range(0, tall, layout.down)
         ]
@@ -132,18 +145,24 @@ def recolour(
     for top in loop(height, tall):
         for reading, writing in _blocks(rows(source, formats[0], top), rows(target, formats[1], top), width):
             pixels = _read(reading)
+            for row in reading:
+                prefetch_lines(row.address + 8 * CACHE_LINE, row.block_bytes)
             for row in writing:
                 values = [
                     _value(_mean([pixels[place] for place in covered]), channel, FORMULAS[formula], factors)
                     for channel, covered in row.samples
                 ]
-                prefetch_lines(row.address + 8 * row.block_bytes, row.block_bytes)
+                prefetch_lines(row.address + 12 * CACHE_LINE, row.block_bytes)
                 store(row.address, _as_bytes(values))
 
 
 def _value(pixel: Pixel, channel: str, formula: Formula, factors: list[list[Vec]]) -> Vec:
     if channel == "a":
-        return keep(pixel, "a", factors) if "a" in pixel else full(LANES, 255, np.int16)
+        return (
+            keep(pixel, "a", factors)
+            if "a" in pixel
+            else full(next(iter(pixel.values())).lanes, 255, np.int16)
+        )
     return formula(pixel, channel, factors)
 
 
@@ -158,7 +177,7 @@ def _mean(pixels: list[Pixel]) -> Pixel:
 def _read(rows: list[Row]) -> dict[tuple[int, int], Pixel]:
     pixels: dict[tuple[int, int], Pixel] = {}
     for row in rows:
-        vectors = _as_samples(load(row.address, np.uint8, row.block_bytes))
+        vectors = _as_samples(load(row.address, np.uint8, row.block_bytes), row.block)
         for (channel, covered), vector in zip(row.samples, vectors, strict=True):
             for place in covered:
                 pixels.setdefault(place, {})[channel] = vector
@@ -168,11 +187,11 @@ def _read(rows: list[Row]) -> dict[tuple[int, int], Pixel]:
     return pixels
 
 
-def _as_samples(data: Vec) -> list[Vec]:
+def _as_samples(data: Vec, block: int) -> list[Vec]:
     """Interleaved bytes as vectors of samples. Two at a time are the halves of 16-bit lanes."""
-    if data.lanes == LANES:
+    if data.lanes == block // 2:
         return [data.astype(np.uint16) << 8]
-    ways = data.lanes // BLOCK
+    ways = data.lanes // block
     pairs = [data[n::ways].view(np.uint16) for n in range(ways)]
     return [pair << 8 for pair in pairs] + [pair & 0xFF00 for pair in pairs]
 
@@ -182,14 +201,17 @@ def _as_bytes(values: list[Vec]) -> Vec:
     if len(values) == 1:
         return values[0].clamp(0, 255).astype(np.uint8)
     ways = len(values) // 2
+    if ways == 3:  # blending words is cheaper than blending bytes
+        return interleave([pack(*values[n : n + 2]).view(np.uint16) for n in (0, 2, 4)])
     return interleave([pack(even, odd) for even, odd in zip(values[:ways], values[ways:], strict=True)])
 
 
 def _blocks(reading: list[Row], writing: list[Row], width: Vec) -> Iterator[tuple[list[Row], list[Row]]]:
     """The rows at each block. A ragged tail takes a second lap of the same loop, in copies on the stack."""
-    rows, whole, ragged = reading + writing, width // BLOCK, width & BLOCK - 1
+    rows, block = reading + writing, reading[0].block
+    whole, ragged = width // block, width & block - 1
     tails = [row.address + whole * row.block_bytes for row in rows]
-    lengths = [(ragged + across - 1) // across * len(letters) for _, (letters, across, _), _ in rows]
+    lengths = [(ragged + across - 1) // across * len(letters) for _, (letters, across, _), *_ in rows]
     copies = [stack(row.block_bytes + 4) for row in rows]
     for lap in loop(ragged.min(1) + 1):
         with when(lap > 0):

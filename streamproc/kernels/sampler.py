@@ -128,8 +128,8 @@ class _AnyRegion(_Runner):
         width, height = (program.unknown(1 if self._pads else side, side) for side in size)
         scaled = width, height
         roi = Rect(x, y, *(scaled if self._exact else used))
-        place = {"scaled": scaled, "keep": Rect(0, 0, *scaled), "at": centred(scaled, size)[:2]}
-        return replace(self.sampling, roi=roi, **place), self._exact
+        keep, at = Rect(0, 0, *scaled), centred(scaled, size)[:2]
+        return replace(self.sampling, roi=roi, scaled=scaled, keep=keep, at=at), self._exact
 
 
 def _floats(first: float, second: float, third: float) -> tuple[float, float, float]:

@@ -219,35 +219,40 @@ def settled(vector: Vec) -> Vec:
 
     Its shuffles are cheap only within each 16 bytes of a register, and merging often makes them dearer.
     """
-    if not _is_x86_register(vector):
+    if not (_is_x86_register(vector) or (vector.lanes == 1 and _emitter.get().x86_bytes)):
         return vector
+    register = "=r,0" if vector.lanes == 1 else "=v,0"
     signature = ir.FunctionType(vector.value.type, [vector.value.type])
-    return Vec(_builder().asm(signature, "", "=v,0", [vector.value], side_effect=False), vector.dtype)
+    return Vec(_builder().asm(signature, "", register, [vector.value], side_effect=False), vector.dtype)
 
 
 def interleave(parts: Sequence[Vec]) -> Vec:
     """A lane from each in turn."""
     lanes = parts[0].lanes
-    if len(parts) != 3 or not _is_x86_register(parts[0]) or lanes * parts[0].dtype.itemsize > 32:
+    if len(parts) != 3 or not _is_x86_register(parts[0]) or (lanes == 16 and parts[0].dtype.itemsize == 4):
         return join(parts, [part * lanes + n for n in range(lanes) for part in range(len(parts))])
     # One shuffle puts each lane of a part where it will be in its 16 bytes of the result. No two collide, as
-    # 3 and the lanes in a half have no common factor. After that, blends are enough.
-    half = lanes // 2
-    placed = []
+    # 3 and the lanes in 16 bytes have no common factor. After that, blends are enough.
+    side = 16 // parts[0].dtype.itemsize
+    starts, placed = range(0, lanes, side), []
     for number, part in enumerate(parts):
-        order = np.argsort((3 * np.arange(half) + number) % half).tolist()
-        placed.append(settled(part[order + [half + n for n in order]]))
+        order = np.argsort((3 * np.arange(side) + number) % side).tolist()
+        placed.append(settled(part[[start + n for start in starts for n in order]]))
     blends = []
     for third in range(3):
-        blend, owners = placed[0], [(third * half + n) % 3 for n in range(half)] * 2
+        blend, owners = placed[0], [(third * side + n) % 3 for n in range(side)] * len(starts)
         for number in (1, 2):
             blend = settled(
                 _shuffle(blend, placed[number], [n + lanes * (o == number) for n, o in enumerate(owners)])
             )
-        blends.append(blend)
-    return join(
-        blends, [third * lanes + side + n for side in (0, half) for third in range(3) for n in range(half)]
-    )
+        blends.append(blend.view(np.uint64))
+    order = [
+        (third * len(starts) + start) * 2 + n
+        for start in range(len(starts))
+        for third in range(3)
+        for n in (0, 1)
+    ]
+    return join(blends, order).view(parts[0].dtype)
 
 
 def pair_sums(values: Vec, weights: Vec) -> Vec:
@@ -267,9 +272,11 @@ def pair_sums(values: Vec, weights: Vec) -> Vec:
 
 def pack(even: Vec, odd: Vec) -> Vec:
     """Two vectors of int16, clamped to bytes and interleaved."""
-    if _emitter.get().x86_bytes and even.lanes == 16:
-        packed = Vec(_call("llvm.x86.avx2.packuswb", _type(np.uint8, 32), even.value, odd.value), np.uint8)
-        return packed[[half + side + i for half in (0, 16) for i in range(8) for side in (0, 8)]]
+    if _is_x86_register(even):
+        packed = _x86("packuswb", np.uint8, even, odd)
+        return packed[
+            [start + side + n for start in range(0, packed.lanes, 16) for n in range(8) for side in (0, 8)]
+        ]
     return interleave([part.clamp(0, 255).astype(np.uint8) for part in (even, odd)])
 
 

@@ -48,7 +48,7 @@ def test_an_edit_to_a_helper_is_never_served_stale(tmp_path):
     shutil.copytree(ROOT / "streamproc", tmp_path / "streamproc")
     assert start(tmp_path, tmp_path)[0] == "255 255 255 True"
     helper = tmp_path / "streamproc/kernels/vector.py"
-    helper.write_text(helper.read_text() + "\n_pack = pack\npack = lambda even, odd: _pack(even >> 1, odd)\n")
+    helper.write_text(helper.read_text() + "\n_pack = pack\npack = lambda a, b: _pack(a >> 1, b >> 1)\n")
     assert start(tmp_path, tmp_path)[0] == "127 127 127 True"
 
 

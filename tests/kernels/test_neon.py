@@ -6,7 +6,7 @@ import pytest
 from llvmlite import binding, ir
 
 from streamproc.frames import PixelFormat
-from streamproc.kernels import moves, resample
+from streamproc.kernels import blends, moves, taps
 from streamproc.kernels.program import kernel_body
 from streamproc.kernels.recolour import recolour
 from streamproc.kernels.tensors import write_tensor
@@ -15,7 +15,7 @@ from streamproc.kernels.views import View
 
 VIEW, NUMBER = View(0, 0, 0, 0), 0
 MOVE = (VIEW, VIEW, NUMBER, NUMBER)
-BLEND = (VIEW, VIEW, VIEW, NUMBER, NUMBER, NUMBER)
+AXIS = [NUMBER] * len(taps.Axis._fields)
 
 
 def planes(source, target):
@@ -58,9 +58,11 @@ def assembly(kernel, arguments, constants):
         (moves.transpose, MOVE, {"size": 3}, ["tbl"]),
         (moves.mirror, MOVE, {"size": 1}, ["rev64"]),
         (moves.mirror, MOVE, {"size": 3}, ["tbl"]),
-        (resample.first_blend_of_two, (VIEW, *MOVE), {}, ["mla", "zip1"]),
-        (resample.first_blend_of_many, (VIEW, *BLEND), {"floats": False}, ["mla", "zip1"]),
-        (resample.second_blend, BLEND, {"two": False}, ["scvtf", "fmla"]),
+        (blends.first_blend_of_two, (VIEW, *MOVE), {}, ["mla", "zip1"]),
+        (blends.first_blend_of_many, (VIEW, *MOVE), {"fine": False}, ["mla", "zip1"]),
+        (blends.second_blend, (VIEW, VIEW, *MOVE, NUMBER), {"turned": False}, ["smlal", "fmla", "zip1"]),
+        (taps.down_taps, (VIEW, AXIS, *[NUMBER] * 3), {}, ["fdiv", "fcvtzs"]),
+        (taps.across_taps, (VIEW, AXIS, *[NUMBER] * 6), {}, ["fdiv", "fcvtzs"]),
         (write_tensor, planes(3, 1), {"decode": True, "grey": False, "dtype": "float32"}, ["fmla", "st3"]),
     ],
 )
