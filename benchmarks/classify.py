@@ -13,6 +13,7 @@ import subprocess
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 
 import cv2
@@ -21,9 +22,11 @@ import skimage.data
 from ai_edge_litert.interpreter import Interpreter
 
 import streamproc as sp
-from benchmarks.timing import hardware, race
+from benchmarks.kernels import machine
+from benchmarks.timing import race
 
 MODEL = Path(__file__).resolve().parents[2] / "shared/data/models/mobilenet_v1_float.tflite"
+FLOOR = "reading the frame once, and the model"
 
 # Answers each line with the index of the top category, or an empty line with nothing done.
 MEDIAPIPE = """
@@ -80,6 +83,19 @@ def main() -> None:
         interpreter.invoke()
         return int(np.argsort(interpreter.get_tensor(result)[0])[:-4:-1][0])
 
+    def floor() -> None:
+        """Nothing that looks at every pixel can do less."""
+        nv21.max()
+        interpreter.invoke()
+
+    def kernel(filter: str) -> None:
+        tensor = interpreter.tensor(source)()[0]
+        sp.to_tensor(frame, area.input.size, filter=filter, mean=127.5, std=127.5, out=tensor)
+        del tensor  # LiteRT will not run while a view is alive
+        interpreter.invoke()
+
+    parts = {"the model alone": interpreter.invoke, FLOOR: floor}
+    parts |= {f"`to_tensor`, {name}, and the model": partial(kernel, name) for name in ("bilinear", "area")}
     runners: dict[str, Callable[[], object]] = {
         "streamproc, bilinear": lambda: ours(bilinear),
         "streamproc, bilinear, Frame already made": lambda: bilinear.classify(frame).categories[0].index,
@@ -92,15 +108,16 @@ def main() -> None:
             ask = stack.enter_context(mediapipe(args.mediapipe, args.model, nv21))
             runners["MediaPipe"], idle["pipe"] = lambda: ask("classify"), lambda: ask("")
         answers = {name: run() for name, run in runners.items()}
-        times = race({**runners, **idle, "the model alone": interpreter.invoke}, args.seconds)
+        times = race({**runners, **idle, **parts}, args.seconds)
     if args.mediapipe:  # the trip to its process is not MediaPipe's doing
         times["MediaPipe"] -= times.pop("pipe")
 
-    print(f"{args.model.name}; {hardware()}\n")
-    print("| | ms | times the model alone | times streamproc, bilinear | top class |\n|---|--:|--:|--:|--:|")
+    print(f"{args.model.name}; {machine()}\n")
+    print("| | ms | times the model alone | times the floor | times streamproc, bilinear | top class |")
+    print("|---|--:|--:|--:|--:|--:|")
     for name, taken in sorted(times.items(), key=lambda item: item[1]):
         ratios = " | ".join(
-            f"{taken / times[base]:.2f}" for base in ("the model alone", "streamproc, bilinear")
+            f"{taken / times[base]:.2f}" for base in ("the model alone", FLOOR, "streamproc, bilinear")
         )
         print(f"| {name} | {taken / 1000:.2f} | {ratios} | {answers.get(name, '')} |")
 

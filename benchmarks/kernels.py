@@ -15,6 +15,7 @@ import streamproc as sp
 from benchmarks.kernels_cases import Case, cases, packed
 from benchmarks.timing import hardware, race
 from streamproc.host import usable_cores
+from streamproc.kernels.compiler import host_register_bytes
 
 SIZES = {"480p": (640, 480), "720p": (1280, 720), "1080p": (1920, 1080), "4K": (3840, 2160)}
 DOCS = Path(__file__).parents[1] / "docs"
@@ -43,6 +44,10 @@ def measure(case: Case, seconds: float) -> Result:
     times = race({"ours": case.ours, **case.peers, **case.others}, seconds)
     peer = min(case.peers, key=times.__getitem__)
     return Result(case.target, times["ours"], peer, times[peer], {name: times[name] for name in case.others})
+
+
+def machine() -> str:
+    return f"{hardware()}, kernels in {host_register_bytes()}-byte vectors"
 
 
 def markdown(header: list[str], rows: Iterable[list[str]]) -> str:
@@ -77,6 +82,7 @@ def chart(results: dict[str, Result], path: Path) -> None:
     axes.set(xscale="log", xlim=(0.8, 3 * max(row.ratio for row in rows)), ylim=(len(rows), -1))
     axes.set_xticks(ticks, [f"{tick}x" for tick in ticks])
     axes.set_xlabel("Multiple of the fastest peer's speed at 1080p (orange: under target)")
+    axes.set_title(machine(), loc="right", fontsize=8)
     axes.spines[["top", "right"]].set_visible(False)
     axes.legend(loc="upper right", frameon=False)
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -131,10 +137,10 @@ def main() -> None:
         text = table(results, options.sizes, "1080p" if "1080p" in options.sizes else options.sizes[0])
         if options.write:
             chart({name: row["1080p"] for name, row in results.items()}, DOCS / "images" / "kernels.svg")
-    text = f"{hardware()}, OpenCV {cv2.__version__}.\n\n{text}"
+    text = f"{machine()}, OpenCV {cv2.__version__}.\n\n{text}"
     print(text)
     if options.write:
-        publish("threads" if options.threads else "speed", text)
+        publish("threads" if options.threads else f"speed {host_register_bytes()}", text)
 
 
 if __name__ == "__main__":

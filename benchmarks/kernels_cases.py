@@ -4,7 +4,7 @@ Every contender writes into buffers made beforehand.
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
 
 import cv2
@@ -81,6 +81,12 @@ def to_rgb(format: str, size: Size) -> Case:
     }
     others = {"copying the output": partial(np.copyto, rgb, sp.to_rgb(frame))}
     return Case(f"{format} to RGB", 1.5, partial(sp.to_rgb, frame, out=rgb), peers, rgb, 2, others)
+
+
+def to_rgb_against_libyuv(size: Size) -> Case:
+    case = to_rgb("NV21", size)
+    peers = {"libyuv": case.peers["libyuv"]}
+    return replace(case, name="NV21 to RGB, against libyuv", target=2, peers=peers, others={})
 
 
 def to_turned_rgb(format: str, size: Size) -> Case:
@@ -183,6 +189,7 @@ def to_tensor(filter: str, peer: str, size: Size) -> Case:
 
 def cases() -> Iterator[Callable[[Size], Case]]:
     formats = ["NV21", "NV12", "YV12", "I420"]
+    yield to_rgb_against_libyuv
     yield from (partial(to_rgb, format) for format in formats)
     yield from (partial(to_turned_rgb, format) for format in formats)
     yield from (partial(orient, format, n) for format in ("NV21", "YV12", "RGB") for n in range(2, 9))

@@ -17,7 +17,6 @@ from typing import Any
 import numba
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
-from numba.extending import intrinsic
 
 from streamproc import host
 from streamproc.kernels.vector import Body, register_bytes, trace
@@ -74,21 +73,17 @@ def _announce() -> None:
 
 
 def _compile(name: str, key: str, body: Body) -> tuple[str, Any]:
+    """Straight to Numba's code generator. Its front end has nothing to add, and takes a second to load."""
     _announce()
     log.debug("Compiling %s", name)
-    signature = numba.int64(numba.int64)
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return trace(builder, context.codegen().magic_tuple()[2], body, arguments[0])
-
-    traced = intrinsic(lambda typing_context, argument: (signature, emit))
-
-    def kernel(argument: int) -> Any:
-        return traced(argument)
-
-    kernel.__qualname__ = f"kernel_{key}"  # all of a process's kernels share one table of symbols
-    function = numba.cfunc(signature)(kernel)
-    return function.native_name, function._library
+    symbol = f"kernel_{key}"  # all of a process's kernels share one table of symbols
+    library = _codegen().create_library(symbol)
+    library.enable_object_caching()
+    module = library.create_ir_module(symbol)
+    trace(module, symbol, _codegen().magic_tuple()[2], body)
+    library.add_ir_module(module)
+    library.finalize()
+    return symbol, library
 
 
 def _read(file: Path) -> tuple[str, Any] | None:

@@ -18,7 +18,7 @@ from streamproc.kernels.views import Strides
 # thread's scratch, and the arrays of the request. The rest are for unknowns.
 ABSOLUTE, SCRATCH, FIRST_ARRAY = range(3)
 FIRST_UNKNOWN = FIRST_ARRAY + 6
-MAX_SLOTS = 1024
+MAX_SLOTS = 320
 MAX_WORDS = 20  # in the arguments of one call
 
 DONE, DOUBTFUL, OTHER_STRIDES = range(3)  # what a run returns

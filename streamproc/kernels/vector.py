@@ -29,12 +29,14 @@ _AVX512_NAMES = {"pmadd.ub.sw": "pmaddubs.w", "pmadd.wd": "pmaddw.d"}
 Body = Callable[["Vec"], "Vec | None"]
 
 
-def trace(builder: Any, features: str, body: Body, argument: Any) -> Any:
-    """Emit `body` for a processor with these LLVM `features`. It takes an int64, and gives one or nothing."""
+def trace(module: Any, symbol: str, features: str, body: Body) -> None:
+    """Add `body` to a module, as a function of an int64, for a processor with these LLVM `features`."""
+    function = ir.Function(module, ir.FunctionType(_type(np.int64), [_type(np.int64)]), symbol)
+    builder, argument = ir.IRBuilder(function.append_basic_block()), Vec(function.args[0], np.int64)
     token = _emitter.set(_Emitter(builder, _x86_bytes(features)))
     try:
-        result = body(Vec(argument, np.int64))
-        return argument if result is None else result.value
+        result = body(argument)
+        builder.ret((argument if result is None else result).value)
     finally:
         _emitter.reset(token)
 

@@ -33,11 +33,9 @@ def assembly(kernel, arguments, constants):
         target = binding.Target.from_triple("aarch64-unknown-linux-gnu")
     except RuntimeError:
         pytest.skip("this llvmlite has no AArch64 back end")
-    module, word = ir.Module(), ir.IntType(64)
+    module = ir.Module()
     module.triple = target.triple
-    function = ir.Function(module, ir.FunctionType(word, [word]), "kernel")
-    builder = ir.IRBuilder(function.append_basic_block())
-    builder.ret(trace(builder, "+neon", kernel_body(kernel, arguments, constants), function.args[0]))
+    trace(module, "kernel", "+neon", kernel_body(kernel, arguments, constants))
     machine, parsed = (
         target.create_target_machine(cpu="cortex-a72", opt=3),
         binding.parse_assembly(str(module)),
