@@ -97,13 +97,15 @@ def _add_resampled(
 
 
 def _thirds(target: Picture, width: int, transposed: bool) -> list[View]:
-    """A strip of the output as three sets of `width` places, which are a cache line or less apart."""
-    third = target.planes[0].step * resample.STRIP * len(target.planes) // 3
-    if len(target.planes) == 3:
-        return target.planes if transposed else [plane._replace(stride=third) for plane in target.planes]
-    (plane,) = target.planes
-    gap, stride = (third, plane.stride) if transposed else (third * width, third)
-    return [plane._replace(offset=plane.offset + n * gap, stride=stride) for n in range(3)]
+    """A strip of the output, as three sets of `width` places to prefetch. Each is a piece's last byte."""
+    piece = target.planes[0].step * resample.STRIP * len(target.planes) // 3
+    gap = 0 if len(target.planes) == 3 else piece if transposed else piece * width
+    return [
+        plane._replace(
+            offset=plane.offset + n * gap + piece - 1, stride=plane.stride if transposed else piece
+        )
+        for n, plane in enumerate((target.planes * 3)[:3])
+    ]
 
 
 def _add_finish(

@@ -11,7 +11,7 @@ from streamproc.errors import ArgumentError, choose
 from streamproc.frames import Descriptor, Frame, Rect, Size, as_rect, as_size
 from streamproc.frames.frame import as_frame
 from streamproc.kernels.fusion import CHANNELS
-from streamproc.kernels.sampler import Sampler
+from streamproc.kernels.sampler import RegionSampler, Sampler
 from streamproc.kernels.sampling import FITS, Sampling, fit_into
 
 
@@ -41,12 +41,24 @@ def to_tensor(
             [1., 1., 1.]]], dtype=float32)
     """
     source = as_frame(frame).descriptor
-    key: tuple[Any, ...] = source, size, roi, fit, filter, mean, std, dtype, quantization, layout, channels
+    key: tuple[Any, ...] = (
+        source,
+        size,
+        roi is None,
+        fit,
+        filter,
+        mean,
+        std,
+        dtype,
+        quantization,
+        layout,
+        channels,
+    )
     try:
         sampler = _sampler(*key)
     except TypeError:
         sampler = _sampler(*map(_hashable, key))
-    return sampler(frame, out)
+    return sampler(frame, out) if isinstance(sampler, Sampler) else sampler(frame, as_rect(roi), out)
 
 
 def _hashable(value: Any) -> Any:
@@ -69,7 +81,7 @@ def _numbers(what: str, value: Any) -> tuple[float, ...]:
 def _sampler(
     source: Descriptor,
     size: Size,
-    roi: Any,
+    whole: bool,
     fit: str,
     filter: str,
     mean: Any,
@@ -78,14 +90,13 @@ def _sampler(
     quantization: Any,
     layout: str,
     channels: str,
-) -> Sampler:
-    size, whole = as_size(size), source.upright_size
-    roi = Rect(0, 0, *whole) if roi is None else as_rect(roi, whole)
-    used, place = fit_into(roi.size, size, choose("fit", fit, FITS))
+) -> Sampler | RegionSampler:
+    size = as_size(size)
+    used, place = fit_into(source.upright_size, size, choose("fit", fit, FITS))
     scale, offset = _normalisation(mean, std, quantization, choose("channels", channels, CHANNELS) == "gray")
     sampling = Sampling(
         source.orientation,
-        roi=Rect(roi.x + used.x, roi.y + used.y, *used.size),
+        roi=used,
         scaled=place.size,
         keep=Rect(0, 0, *place.size),
         at=(place.x, place.y),
@@ -97,7 +108,7 @@ def _sampler(
         scale=tuple(scale.tolist()),
         offset=tuple(offset.tolist()),
     )
-    return Sampler(source, sampling)
+    return Sampler(source, sampling) if whole else RegionSampler(source, sampling, fit)
 
 
 def _normalisation(mean: Any, std: Any, quantization: Any, grey: bool) -> tuple[NDArray[Any], NDArray[Any]]:

@@ -29,12 +29,7 @@ def add_resampling(
     columns, channels = _rounded_up(most(across.count), LANES), dict[str, View]()
     for (plane, whole), (start, length), layout in zip(planes, windows, layouts(source.format), strict=True):
         table = down_table(plane.down, plane.stride)
-        blend = plane._replace(offset=plane.offset + start), blended, table, length, rows
-        if down.averages and most(down.length) > bounds(down.scaled)[0]:
-            for fine in program.cases(_is_fine(down, plane.down)):
-                program.add(blends.first_blend_of_many, *blend, fine=fine)
-        else:
-            program.add(blends.first_blend_of_two, *blend)
+        _add_first_blend(program, plane._replace(offset=plane.offset + start), blended, table, length, down)
         for letter in dict.fromkeys(layout.letters.replace("a", "")):
             repeats = layout.letters.count(letter)  # YUYV has two lumas to an element
             step = plane.step // repeats
@@ -46,6 +41,18 @@ def add_resampling(
             channels[letter] = target
     order = "yyy" if source.format is PixelFormat.GRAY else "yuv" if source.format.is_yuv else "rgb"
     return [channels[letter] for letter in order]
+
+
+def _add_first_blend(
+    program: Program, source: View, target: View, table: View, length: int, down: Axis
+) -> None:
+    arguments = source, target, table, length, Count(down.count, STRIP)
+    for many in program.cases(down.averages * above(down.length, down.scaled)):
+        if many:
+            for fine in program.cases(_is_fine(down, source.down)):
+                program.add(blends.first_blend_of_many, *arguments, fine=fine)
+        else:
+            program.add(blends.first_blend_of_two, *arguments)
 
 
 def _rounded_up(number: int, multiple: int) -> int:

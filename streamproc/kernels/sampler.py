@@ -41,12 +41,17 @@ class _Runner(ABC):
     def _geometry(self, program: Program) -> tuple[Sampling, bool]:
         """The sampling to plan for, and whether it has nothing to resample."""
 
-    def _run(self, frame: Frame, out: NDArray[Any], threads: int, given: tuple[int, ...]) -> None:
+    def run(
+        self, frame: Frame, out: NDArray[Any] | None, threads: int, given: tuple[int, ...]
+    ) -> NDArray[Any]:
         """The next frame is nearly always like the last, so that one's program is tried first."""
-        checks.check_array(out, self.shape, self.dtype)
+        if out is None:
+            out = np.empty(self.shape, self.dtype)
+        else:
+            checks.check_array(out, self.shape, self.dtype)
         planes, (descriptor, program) = frame.planes, self._last
         if frame.descriptor is descriptor and program.run((out,), planes, threads, given):
-            return
+            return out
         if frame.format is not self.source.format or frame.descriptor.size != self.source.size:
             raise ArgumentError(f"expected a frame of {self.source}, not {frame.descriptor}")
         if program := self._program(frame.matrix, frame.full_range, *map(strides_of, planes)):
@@ -55,6 +60,7 @@ class _Runner(ABC):
             checks.check_writable((out,), planes)
             planes, program = tuple(plane.copy() for plane in planes), self._packed_program(frame.descriptor)
         program.run((out,), planes, threads, given)
+        return out
 
     def _program_for(self, matrix: str, full_range: bool, *strides: tuple[int, ...]) -> Program | None:
         """Nothing, if the strides are beyond the kernels."""
@@ -78,10 +84,7 @@ class Sampler(_Runner):
     """
 
     def __call__(self, frame: Frame, out: NDArray[Any] | None = None, threads: int = 1) -> NDArray[Any]:
-        if out is None:
-            out = np.empty(self.shape, self.dtype)
-        self._run(as_frame(frame), out, threads, ())
-        return out
+        return self.run(as_frame(frame), out, threads, ())
 
     def _geometry(self, program: Program) -> tuple[Sampling, bool]:
         return self.sampling, self.sampling.scaled == self.sampling.roi.size
@@ -104,13 +107,13 @@ class RegionSampler:
         self._resampled.compile()
         self._exact.compile()
 
-    def __call__(self, frame: Frame, roi: Rect, out: NDArray[Any]) -> None:
+    def __call__(self, frame: Frame, roi: Rect, out: NDArray[Any] | None = None) -> NDArray[Any]:
         (x, y, width, height), (across, down) = roi, self._whole
         if not (0 <= x < x + width <= across and 0 <= y < y + height <= down):
             as_rect(roi, self._whole)  # says what is wrong with it
         used, placed = fitted_sizes((width, height), self._size, self._fit)
         given = x + (width - used[0]) // 2, y + (height - used[1]) // 2, *used, *placed
-        (self._exact if used == placed else self._resampled)._run(frame, out, 1, given)
+        return (self._exact if used == placed else self._resampled).run(frame, out, 1, given)
 
 
 class _AnyRegion(_Runner):

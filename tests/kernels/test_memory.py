@@ -14,8 +14,8 @@ import numpy as np
 import pytest
 
 from streamproc import ArgumentError, Frame, convert, orient, to_rgb, to_tensor
-from streamproc.kernels import Sampler, program
-from tests.kernels.reference import FORMATS, noise, random_sampling
+from streamproc.kernels import FITS, RegionSampler, Sampler, program
+from tests.kernels.reference import FORMATS, noise, random_rect, random_sampling
 from tests.support import ROOT
 
 needs_mprotect = pytest.mark.skipif(os.name != "posix", reason="needs mprotect")
@@ -95,6 +95,10 @@ def test_no_kernel_touches_a_byte_outside_its_buffers(format, chroma_step, at_en
             assert np.array_equal(
                 sampler(frame, fenced(sampler.shape, at_end, sampler.dtype)), sampler(plain)
             )
+        regions = RegionSampler(frame.descriptor, sampling, FITS[width % 3])
+        for roi in [whole, random_rect(random, whole[2:]), (0, 0, *np.minimum(whole[2:], sampling.size))]:
+            out = fenced(sampler.shape, at_end, sampler.dtype)
+            assert np.array_equal(regions(frame, roi, out), regions(plain, roi))
 
 
 @pytest.mark.parametrize("format", FORMATS)

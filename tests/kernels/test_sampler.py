@@ -4,7 +4,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from streamproc import ArgumentError, Orientation, Rect, to_rgb
+from streamproc import ArgumentError, Frame, Orientation, Rect, to_rgb
 from streamproc.kernels import DTYPES, FILTERS, Sampler, Sampling
 from tests.kernels.reference import COLOURS, FORMATS, GREY, noise, random_rect, random_sampling, sampled
 
@@ -121,3 +121,18 @@ def test_another_size_or_format_is_refused(other):
 def test_a_bad_sampling_is_refused(change, message):
     with pytest.raises(ArgumentError, match=message):
         Sampler(noise("nv21", (8, 6)).descriptor, replace(cropping(1, Rect(0, 0, 4, 4)), **change))
+
+
+def test_frames_of_one_kind_may_change_their_strides():
+    frames = [noise("nv21", (70, 40), 1, padding) for padding in (0, 0, 9, 0)]
+    sampler = Sampler(frames[0].descriptor, cropping(1, Rect(0, 0, 70, 40)))
+    for threads in (1, 2):
+        for frame in frames:
+            packed = Frame.from_buffer(frame.tobytes(), 70, 40, "nv21")
+            assert np.array_equal(sampler(frame, threads=threads), to_rgb(packed))
+
+
+def test_each_thread_of_a_resampling_has_its_taps():
+    frame = noise("i420", (300, 200))
+    sampler = Sampler(frame.descriptor, replace(cropping(1, Rect(0, 0, 90, 70)), roi=Rect(0, 0, 300, 200)))
+    assert np.array_equal(sampler(frame, threads=3), sampler(frame))

@@ -6,6 +6,7 @@ import pytest
 
 from streamproc import ArgumentError, Frame, convert, to_rgb, to_tensor
 from streamproc.kernels import FILTERS
+from streamproc.kernels.program import Program
 from tests.kernels.reference import FORMATS, GREY, STORED, noise, weights
 
 INTERPOLATIONS = {"area": cv2.INTER_AREA, "bilinear": cv2.INTER_LINEAR}
@@ -135,3 +136,25 @@ def test_quantisation(dtype, zero_point, expected):
 def test_bad_arguments(arguments, message):
     with pytest.raises(ArgumentError, match=message):
         to_tensor(solid(0), **{"size": (4, 4), **arguments})
+
+
+def test_a_new_roi_is_not_planned_for(monkeypatch):
+    frame = noise("rgb", (90, 60))
+    to_tensor(frame, (10, 10), roi=(0, 0, 5, 5))
+    monkeypatch.delattr(Program, "add")
+    expected = frame.planes[0][7:27, 41:81].reshape(10, 2, 10, 4, 3).mean(axis=(1, 3))
+    assert abs(to_tensor(frame, (10, 10), roi=[41, 7, 40, 20]) - expected).max() < 0.01
+
+
+@pytest.mark.parametrize("size", [(16384, 2), (2, 16384), (16383, 3)])
+@pytest.mark.parametrize("filter", FILTERS)
+def test_the_longest_sides_do_not_overflow(size, filter):
+    ramp = np.broadcast_to((np.arange(max(size)) // 65).astype(np.uint8), sorted(size))
+    frame = Frame.from_array(
+        np.array(ramp if size[0] > size[1] else ramp.T, order="C"), "gray", orientation=3
+    )
+    for length in (16381, 100):
+        scaled = (length, 2) if size[0] > size[1] else (2, length)
+        found = to_tensor(frame, scaled, filter=filter, channels="gray")[..., 0]
+        centres = (np.arange(length)[::-1] + 0.5) * max(size) / length
+        assert abs((found if size[0] > size[1] else found.T) - (centres / 65 - 0.5)).max() < 0.6
