@@ -13,6 +13,8 @@ to fill a vector with a column of the strip, and picks its channel by its choice
 Between the blends a sample is an int16: less 128, with 256 steps to a level.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from streamproc.kernels import moves
@@ -40,28 +42,36 @@ def _zipped(lanes: int) -> list[int]:
     return [start + half + n for half in (0, 8) for start in range(0, lanes, 16) for n in range(8)]
 
 
-def _row(start: Vec, entry: Vec) -> Vec:
-    """A register of the row that a table's entry names."""
-    return load(start + load(entry, np.int64), np.uint8, register_bytes())
+class _Tap(NamedTuple):
+    """Two source rows, by their offsets, and their weights."""
+
+    offsets: list[Vec]
+    weights: Vec
+
+    @classmethod
+    def at(cls, table: Plane, y: Vec, number: Vec | int) -> "_Tap":
+        entry = table.at(8 * y, 3 * number + 1)
+        return cls([load(entry.row(n), np.int64) for n in range(2)], load(entry.row(2), np.uint32))
+
+    def rows(self, start: Vec) -> list[Vec]:
+        return [load(start + offset, np.uint8, register_bytes()) for offset in self.offsets]
+
+    def prefetch(self, start: Vec, near: bool) -> None:
+        for offset in self.offsets:
+            prefetch(start + offset, near)
 
 
-def _byte_sum(start: Vec, tap: Plane) -> Vec:
-    """A tap's two rows, times their weights. Flipping a byte's top bit subtracts 128."""
-    rows = [(_row(start, tap.row(n)) ^ 128).view(np.int8) for n in range(2)]
+def _byte_sum(start: Vec, tap: _Tap) -> Vec:
+    """Flipping a byte's top bit subtracts 128."""
+    rows = [(row ^ 128).view(np.int8) for row in tap.rows(start)]
     zipping = [n + row for n in _zipped(rows[0].lanes) for row in (0, rows[0].lanes)]
-    return pair_sums(join(rows, zipping), load(tap.row(2), np.uint32))
+    return pair_sums(join(rows, zipping), tap.weights)
 
 
-def _float_sum(start: Vec, tap: Plane) -> Vec:
-    upper, lower = (_row(start, tap.row(n)).astype(np.float32) for n in range(2))
-    weights = load(tap.row(2), np.uint16, 2).astype(np.float32) * (LEVEL / FINE_ONE)
+def _float_sum(start: Vec, tap: _Tap) -> Vec:
+    upper, lower = (row.astype(np.float32) for row in tap.rows(start))
+    weights = tap.weights.view(np.uint16).astype(np.float32) * (LEVEL / FINE_ONE)
     return upper.multiply_add(weights[[0]], lower * weights[[1]])
-
-
-def _prefetch_rows(start: Vec, tap: Plane, ahead: int, near: bool) -> None:
-    """Those of the same tap, for the output row so far `ahead`."""
-    for n in range(2):
-        prefetch(start + load(tap.row(n) + 8 * ahead, np.int64), near)
 
 
 def _store_columns(address: Vec, rows: list[Vec]) -> None:
@@ -81,13 +91,16 @@ def first_blend_of_two(source: Plane, target: Plane, table: Plane, length: Vec, 
     """
     size, group = register_bytes(), group_rows(register_bytes())
     for top in loop(height, group):
-        for x in loop(length, size):
-            start, rows = source.address + x.min(length - size), []
-            for y in range(group):
-                _prefetch_rows(start, table.at(8 * (top + y), 1), group, near=False)
-                rows.append(_halves(_byte_sum(start, table.at(8 * (top + y), 1))))
-            for n, half in enumerate(zip(*rows, strict=True)):
-                _store_columns(target.row(top // group) + group * (2 * x + n * size), [*half])
+        taps = [_Tap.at(table, top + y, 0) for y in range(2 * group)]  # this group's, and the next one's
+        for line in loop(length, CACHE_LINE):
+            for part in range(0, CACHE_LINE, size):
+                start, rows = source.address + (line + part).min(length - size), []
+                for y in range(group):
+                    if y % (CACHE_LINE // size) == part // size:
+                        taps[group + y].prefetch(source.address + line, near=False)
+                    rows.append(_halves(_byte_sum(start, taps[y])))
+                for n, half in enumerate(zip(*rows, strict=True)):
+                    _store_columns(target.row(top // group) + group * (2 * (line + part) + n * size), [*half])
 
 
 def first_blend_of_many(
@@ -103,9 +116,9 @@ def first_blend_of_many(
                 starts = [source.address + (x + n * size).min(length - size) for n in range(registers)]
                 totals = [Variable(full(size, 0, np.float32 if fine else np.int16)) for _ in starts]
                 for number in loop(taps):
-                    tap = table.at(8 * (top + y), 3 * number + 1)
+                    tap, ahead = (_Tap.at(table, top + y + n, number) for n in range(2))
                     for start in starts[:: CACHE_LINE // size]:
-                        _prefetch_rows(start, tap, 1, near=True)
+                        ahead.prefetch(start, near=True)
                     for start, total in zip(starts, totals, strict=True):
                         total.set(total.get() + weighted(start, tap))
                 rows = [total.get() for total in totals]
