@@ -8,8 +8,8 @@ from pydantic import ValidationError
 
 from streamproc.config.document import Document, Key
 from streamproc.config.schema import Config
-from streamproc.config.section import Section
 from streamproc.errors import ConfigError, suggest
+from streamproc.settings.section import Section
 from streamproc.sources.locations import redact, redact_within
 
 MOST_SHOWN = 50
@@ -32,7 +32,7 @@ def check(document: Document, *, has_source: bool = False) -> Config:
     faults += [(key, f"duplicate key, already given on line {n}") for key, n in document.duplicates.items()]
     config = None
     try:
-        config = Config.model_validate(document.data, context=document.file and document.file.parent)
+        config = Config.model_validate(document.data, context=document.folder)
     except ValidationError as error:
         for details in error.errors():
             key = details["loc"]
@@ -41,7 +41,7 @@ def check(document: Document, *, has_source: bool = False) -> Config:
             if not any(key[: len(other)] == other for other in unset):
                 faults.append((key, _explain(key, details)))
     if config:
-        faults += _thresholds_out_of_order(config)
+        faults += [*_thresholds_out_of_order(config), *_backbone_with_nothing_to_teach(config)]
     if not has_source:  # unless it is there, and misspelt
         faults += [
             f for f in _missing_sources(document.data) if not any(k[: len(f[0])] == f[0] for k, _ in faults)
@@ -66,6 +66,8 @@ def _explain(key: Key, details: Mapping[str, Any]) -> str:
         return f"unknown key{_what_was_meant(key)}"
     if kind == "missing":
         return "a value is required"
+    if kind == "too_long":
+        return f"at most {details['ctx']['max_length']:,} are allowed, not {len(value):,}"
     if kind == "value_error":
         return redact_within(str(details["ctx"]["error"]).removeprefix("it "))[:300]
     message = details["msg"].replace("Input should be", "expected")
@@ -134,3 +136,11 @@ def _thresholds_out_of_order(config: Config) -> Iterator[tuple[Key, str]]:
         if (state := stream.state).exit is not None and state.exit > state.enter:
             key = ("streams", name, "state") if config.streams else ("state",)
             yield key, f"exit ({state.exit:g}) must not be above enter ({state.enter:g})"
+
+
+def _backbone_with_nothing_to_teach(config: Config) -> Iterator[tuple[Key, str]]:
+    streams = [config, *config.streams.values()]
+    sections = [stream.classifier for stream in streams]
+    sections += [region.classifier for stream in streams for region in stream.regions.values()]
+    if any(each.backbone for each in sections) and not any(each.teach for each in sections):
+        yield ("classifier", "backbone"), "it has no effect without `teach`"

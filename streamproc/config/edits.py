@@ -1,8 +1,6 @@
 """Changes to a document before it is checked: what flags, and a frame-rate test, do to it."""
 
-from collections.abc import Callable, Iterator
-from contextlib import suppress
-from pathlib import Path
+from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 from streamproc.config.classifier_schema import Classifier
@@ -36,6 +34,13 @@ def set_key(document: Document, key: tuple[str, ...], value: Any, flag: str) -> 
         document.unset.pop(key[:1], None)  # as in `source: ${URL}`
 
 
+def remove_keys(document: Document, section: str, names: Collection[str]) -> None:
+    """Take keys out of the top level's `source` or `classifier`."""
+    if isinstance(data := document.data, dict) and data.get(section) is not None:
+        keys = data[section] if isinstance(data[section], dict) else {_LONE_KEYS[section]: data[section]}
+        data[section] = {name: value for name, value in keys.items() if name not in names}
+
+
 def remove_sinks(document: Document, unwanted: Callable[[str, Any], bool]) -> None:
     """Remove every sink, of any stream, for which `unwanted(kind, settings)` holds."""
     for key, stream in _streams(document):
@@ -60,12 +65,3 @@ def _streams(document: Document) -> Iterator[tuple[tuple[str, ...], dict[str, An
         if isinstance(streams := data.get("streams"), dict):
             data["streams"] = streams = {n: dict(s) if isinstance(s, dict) else s for n, s in streams.items()}
             yield from ((("streams", name), s) for name, s in streams.items() if isinstance(s, dict))
-
-
-def never_ends(source: Source) -> bool:
-    """Whether it is a camera, a stream or a loop."""
-    with suppress(OSError):
-        if isinstance(source.uri, Path):
-            return source.loop or source.uri.is_char_device()
-        return source.uri != "-"
-    return False  # the source will say why it cannot be read

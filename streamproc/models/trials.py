@@ -1,51 +1,83 @@
 """Comparing ways to run one model: which is fastest, and whether they give the same answers."""
 
+import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
 from streamproc.models.activations import Sigmoid, Softmax
-from streamproc.models.engine import Engine
+from streamproc.models.pool import RunnerPool
 from streamproc.models.probes import probe_inputs
 from streamproc.ops.base import Array
 
-_ROUNDS, _PATIENCE_S = 15, 1.5
+_ROUNDS, _PATIENCE_S = 15, 1.0
 # The share of all probability that may go to other classes. Between the forms of a uint8 MobileNet,
 # rounding moves under 0.1 of it; a float form that lacks its clamps moves over 0.9.
 _MAY_MOVE = 0.2
+# With int8 weights, ResNet-18 moves 0.05 of it and keeps its answers on real pictures. MobileNetV1 0.25
+# moves 0.16, and does not. Their logits move by 0.08 and 0.1 of their spread.
+_FLOAT_MAY_MOVE, _LOGITS_MAY_MOVE = 0.1, 0.15
+
+# The CPU time of the calling thread. Windows counts that only in steps of 16 ms.
+cpu_clock = time.perf_counter if sys.platform == "win32" else time.thread_time
 
 
-def race(engines: Sequence[Engine]) -> list[float]:
+def race(pools: Sequence[RunnerPool], clock: Callable[[], float] = time.perf_counter) -> list[float]:
     """The least seconds that each takes for a picture. They take turns, so other load hits all alike."""
-    picture = next(probe_inputs(engines[0].model))
-    times: list[list[float]] = [[] for _ in engines]
+    picture = next(probe_inputs(pools[0].model))
+    times: list[list[float]] = [[] for _ in pools]
     deadline = time.perf_counter() + _PATIENCE_S
     for done in range(_ROUNDS):
         if done >= 3 and time.perf_counter() > deadline:
             break
-        for engine, taken in zip(engines, times, strict=True):
+        for pool, taken in zip(pools, times, strict=True):
             for _ in range(2):  # the first run wakes its threads and refills the caches
-                start = time.perf_counter()
-                engine.run(lambda tensor: np.copyto(tensor, picture))
-            taken.append(time.perf_counter() - start)
+                start = clock()
+                pool.run(lambda tensor: np.copyto(tensor, picture))
+            taken.append(max(clock() - start, 1e-9))
     return list(map(min, times))
 
 
-def largest_gap(reference: Engine, other: Engine) -> float:
+def largest_gap(reference: RunnerPool, other: RunnerPool) -> float:
     """The most that any score differs, over the test pictures."""
     return float(np.max([np.abs(a - b).max() for a, b in _probabilities(reference, other)]))
 
 
-def agree(reference: Engine, other: Engine) -> bool:
+def agree(reference: RunnerPool, other: RunnerPool) -> bool:
     """Whether two forms of a quantised model differ by no more than their rounding explains."""
     return all(np.abs(a - b).sum() <= _MAY_MOVE * (a + b).sum() for a, b in _probabilities(reference, other))
 
 
-def _probabilities(reference: Engine, other: Engine) -> Iterator[tuple[Array, Array]]:
-    """Each head's scores for the test pictures, from one engine and from the other."""
+def agree_closely(reference: RunnerPool, other: RunnerPool) -> bool:
+    """Whether a float model keeps its answers with int8 weights.
+
+    Logits are compared too, since a model may be so sure of the test pictures that its scores hide a change.
+    """
+    moved = (np.abs(a - b).sum(axis=1).mean() / 2 for a, b in _probabilities(reference, other))
+    logits = (map(_logits, pair) for pair in zip(reference.probed, other.probed, strict=True))
+    return all(share <= _FLOAT_MAY_MOVE for share in moved) and all(
+        np.linalg.norm(a - b) <= _LOGITS_MAY_MOVE * np.linalg.norm(a) for a, b in logits
+    )
+
+
+def _logits(rows: Array) -> Array:
+    """Centred, since adding a number to all of a picture's logits changes nothing."""
+    if rows.shape[1] == 1:
+        rows = np.hstack([rows, 1 - rows if _are_probabilities(rows) else -rows])
+    if _are_probabilities(rows):
+        rows = np.log(np.maximum(rows, 1e-30))
+    return np.asarray(rows - rows.mean(axis=1, keepdims=True))
+
+
+def _are_probabilities(rows: Array) -> bool:
+    return bool(rows.min() >= 0 and rows.max() <= 1)
+
+
+def _probabilities(reference: RunnerPool, other: RunnerPool) -> Iterator[tuple[Array, Array]]:
+    """Each head's scores for the test pictures, from one pool and from the other."""
     for a, b in zip(reference.probed, other.probed, strict=True):
-        if a.min() < 0 or a.max() > 1:  # logits
+        if not _are_probabilities(a):
             activation = Softmax() if a.shape[1] > 1 else Sigmoid()
             a, b = (np.apply_along_axis(activation.apply, 1, rows) for rows in (a, b))
         yield a, b

@@ -1,0 +1,82 @@
+"""Lists of labels, and matching one to a model's classes."""
+
+import re
+from pathlib import Path
+
+from streamproc.errors import ModelError
+
+MAX_BYTES = 16 << 20  # of a label file, or of any other text inside a model
+BACKGROUND_ADDED = "with 'background' put first"
+
+Labels = tuple[str, ...]
+
+_BACKGROUND = re.compile(r"[\W_]*(background|bg|dummy|none|unknown|unlabell?ed|)[\W_]*", re.IGNORECASE)
+_HEADING = re.compile(
+    r"#.*|(?:(?:class|label)[ _]?)?(?:names?|labels?):?|class(?:es)?:?|categor(?:y|ies):?", re.I
+)
+_IMAGENET_CLASSES = 1000
+
+
+class Numbered(Labels):
+    """Labels that their file numbers from 0, so that each belongs to one class and no other."""
+
+
+def read_bytes(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(MAX_BYTES + 1)
+
+
+def decode(data: bytes, what: str) -> str:
+    if len(data) > MAX_BYTES:
+        raise ModelError(f"{what} is larger than {MAX_BYTES >> 20} MB")
+    try:
+        text = data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise ModelError(f"{what} is not UTF-8 text (line {line}): save it as UTF-8") from None
+    if "\0" in text:
+        raise ModelError(f"{what} is not UTF-8 text: save it as UTF-8")
+    return text
+
+
+def text_lines(data: bytes, what: str) -> list[str]:
+    """The lines of a text file, without the space around them."""
+    return [line.strip() for line in decode(data, what).splitlines()]
+
+
+def is_heading(label: str) -> bool:
+    return bool(_HEADING.fullmatch(label))
+
+
+def match_labels(labels: Labels, classes: int, what: str) -> tuple[Labels, str]:
+    """One label for each class, and a note of what was done to make them fit, if anything.
+
+    A model with one output may have two labels. The output is then the score of the second.
+
+    >>> match_labels(("background", "cat", "dog"), 2, "labels.txt")
+    (('cat', 'dog'), "without 'background', which the model lacks")
+    """
+    numbered = isinstance(labels, Numbered)
+    if not all(labels):  # blank lines are classes with no name if that makes the count right, else spacing
+        filled = tuple(label or str(index) for index, label in enumerate(labels))
+        labels = filled if len(labels) == classes else tuple(filter(None, labels))
+    if len(labels) == classes:
+        return tuple(labels), ""
+    if len(labels) > classes and not numbered and is_heading(labels[0]):
+        kept = tuple(label for label in labels[1:] if not label.startswith("#"))
+        return match_labels(kept, classes, what)[0], f"without the heading {labels[0]!r}"
+    if (len(labels), classes) == (2, 1):
+        return tuple(labels), f"for one output, which is the score of {labels[1]!r}"
+    ends = [end for end in (0, -1) if labels and _BACKGROUND.fullmatch(labels[end])]
+    if len(labels) == classes + 1 and ends:
+        kept = labels[1:] if ends[0] == 0 else labels[:-1]
+        return kept, f"without {labels[ends[0]]!r}, which the model lacks"
+    # TensorFlow's ImageNet models put a background class before the 1,000 that everyone numbers from 0.
+    if (
+        len(labels) == classes - 1
+        and labels
+        and not ends
+        and (not numbered or len(labels) == _IMAGENET_CLASSES)
+    ):
+        return ("background", *labels), BACKGROUND_ADDED
+    raise ModelError(f"{what} has {len(labels)} labels, but the model has {classes} classes")
