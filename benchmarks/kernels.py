@@ -118,7 +118,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sizes", nargs="+", choices=SIZES, default=list(SIZES))
     parser.add_argument("--only", default="", metavar="REGEX", help="the rows whose names match")
-    parser.add_argument("--seconds", type=float, default=0.7, help="for each row and size")
+    parser.add_argument("--seconds", type=float, default=0.25, help="for each row and size")
     parser.add_argument("--threads", action="store_true", help="measure the scaling of threads= instead")
     parser.add_argument("--write", action="store_true", help="update docs/kernels.md and its chart")
     options = parser.parse_args()

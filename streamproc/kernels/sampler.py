@@ -22,7 +22,7 @@ from streamproc.kernels.views import packed_strides, picture_over, strides_of, s
 LAYOUTS = ("nhwc", "nchw")
 
 
-class _Runner(ABC):
+class _BaseSampler(ABC):
     """Keeps a program for each colour and set of strides that frames come with."""
 
     def __init__(self, source: Descriptor, sampling: Sampling) -> None:
@@ -77,7 +77,7 @@ class _Runner(ABC):
         )
 
 
-class Sampler(_Runner):
+class Sampler(_BaseSampler):
     """Makes arrays from frames of one size and format. One may be called from several threads at once.
 
     A frame's matrix and range are its own; its orientation is the sampling's.
@@ -116,7 +116,7 @@ class RegionSampler:
         return (self._exact if used == placed else self._resampled).run(frame, out, 1, given)
 
 
-class _AnyRegion(_Runner):
+class _AnyRegion(_BaseSampler):
     """A run is given the rectangle that is used, and then the size that it is scaled to."""
 
     def __init__(self, source: Descriptor, sampling: Sampling, fit: str, exact: bool) -> None:
