@@ -55,7 +55,7 @@ class Target:
                 self.restart()
             self._question = region.question
         if (gate := self.gate) and answer is not self.answer:
-            same = refresh and self.answer and _leader(self.answer) == _leader(answer)
+            same = refresh and self.answer and _agree(self.answer, answer)
             gate.confirmations = gate.confirmations + 1 if same else 0
         self.answer = answer
         steady = self._state.update(rules, answer.heads[0].scores, time) if rules.enabled else None
@@ -69,7 +69,7 @@ class Target:
             self._index, self.label = index, names.get(index, str(index))
 
 
-def _leader(answer: Classification) -> int | None:
-    """The top class, if it is sure enough to matter. Among low scores, noise picks the top one."""
-    scores = answer.heads[0].scores
-    return int(scores.argmax()) if scores.max() >= 0.3 else None
+def _agree(before: Classification, now: Classification) -> bool:
+    """Among low scores, noise picks the top class, so scores that have hardly moved agree too."""
+    a, b = before.heads[0].scores, now.heads[0].scores
+    return a.shape == b.shape and bool(a.argmax() == b.argmax() or abs(a - b).max() < 0.2)

@@ -10,7 +10,7 @@ from streamproc.sources.ring import MOST_BYTES, Encoded, PacketRing
 
 MOST_DELAY = 1.0  # seconds behind, from which the decoder skips ahead to a key frame
 _SLOWEST_CLOCK = 4  # a camera's timestamps may run this many times too slowly
-_POLL = 0.1
+_POLL, _DOZE = 0.1, 0.3
 
 Receive = Callable[[threading.Event], Iterator[Encoded]]  # it should end soon after the event is set
 
@@ -46,21 +46,23 @@ class Arrivals:
         self._ring, self._closed, self._changed = ring, threading.Event(), threading.Condition()
         self._waiting: deque[Encoded] = deque()
         self._bytes = self._keys = self._skipped = 0
-        self._needs_key = True
+        self._needs_key, self._dozes = True, False
         self._end: BaseException | None = None
         self.has_heard = False
         self.silence = 0.0  # seconds of waiting since the last packet. A stopped process does not wait
         self._thread = threading.Thread(target=self._run, args=(receive,), name="demux", daemon=True)
         self._thread.start()
 
-    def take(self, *, skips: bool) -> tuple[Encoded, int] | None:
+    def take(self, *, skips: bool, dozes: bool) -> tuple[Encoded, int] | None:
         """The next packet, and how many were skipped to reach it; or None if there is none just now.
 
-        It raises whatever ended the stream, or EOFError, once every packet has been taken.
+        If the decoder `dozes`, only a key frame wakes it early. Once every packet has been taken, it raises
+        whatever ended the stream, or EOFError.
         """
         with self._changed:
-            if not self._changed.wait_for(lambda: self._waiting or self._end, _POLL):
-                self.silence += _POLL
+            self._dozes, patience = dozes, _DOZE if dozes else _POLL
+            if not self._changed.wait_for(lambda: self._waiting or self._end, patience):
+                self.silence += patience
                 return None
             if not self._waiting:
                 end, self._end = self._end or EOFError(), EOFError()
@@ -118,4 +120,5 @@ class Arrivals:
                 return
             self._waiting.append(packet)
             self._bytes, self._keys = self._bytes + packet.size, self._keys + packet.key
-            self._changed.notify()
+            if packet.key or not self._dozes:
+                self._changed.notify()

@@ -92,7 +92,7 @@ class NetworkSource(LiveSource):
         with closing(Arrivals(self._receive, self._packets)) as arrivals:
             while not self._stop.is_set():
                 try:
-                    taken = arrivals.take(skips=not self.demand.lossless)
+                    taken = arrivals.take(skips=not self.demand.lossless, dozes=receiver.awaits_key)
                 except EOFError:
                     return
                 if not taken:

@@ -22,6 +22,10 @@ class Receiver:
         self._selector: Selector | None = None
         self._codec = ""
 
+    @property
+    def awaits_key(self) -> bool:
+        return self._selector is not None and self._selector.awaits_key
+
     def items(self, packet: Encoded, skipped: int = 0) -> TimedItems:
         track = packet.track
         if not self._selector or track.codec != self._codec:

@@ -45,6 +45,11 @@ class Selector:
         self._repeats = 0  # frames to come that have been given already
         self._spared: list[float] = []  # a heap of the stamps that are decoded only if others refer to them
 
+    @property
+    def awaits_key(self) -> bool:
+        """Whether any other packet would only join the backlog."""
+        return bool(self._asleep_at and not self._asleep_at.track.all_keys and not self._group)
+
     def feed(self, packet: Encoded) -> Items:
         if self._group:
             if not packet.key and -1 < packet.stamp - self._group[0].stamp < 0 and len(self._group) < 16:
