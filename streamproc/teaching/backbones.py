@@ -15,6 +15,7 @@ import numpy as np
 from safetensors import SafetensorError
 
 from streamproc.errors import ArgumentError, ModelError, suggest
+from streamproc.frames import Descriptor, PixelFormat
 from streamproc.models import ImageClassifier, cache, is_model_name
 from streamproc.models.hub import RESNET_WEIGHTS, HubFile, download
 from streamproc.models.litert.file import LiteRtModel
@@ -22,11 +23,13 @@ from streamproc.models.litert.weights import int8_weights
 from streamproc.models.model import Model
 from streamproc.models.opening import open_model
 from streamproc.models.pool import RunnerPool, cpu_pool
-from streamproc.models.preparation import prepare
-from streamproc.ops import Dequantize, Normalize, Operator
+from streamproc.models.preparation import PRESETS
+from streamproc.ops import Dequantize, Normalize, Operator, Resize, Rgb
 from streamproc.ops.base import Array
+from streamproc.ops.image import Bgr
 from streamproc.teaching import features
-from streamproc.teaching.features import LOOK, Block
+from streamproc.teaching.features import LOOK, SIDE, Block
+from streamproc.teaching.splicing import PLAIN, with_plain_input
 
 log = logging.getLogger(__name__)
 
@@ -54,7 +57,7 @@ _BUILT_IN = {
     DINOV2: _BuiltIn(DINOV2_WEIGHTS, 88, features.dinov2_features, features.DINOV2_BLOCKS, 0.6, (0.26, 0.62)),
 }
 _NAMES = {RESNET: RESNET, DINOV2: DINOV2, "dinov2": DINOV2, BOTH: BOTH, "both": BOTH}
-_building = threading.Lock()
+_opening = threading.Lock()  # so that two threads cannot each make their own
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,10 +70,11 @@ class Extractor:
     share: float = 1.0
     novelty: tuple[float, float] = (0.1, 0.5)  # the range that the limit for unknown usually needs
     _pools: dict[int, RunnerPool] = field(default_factory=dict)
+    _starting: threading.Lock = field(default_factory=threading.Lock)
 
     def pool(self, threads: int) -> RunnerPool:
         """Its interpreters, which every classifier taught on it shares."""
-        with _building:
+        with self._starting:
             if threads not in self._pools:
                 self._pools[threads] = self.model.own_pool() or cpu_pool(self.model, threads)
             return self._pools[threads]
@@ -132,7 +136,8 @@ def open_backbone(backbone: BackboneName, **options: Any) -> Backbone:
     if name:
         if others := sorted(options.keys() - {"fit", "filter"}):
             raise ArgumentError(f"{others[0]} applies only to a backbone of your own, not to a built-in one")
-        return _built_in(name, str(options.get("fit", "stretch")), str(options.get("filter", "area")))
+        with _opening:
+            return _built_in(name, str(options.get("fit", "stretch")), str(options.get("filter", "area")))
     if isinstance(backbone, ImageClassifier):
         if options:
             raise ArgumentError(f"the backbone is a ready classifier, so give {min(options)} to that")
@@ -143,31 +148,34 @@ def open_backbone(backbone: BackboneName, **options: Any) -> Backbone:
     else:
         assert backbone is not None
         classifier = ImageClassifier(backbone, threads=1, optimize=False, **options)
-    return _cut_from(classifier._model, classifier._scorers[0].output, classifier.preprocess)
+    with _opening:
+        return _cut_from(classifier._model, classifier._scorers[0].output, classifier.preprocess)
 
 
 @lru_cache(maxsize=8)
 def _built_in(name: str, fit: str, filter: str) -> Backbone:
     networks = tuple(map(_network, name.split("+")))
-    preprocess = prepare(networks[0].model, "imagenet", fit=fit, filter=filter).operators
-    return _backbone(networks, preprocess, name.encode())
+    return _backbone(networks, _plain(Resize((SIDE, SIDE), fit, filter)), name.encode())
+
+
+def _plain(resize: Operator) -> tuple[Operator, ...]:
+    return resize, Rgb(), Normalize(PLAIN, PLAIN)
 
 
 @lru_cache(maxsize=len(_BUILT_IN))
 def _network(name: str) -> Extractor:
     built_in, file = _BUILT_IN[name], f"{name}-features-v{features.EDITION}.tflite"
-    with _building:
-        if not (path := cache.find(file)):
-            size = built_in.megabytes
-            log.info(
-                "preparing %s from %d MB of weights on huggingface.co; later runs work offline", name, size
-            )
-            weights = download(built_in.weights)
-            try:
-                data = built_in.build(weights)
-            except (OSError, SafetensorError):
-                raise ModelError(f"the download {weights} is damaged: delete it and try again") from None
-            path = cache.store(file, int8_weights(data) or data)
+    if not (path := cache.find(file)):
+        size = built_in.megabytes
+        log.info("preparing %s from %d MB of weights on huggingface.co; later runs work offline", name, size)
+        weights = download(built_in.weights)
+        try:
+            data = built_in.build(weights)
+        except (OSError, SafetensorError):
+            raise ModelError(f"the download {weights} is damaged: delete it and try again") from None
+        picture = Descriptor((SIDE, SIDE), PixelFormat.RGB, dtype="float32", layout="nhwc")
+        imagenet = Normalize(PRESETS["imagenet"]["mean"], PRESETS["imagenet"]["std"])
+        path = cache.store(file, with_plain_input(int8_weights(data) or data, picture, imagenet))
     try:
         return Extractor(name, open_model(path), built_in.blocks, built_in.share, built_in.novelty)
     except (ModelError, OSError) as error:
@@ -185,6 +193,11 @@ def _cut_from(model: Model, output: int, preprocess: tuple[Operator, ...]) -> Ba
         raise ModelError(
             f"{model.name} cannot be a backbone: it takes {model.batch} pictures at once, not one"
         )
+    picture, (resize, colours, normalize, *_) = model.picture, preprocess
+    if isinstance(cut, LiteRtModel) and (picture.dtype, picture.format) == ("float32", PixelFormat.RGB):
+        assert isinstance(normalize, Normalize) and cut.path
+        cut = LiteRtModel(cut.path, with_plain_input(cut.data, picture, normalize, isinstance(colours, Bgr)))
+        preprocess = _plain(resize)
     pool = cut.own_pool() or cpu_pool(cut, 1)
     if (size := math.prod(pool.shapes[0])) > MAX_EMBEDDING:
         raise ModelError(

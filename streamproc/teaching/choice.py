@@ -60,7 +60,7 @@ def choose(examples: Examples, features: ridge.Features, backbone: Backbone, nam
 
     def held_out(shares: dict[str, float]) -> Array:
         kernel = np.asarray(sum(np.float32(share) * kernels[name] for name, share in shares.items()))
-        return ridge.hold_out(kernel, *ridge.solve(kernel, classes), folds, np.arange(len(sample)))
+        return ridge.hold_out(kernel, ridge.solve(kernel, classes), classes, folds, np.arange(len(sample)))
 
     outputs = np.array([[held_out(mix(each, emphasis)) for emphasis in EMPHASES] for each in backbones])
     margins = np.array([[ridge.margins(each, classes) for each in row] for row in outputs])

@@ -3,7 +3,7 @@
 import io
 import json
 import zipfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
@@ -19,6 +19,7 @@ from streamproc.ops.image import Bgr
 from streamproc.teaching.backbones import Backbone
 from streamproc.teaching.head import Head
 from streamproc.teaching.metadata import classifier_metadata
+from streamproc.teaching.splicing import append
 
 FORMAT_VERSION = 1
 
@@ -32,7 +33,7 @@ def check_exportable(backbone: Backbone) -> None:
     if not all(isinstance(network.model, LiteRtModel) for network in backbone.networks):
         raise ModelError(f"{backbone.name} is not a .tflite: {advice}")
     if backbone.step(Bgr):
-        raise ModelError(f"{backbone.name} takes BGR, which TFLite metadata cannot state: {advice}")
+        raise ModelError(f"{backbone.name} takes quantised BGR, which TFLite metadata cannot state: {advice}")
 
 
 def export(head: Head, digests: Iterable[bytes]) -> bytes:
@@ -41,9 +42,9 @@ def export(head: Head, digests: Iterable[bytes]) -> bytes:
     first, *others = (extractor.model for extractor in backbone.extractors)
     graph = Graph(first.data)
     main = graph.main
-    outputs = [main.outputs[0], *(_append(graph, Graph(other.data), main.inputs) for other in others)]
+    outputs = [main.outputs[0], *(append(graph, Graph(other.data), main.inputs) for other in others)]
     graph.file.metadata = graph.file.metadataBuffer = None
-    graph.set_outputs([_append(graph, Graph(head.graph), outputs)])
+    graph.set_outputs([append(graph, Graph(head.graph), outputs)])
     picture = main.tensors[main.inputs[0]]
     main.name, picture.name, picture.shape, picture.shapeSignature = "taught", "picture", first.shape, None
 
@@ -71,23 +72,3 @@ def taught_on(model: Model, digests: Iterable[bytes]) -> int:
     stored = (isinstance(model, LiteRtModel) and Graph(model.data).metadata(_EXAMPLES_KEY)) or b""
     known = {stored[at : at + _HASH_BYTES] for at in range(0, len(stored), _HASH_BYTES)}
     return sum(each[:_HASH_BYTES] in known for each in digests)
-
-
-def _append(graph: Graph, other: Graph, inputs: Sequence[int]) -> int:
-    """Add another model's operators, reading these tensors as its inputs. It gives its output's index."""
-    file, main = graph.file, graph.main
-    moved = {-1: -1} | dict(zip(other.main.inputs, inputs, strict=True))  # -1 is an operand left out
-    for index, tensor in enumerate(other.main.tensors):
-        if index not in moved:
-            moved[index] = len(main.tensors)
-            tensor.buffer += len(file.buffers) if tensor.buffer else 0
-            main.tensors.append(tensor)
-    for operator in other.main.operators:
-        operator.inputs, operator.outputs = (
-            [moved[i] for i in each] for each in (operator.inputs, operator.outputs)
-        )
-        operator.opcodeIndex += len(file.operatorCodes)
-        main.operators.append(operator)
-    file.buffers += other.file.buffers
-    file.operatorCodes += other.file.operatorCodes
-    return moved[other.main.outputs[0]]

@@ -6,6 +6,7 @@ import unicodedata
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 from streamproc.errors import ArgumentError, SourceError
@@ -58,7 +59,7 @@ def list_examples(folder: Folder, parts: tuple[str, ...]) -> Listing:
                 (found if _is_media(file) else others).append(file)
                 if len(others) + sum(map(len, files.values())) > MAX_FILES:
                     raise SourceError(f"{root} holds more than {MAX_FILES:,} files, which is the limit")
-        loose = [Path(entry) for entry in _entries(root) if entry.is_file() and _is_media(Path(entry))]
+        loose = [Path(entry) for entry in _entries(root) if entry.is_file() and _is_media(entry)]
     except OSError as error:
         raise SourceError(f"cannot read the folder {error.filename or root}: {error.strerror}") from None
     for left, why in (loose, "in no class's subfolder"), (others, "not a known kind of picture or video"):
@@ -72,15 +73,15 @@ def list_examples(folder: Folder, parts: tuple[str, ...]) -> Listing:
 
 def folder_stamp(folder: Folder) -> Hashable:
     """A value that changes whenever a class or an example is added, removed, renamed or rewritten."""
-    root, stamps = as_path(folder), []
-    with suppress(OSError, SourceError):
-        for entry in _entries(root):
-            stamps.append(hash(entry.name))
-            with suppress(OSError, SourceError):  # it went away meanwhile, or teaching will say what is wrong
-                for file in _files(entry.path) if entry.is_dir() else ():
-                    stamps.append(hash((file.path, version_of(file.stat()))))
-                    if len(stamps) > 2 * MAX_FILES:
-                        return None
+    subfolders, stamps = [], []
+    with suppress(OSError):  # whatever is wrong, teaching will say
+        subfolders = [entry.path for entry in _entries(as_path(folder)) if entry.is_dir()]
+    for subfolder in subfolders[: MAX_CLASSES + 1]:
+        stamps.append(hash(subfolder))
+        with suppress(OSError, SourceError):
+            for file in islice(_files(subfolder), max(0, 2 * MAX_FILES - len(stamps))):
+                if _is_media(file):
+                    stamps.append(hash((file.path, file.is_file() and version_of(file.stat()))))
     return len(stamps), sum(stamps)
 
 
@@ -103,7 +104,7 @@ def _part(root: Path, wanted: tuple[str, ...]) -> Path | None:
     for entry in _entries(root):
         if entry.name.lower() in TRAINING + TESTING and entry.is_dir():
             inside = _entries(entry.path)
-            if any(each.is_dir() for each in inside) and not any(_is_media(Path(each)) for each in inside):
+            if any(each.is_dir() for each in inside) and not any(_is_media(each) for each in inside):
                 levels[entry.name.lower()] = Path(entry)
     return next((levels[name] for name in (*wanted, *TRAINING, *TESTING) if name in levels), None)
 
@@ -118,8 +119,8 @@ def _label(subfolder: Path) -> str:
     return label
 
 
-def _is_media(file: Path) -> bool:
-    suffix = file.suffix.lower()
+def _is_media(file: Path | os.DirEntry[str]) -> bool:
+    suffix = file.name[file.name.rfind(".") :].lower()
     return suffix in IMAGE_SUFFIXES or suffix in VIDEO_SUFFIXES
 
 

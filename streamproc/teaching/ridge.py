@@ -8,6 +8,7 @@ import numpy as np
 from streamproc.ops.base import Array
 
 _SHARE = 1200  # examples in one solve, whose time grows with their cube
+_HEAD_START = 0.6  # for a class of one example
 _LEAST_VARIANCE = (
     1e-3  # keeps a block that hardly varies, such as colour under infrared, from being all noise
 )
@@ -50,12 +51,21 @@ def without(coefficients: Array, inverse: Array, left_out: Array) -> Array:
     return np.asarray(coefficients - inverse[:, left_out] @ np.linalg.solve(block, coefficients[left_out]))
 
 
-def hold_out(products: Array, coefficients: Array, inverse: Array, folds: Array, solved: Array) -> Array:
+def head_start(counts: Array) -> Array:
+    """What to add to each class's output. A new picture is less like a class that has few examples."""
+    return np.where(counts > 0, _HEAD_START / np.sqrt(np.maximum(counts, 1)), 0)
+
+
+def hold_out(
+    products: Array, solution: tuple[Array, Array], classes: Array, folds: Array, solved: Array
+) -> Array:
     """Outputs for every example, without its fold. `products` are with the examples that were `solved`."""
+    coefficients, inverse = solution
     outputs = np.empty((len(folds), coefficients.shape[1]))
     for fold in np.unique(folds):
         rest = without(coefficients, inverse, np.flatnonzero(folds[solved] == fold))
-        outputs[folds == fold] = (products[folds == fold] + 1) @ rest
+        counts = np.bincount(classes[folds != fold], minlength=outputs.shape[1])
+        outputs[folds == fold] = (products[folds == fold] + 1) @ rest + head_start(counts)
     return outputs
 
 
@@ -78,7 +88,7 @@ def fit(features: Features, mix: Mapping[str, float], classes: Array, folds: Arr
         return values
 
     shares, count = list(_shares(classes)), classes.max() + 1
-    weights, bias = np.zeros((count, len(centre))), np.zeros(count)
+    weights, bias = np.zeros((count, len(centre))), head_start(np.bincount(classes))
     held_out = None if folds is None else np.zeros((len(classes), count))
     for solved in shares:
         values = rows(solved)
@@ -88,7 +98,7 @@ def fit(features: Features, mix: Mapping[str, float], classes: Array, folds: Arr
         if folds is not None and held_out is not None:
             pieces = (rows(slice(start, start + _SHARE)) for start in range(0, len(classes), _SHARE))
             products = np.concatenate([piece @ values.T for piece in pieces])
-            held_out += hold_out(products, coefficients, inverse, folds, solved) / len(shares)
+            held_out += hold_out(products, (coefficients, inverse), classes, folds, solved) / len(shares)
     weights *= gain
     by_block = np.split(weights, np.cumsum([len(each) for each in centres])[:-1], axis=1)
     return Linear(dict(zip(mix, by_block, strict=True)), bias - weights @ centre, held_out)

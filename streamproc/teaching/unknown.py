@@ -47,7 +47,7 @@ def learn_familiar(
         usual = float(np.quantile(novelty[judged], 0.95))
         limit = float(np.clip(_ALLOWANCE * usual, low, max(high, min(usual, (1 + high) / 2))))
     else:
-        limit = (low + high) / 2
+        limit = high
     # Features ignore exposure, so that bare asphalt and a covered lens look alike to them.
     least_light = np.minimum(light.min(axis=0) / 2 - 0.004, (_DARK, _FLAT))
     return Familiar(np.linalg.inv(np.linalg.cholesky(kernel)) @ prototypes, limit, least_light)
