@@ -25,6 +25,13 @@ from streamproc.teaching.backbones import open_backbone
 
 LIVE_PICTURES = 300
 
+# The `streamproc` command, which prints its peak memory last.
+COMMAND = """
+import atexit, streamproc.cli, streamproc.host
+atexit.register(lambda: print(streamproc.host.peak_memory_mb()))
+streamproc.cli.main()
+"""
+
 
 def write_pictures(waste: Path, folder: Path, count: int, seed: int) -> None:
     rng, classes = np.random.default_rng(seed), sorted(waste.iterdir())
@@ -39,15 +46,13 @@ def write_pictures(waste: Path, folder: Path, count: int, seed: int) -> None:
 
 def time_command(folder: Path, model: Path) -> None:
     start = time.perf_counter()
-    command = [sys.executable, "-m", "streamproc", "train", str(folder), "-o", str(model)]
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
+    command = [sys.executable, "-c", COMMAND, "train", folder, "-o", model]
+    memory = float(subprocess.run(command, capture_output=True, check=True).stdout.split()[-1])
     seconds = time.perf_counter() - start
-    assert status == 0, f"{command} failed"
     classifier, frame = ImageClassifier(model, threads=1), Frame.from_array(np.zeros((240, 320, 3), np.uint8))
     each = statistics.median(timed(lambda: classifier.classify(frame)) for _ in range(15))
     print(
-        f"train, {folder.name} pictures: {seconds:.1f} s, {usage.ru_maxrss / 1024:.0f} MiB at most; "
+        f"train, {folder.name} pictures: {seconds:.1f} s, {memory:.0f} MiB at most; "
         f"the model is {model.stat().st_size / 1e6:.1f} MB and takes {each * 1e3:.0f} ms on one core"
     )
 

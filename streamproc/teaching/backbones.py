@@ -70,6 +70,7 @@ class Extractor:
     share: float = 1.0
     novelty: tuple[float, float] = (0.1, 0.5)  # the range that the limit for unknown usually needs
     _pools: dict[int, RunnerPool] = field(default_factory=dict)
+    _for_zeros: list[Array] = field(default_factory=list)
     _starting: threading.Lock = field(default_factory=threading.Lock)
 
     def pool(self, threads: int) -> RunnerPool:
@@ -82,6 +83,12 @@ class Extractor:
     def run(self, tensor: Array, threads: int) -> Array:
         """The raw output."""
         return self.pool(threads).run(lambda given: np.copyto(given, tensor))[0]
+
+    def for_zeros(self, threads: int) -> Array:
+        """The output for a tensor of zeros, which is worked out once."""
+        if not self._for_zeros:
+            self._for_zeros.append(self.pool(threads).run(lambda given: given.fill(0))[0])
+        return self._for_zeros[0]
 
     def columns(self) -> Iterator[tuple[Block, slice]]:
         ends = np.cumsum([block.size for block in self.blocks]).tolist()

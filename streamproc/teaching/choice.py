@@ -17,7 +17,7 @@ EMPHASES = {
     LAYOUT: {LOOK: 1.0, COLOUR: 0.05, LAYOUT: 1.5},
 }
 
-_SAMPLE = 240  # examples that the choice is made on
+_SAMPLE = 160  # examples that the choice is made on
 _SOFTNESS = 0.15  # of a margin: a narrow win counts as part of a mistake, which steadies a choice from few
 _CLEARLY, _TIE = 0.05, 0.01  # differences in the share of mistakes, for an emphasis and for a backbone
 _DOUBT = 1.5  # standard errors that count against a network alone, since both together are the safer guess
@@ -60,7 +60,9 @@ def choose(examples: Examples, features: ridge.Features, backbone: Backbone, nam
 
     def held_out(shares: dict[str, float]) -> Array:
         kernel = np.asarray(sum(np.float32(share) * kernels[name] for name, share in shares.items()))
-        return ridge.hold_out(kernel, ridge.solve(kernel, classes), classes, folds, np.arange(len(sample)))
+        return ridge.hold_out(
+            kernel, ridge.equations(kernel, classes), classes, folds, np.arange(len(sample))
+        )
 
     outputs = np.array([[held_out(mix(each, emphasis)) for emphasis in EMPHASES] for each in backbones])
     margins = np.array([[ridge.margins(each, classes) for each in row] for row in outputs])

@@ -59,8 +59,6 @@ def taught_classifier(folder: Folder, backbone: BackboneName = None, **options: 
     head, notes = None, examples.notes
     if missing := what_is_missing(root, examples.labels):
         notes = [f"{missing}. Until then the answer is unknown", *notes]
-        for extractor in opened.extractors:  # so that the first examples are in force as soon as later ones
-            extractor.pool(threads)
     else:
         head = fit_head(examples, outputs, opened, named=backbone is not None)
         opened = head.choice.backbone
@@ -92,6 +90,7 @@ class _TaughtModel(Model):
         super().__init__(folder.absolute().name, first.input, [stated], None)
         self.outputs = (Tensor("scores", (1, len(labels)), "float32", made_by="SOFTMAX"),)
         self._backbone, self._head, self._threads = backbone, head, threads
+        self._runners = 0
 
     def own_pool(self) -> RunnerPool:
         limit, threads = max(1, host.usable_cores() // self._threads), self._threads
@@ -101,12 +100,17 @@ class _TaughtModel(Model):
     def runner(self, threads: int) -> Runner:
         tensor = np.zeros(self.picture.shape, self.picture.dtype)
         extractors, shape = self._backbone.extractors, self.outputs[0].shape
+        self._runners += 1
+        for extractor in extractors:
+            extractor.pool(threads).reserve(self._runners)
         head = self._head.runner() if self._head else None
 
         def run(fill: Fill) -> list[Array]:
             fill(tensor)
             if head is None:
                 return [np.zeros(shape, np.float32)]
+            if not tensor.any():  # a pool warms each runner with zeros, and the backbone is warm already
+                return [head([extractor.for_zeros(threads) for extractor in extractors])]
             return [head([extractor.run(tensor, threads) for extractor in extractors])]
 
         return run

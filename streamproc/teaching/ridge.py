@@ -34,15 +34,15 @@ def standardise(block: Array, classes: Array) -> tuple[Array, float]:
     return centre, float((max(variance, 0) + _LEAST_VARIANCE) ** -0.5)
 
 
-def solve(kernel: Array, classes: Array) -> tuple[Array, Array]:
-    """Each example's coefficients, and the inverse that gave them. `kernel` holds their inner products.
+def equations(kernel: Array, classes: Array) -> tuple[Array, Array]:
+    """The matrix and targets that each example's coefficients solve. `kernel` holds their inner products.
 
     The penalty grows with the size of an example's class, so that a large class cannot drown a small one.
     """
     counts = np.bincount(classes)
-    penalty = 0.02 + 1e-4 * len(counts) * counts[classes]
-    inverse = np.linalg.inv(kernel.astype(np.float64) + 1 + np.diag(penalty))  # the 1 gives a bias
-    return inverse @ (np.eye(len(counts))[classes] - 1 / len(counts)), inverse
+    matrix = np.add(kernel, 1, dtype=np.float64)  # the 1 gives a bias
+    matrix[np.diag_indices_from(matrix)] += 0.02 + 1e-4 * len(counts) * counts[classes]
+    return matrix, np.eye(len(counts))[classes] - 1 / len(counts)
 
 
 def without(coefficients: Array, inverse: Array, left_out: Array) -> Array:
@@ -57,10 +57,11 @@ def head_start(counts: Array) -> Array:
 
 
 def hold_out(
-    products: Array, solution: tuple[Array, Array], classes: Array, folds: Array, solved: Array
+    products: Array, system: tuple[Array, Array], classes: Array, folds: Array, solved: Array
 ) -> Array:
     """Outputs for every example, without its fold. `products` are with the examples that were `solved`."""
-    coefficients, inverse = solution
+    inverse = np.linalg.inv(system[0])
+    coefficients = inverse @ system[1]
     outputs = np.empty((len(folds), coefficients.shape[1]))
     for fold in np.unique(folds):
         rest = without(coefficients, inverse, np.flatnonzero(folds[solved] == fold))
@@ -92,13 +93,14 @@ def fit(features: Features, mix: Mapping[str, float], classes: Array, folds: Arr
     held_out = None if folds is None else np.zeros((len(classes), count))
     for solved in shares:
         values = rows(solved)
-        coefficients, inverse = solve(values @ values.T, classes[solved])
+        system = equations(values @ values.T, classes[solved])
+        coefficients = np.linalg.solve(*system)
         weights += coefficients.T.astype(np.float32) @ values / len(shares)
         bias += coefficients.sum(axis=0) / len(shares)
         if folds is not None and held_out is not None:
             pieces = (rows(slice(start, start + _SHARE)) for start in range(0, len(classes), _SHARE))
             products = np.concatenate([piece @ values.T for piece in pieces])
-            held_out += hold_out(products, (coefficients, inverse), classes, folds, solved) / len(shares)
+            held_out += hold_out(products, system, classes, folds, solved) / len(shares)
     weights *= gain
     by_block = np.split(weights, np.cumsum([len(each) for each in centres])[:-1], axis=1)
     return Linear(dict(zip(mix, by_block, strict=True)), bias - weights @ centre, held_out)
