@@ -3,7 +3,6 @@
 import multiprocessing
 import time
 from collections import deque
-from dataclasses import replace
 from functools import cache
 
 import cv2
@@ -13,11 +12,9 @@ import skimage.data
 from ai_edge_litert.interpreter import Interpreter
 
 import streamproc as sp
-from streamproc.config.assembly import stream_specs
-from streamproc.config.checking import check
 from streamproc.config.document import Document
+from streamproc.pipeline import supervisor_for
 from streamproc.runtime.handle import Handle
-from streamproc.runtime.local import LocalEngine
 from streamproc.sources import Capture, Source
 
 cv2.setNumThreads(1)  # before any fork, which OpenCV's threads do not survive
@@ -91,9 +88,10 @@ def with_streamproc(model: str, count: int, gate: object) -> dict:
         "gate": gate,
         "streams": {name: {} for name in cameras},
     }
-    specs = [replace(spec, source=cameras[spec.name]) for spec in stream_specs(check(Document(keys)))]
+    supervisor = supervisor_for(Document(keys))
+    supervisor.draft.sources.update(cameras)
     reports = {name: [] for name in cameras}
-    with Handle(LocalEngine(specs, None)) as pipeline:
+    with Handle(supervisor) as pipeline:
         used = time.process_time()
         for result in pipeline:
             reports[result.stream].append((time.monotonic(), result.categories[0].index))
