@@ -58,6 +58,7 @@ def taught_classifier(folder: Folder, backbone: BackboneName = None, **options: 
     examples, outputs = read_examples(listing, opened, threads, _announce(root))
     head, notes = None, examples.notes
     if missing := what_is_missing(root, examples.labels):
+        options.pop("groups", None)  # they name classes that are still to come
         notes = [f"{missing}. Until then the answer is unknown", *notes]
     else:
         head = fit_head(examples, outputs, opened, named=backbone is not None)
