@@ -102,7 +102,7 @@ def main() -> None:
     )
     print("Percent. Of other sets, the one with fewest unknown is shown.")
     print(
-        "| set | examples a class | ours | Teachable Machine | own unknown | others unknown | ResNet / DINOv2 / both |"
+        "| set | examples | ours | Teachable Machine | own unknown | others unknown | ResNet / DINOv2 / both |"
     )
     for count in arguments.examples:
         ours, peer = np.transpose(
@@ -110,7 +110,8 @@ def main() -> None:
         )
         print(
             f"From {count}: {ours.mean() / peer.mean():.2f} of its errors over all sets; "
-            f"the mean of the sets' ratios is {np.mean(ours / peer):.2f}; the worst lead is {min(peer - ours):+.1f} points"
+            f"the mean of the sets' ratios is {np.mean(ours / peer):.2f}; "
+            f"the worst lead is {min(peer - ours):+.1f} points"
         )
 
 

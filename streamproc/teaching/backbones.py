@@ -156,7 +156,9 @@ def open_backbone(backbone: BackboneName, **options: Any) -> Backbone:
         assert backbone is not None
         classifier = ImageClassifier(backbone, threads=1, optimize=False, **options)
     with _opening:
-        return _cut_from(classifier._model, classifier._scorers[0].output, classifier.preprocess)
+        return _cut_from(
+            classifier._model, classifier._scorers[0].output, classifier.preprocess, classifier._pool
+        )
 
 
 @lru_cache(maxsize=8)
@@ -190,8 +192,11 @@ def _network(name: str) -> Extractor:
 
 
 @lru_cache(maxsize=4)
-def _cut_from(model: Model, output: int, preprocess: tuple[Operator, ...]) -> Backbone:
-    """The backbone that gives what `ImageClassifier.embed` does."""
+def _cut_from(model: Model, output: int, preprocess: tuple[Operator, ...], held: RunnerPool) -> Backbone:
+    """The backbone that gives what `ImageClassifier.embed` does.
+
+    The cache keeps the whole model's pool `held`, so that opening the model again starts no interpreter.
+    """
     try:
         cut = model.embedder(output)
     except ModelError as error:

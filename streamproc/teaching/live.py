@@ -34,7 +34,7 @@ _REFUSED = {
     "delegate": "it runs on the CPU",
     "delegate_options": "it runs on the CPU",
 }
-_DEFAULTS = {name: each.default for name, each in inspect.signature(ImageClassifier).parameters.items()}
+_DEFAULTS = {name: repr(each.default) for name, each in inspect.signature(ImageClassifier).parameters.items()}
 
 
 def taught_classifier(folder: Folder, backbone: BackboneName = None, **options: Any) -> ImageClassifier:
@@ -43,13 +43,12 @@ def taught_classifier(folder: Folder, backbone: BackboneName = None, **options: 
     `options` are ImageClassifier's. `device` and `optimize` are passed over, and `labels`, `activation` and
     `delegate` refused. Until the folder has two classes, it logs what is missing and every score is 0.
     """
-    options = {name: value for name, value in options.items() if value != _DEFAULTS.get(name, ...)}
+    options = {name: value for name, value in options.items() if repr(value) != _DEFAULTS.get(name)}
     for name in sorted(options.keys() & _REFUSED):
         raise ArgumentError(f"a taught classifier takes no {name}: {_REFUSED[name]}")
     device, optimize = options.pop("device", "cpu"), options.pop("optimize", False)
-    threads = (
-        Placement.checked(device, options.pop("threads", usual_threads()), optimize, None, None).threads or 1
-    )
+    placement = Placement.checked(device, options.pop("threads", None), optimize, None, None)
+    threads = placement.threads or usual_threads()
     opened = open_backbone(backbone, **{name: options.pop(name) for name in options.keys() & _FOR_BACKBONE})
     root = as_path(folder)
     listing = (
