@@ -102,7 +102,7 @@ def main() -> None:
     )
     print("Percent. Of other sets, the one with fewest unknown is shown.")
     print(
-        "| set | examples | ours | Teachable Machine | own unknown | others unknown | ResNet / DINOv2 / both |"
+        "| set | examples | ours | Teachable Machine | own unknown | other unknown | ResNet / DINOv2 / both |"
     )
     for count in arguments.examples:
         ours, peer = np.transpose(

@@ -1,4 +1,4 @@
-"""Near copies, found from thumbnails. Each is a row of levels from 0 to 255."""
+"""Near copies, found from thumbnails, each a row of levels from 0 to 255, and from features."""
 
 from collections.abc import Iterator
 
@@ -7,7 +7,7 @@ import numpy as np
 from streamproc.ops.base import Array
 
 _TYPICAL, _LARGEST = 7.0, 40.0  # differences in levels: the root mean square, and that of any one value
-_SEQUENCE = 0.4  # how much nearer than most pairs two files in a row must be, to count as frames of a video
+_MUCH_NEARER = 0.25  # of the usual squared distance within a class
 _ROWS = 256
 
 
@@ -19,30 +19,49 @@ def near(thumbnails: Array, one: Array) -> Array:
     return close
 
 
-def copy_groups(thumbnails: Array, files: Array) -> Array:
+def copy_groups(thumbnails: Array, files: Array, looks: Array | None = None) -> Array:
     """For each example of one class, in the order of their names, the first example of its group.
 
     A group holds all the frames of one file, all near copies, and all runs of frames saved as pictures.
+    With features in `looks`, it also holds crops and other edits of one picture.
     """
     thumbnails = thumbnails.astype(np.float32)
-    steps = np.linalg.norm(np.diff(thumbnails, axis=0), axis=1)
-    across = np.linalg.norm(thumbnails - np.roll(thumbnails, len(thumbnails) // 2, axis=0), axis=1)
-    follows = (np.diff(files) == 0) | (steps < _SEQUENCE * np.median(across))
+    steps = (np.diff(thumbnails, axis=0) ** 2).sum(axis=1)
+    usual = _usual_distance(thumbnails)
+    filmed = np.count_nonzero(steps < 0.6 * usual) > max(len(steps) / 2, 2)  # as chance would seldom have it
+    follows = (np.diff(files) == 0) | (steps < usual * (1.5 if filmed else _MUCH_NEARER))
     groups = np.concatenate([[0], np.cumsum(~follows)])
-    for index, suspects in _suspects(thumbnails):
-        apart = suspects[groups[suspects] != groups[index]]
-        if len(apart) and len(joined := groups[apart[near(thumbnails[apart], thumbnails[index])]]):
-            groups[np.isin(groups, joined)] = groups[index]
+
+    def join(index: int, others: Array) -> None:
+        groups[np.isin(groups, groups[others])] = groups[index]
+
+    for index, others in _within(thumbnails, 1.1 * _TYPICAL**2 * thumbnails.shape[1], groups):
+        join(index, others[near(thumbnails[others], thumbnails[index])])
+    if looks is not None:
+        for index, others in _within(looks, _MUCH_NEARER * _usual_distance(looks), groups):
+            join(index, others)
     _, first, inverse = np.unique(groups, return_index=True, return_inverse=True)
     return first[inverse]
 
 
-def _suspects(thumbnails: Array) -> Iterator[tuple[int, Array]]:
-    """Each example, with the earlier ones that may be its near copies. One product sifts many pairs."""
-    centred = thumbnails - thumbnails.mean(axis=0)
-    squares, limit = (centred**2).sum(axis=1), 1.1 * _TYPICAL**2 * centred.shape[1]
-    for start in range(0, len(centred), _ROWS):
-        end = start + _ROWS
-        distances = squares[start:end, None] + squares[:end] - 2 * centred[start:end] @ centred[:end].T
+def _usual_distance(rows: Array) -> float:
+    """The lower quartile of the pairs' squared distances. With two looks, the median would span both."""
+    sample = rows[:: len(rows) // _ROWS + 1]
+    sample = sample - sample.mean(axis=0)
+    pairs = _squared_distances(sample, sample)[np.triu_indices(len(sample), 1)]
+    return float(np.quantile(pairs, 0.25)) if len(pairs) else 0.0
+
+
+def _within(rows: Array, limit: float, groups: Array) -> Iterator[tuple[int, Array]]:
+    """Each row that has earlier ones within a squared distance and, just then, outside its group."""
+    rows = rows - rows.mean(axis=0)
+    for start in range(0, len(rows), _ROWS):
+        distances = _squared_distances(rows[start : start + _ROWS], rows[: start + _ROWS])
         for index, close in enumerate(distances < limit, start):
-            yield index, np.flatnonzero(close[:index])
+            if len(others := np.flatnonzero(close[:index] & (groups[:index] != groups[index]))):
+                yield index, others
+
+
+def _squared_distances(these: Array, those: Array) -> Array:
+    these_squared, those_squared = (np.einsum("ij,ij->i", each, each) for each in (these, those))
+    return np.asarray(these_squared[:, None] + those_squared - 2 * these @ those.T)

@@ -61,9 +61,12 @@ Outputs = Mapping[str, Array]  # each extractor's features, by its name. A row i
 
 
 def gather(
-    listing: Listing, found: Mapping[str, Sequence[tuple[Example, Array]]], notes: list[str]
+    listing: Listing,
+    found: Mapping[str, Sequence[tuple[Example, Array]]],
+    notes: list[str],
+    looks: Array | None = None,
 ) -> Examples:
-    """From each class's examples, each with its thumbnail. A class with none is left out."""
+    """From each class's examples, each with its thumbnail. `looks` has features for them all, in order."""
     labels = tuple(label for label, each in found.items() if each)
     if empty := [repr(label) for label in listing.files if label not in labels]:
         notes.append(f"left out, for want of examples: the class {some(empty, _MOST_NOTES)}")
@@ -72,7 +75,8 @@ def gather(
     for label in labels:
         examples, thumbnails = zip(*found[label], strict=True)
         files = np.cumsum([a.file != b.file for a, b in zip(examples, examples[:1] + examples, strict=False)])
-        groups.append(len(items) + copy_groups(np.stack(thumbnails), files))
+        own = None if looks is None else looks[len(items) : len(items) + len(examples)]
+        groups.append(len(items) + copy_groups(np.stack(thumbnails), files, own))
         items += examples
     classes = np.repeat(np.arange(len(labels)), [len(found[label]) for label in labels])
     return Examples(labels, items, classes, np.concatenate(groups), [*listing.notes, *notes])
@@ -125,8 +129,18 @@ def read_examples(
         for time, thumbnail in zip(records["/time"].tolist(), records["/thumbnail"], strict=True):
             found.setdefault(label, []).append((Example(file, listing.name(file), time, content), thumbnail))
     table = np.frombuffer(b"".join(records.data for *_, records in results), record)
-    examples = gather(listing, found, unreadable(errors) + notes)
-    return examples, {each.name: table[each.name] for each in backbone.extractors}
+    outputs = {each.name: table[each.name] for each in backbone.extractors}
+    return gather(listing, found, unreadable(errors) + notes, telling(backbone, outputs)), outputs
+
+
+def telling(backbone: Backbone, outputs: Outputs) -> Array:
+    """The features that best tell one scene from another, as rows of length 1."""
+    blocks = [
+        outputs[each.name][:, at] for each in backbone.networks for b, at in each.columns() if b.tells_scenes
+    ]
+    rows = np.concatenate(blocks, axis=1, dtype=np.float32)
+    rows /= np.sqrt(len(blocks))
+    return rows
 
 
 @lru_cache(maxsize=8)

@@ -24,7 +24,7 @@ class Block(NamedTuple):
     kind: str  # LOOK is what is there, and is scaled to a length of 1; LAYOUT is where it is
     size: int
     share: float = 1.0  # of its network's blocks of this kind
-    tells_novelty: bool = False
+    tells_scenes: bool = False  # whether it is used to find novel pictures and copies
 
 
 # Middle layers know shape and texture, which the last has mostly traded for the name of the thing.

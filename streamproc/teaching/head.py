@@ -16,7 +16,7 @@ from streamproc.teaching import ridge
 from streamproc.teaching.backbones import Backbone
 from streamproc.teaching.builder import Builder, Tensor
 from streamproc.teaching.choice import Choice, choose, mix
-from streamproc.teaching.examples import Examples, Outputs
+from streamproc.teaching.examples import Examples, Outputs, telling
 from streamproc.teaching.features import LIGHT, LOOK
 from streamproc.teaching.unknown import Familiar, learn_familiar
 
@@ -57,17 +57,12 @@ def fit_head(
     backbone = choice.backbone
     folds = examples.folds if judge and choice.held_out is None else None
     linear = ridge.fit(features, mix(backbone, choice.emphasis), examples.classes, folds)
-    telling = np.concatenate([features[name] for name in _telling(backbone)], axis=1, dtype=np.float32)
-    telling /= np.linalg.norm(telling, axis=1, keepdims=True) + 1e-12
     low, high = np.mean([network.novelty for network in backbone.networks], axis=0)
     judged = examples.separate[examples.classes] > 1
-    familiar = learn_familiar(telling, features[LIGHT].astype(float), examples.folds, judged, (low, high))
+    light = features[LIGHT].astype(float)
+    familiar = learn_familiar(telling(backbone, outputs), light, examples.folds, judged, (low, high))
     held_out = choice.held_out if folds is None else linear.held_out
     return Head(examples.labels, choice, _graph(backbone, linear, familiar), held_out)
-
-
-def _telling(backbone: Backbone) -> list[str]:
-    return [block.name for network in backbone.networks for block in network.blocks if block.tells_novelty]
 
 
 def _graph(backbone: Backbone, linear: ridge.Linear, familiar: Familiar) -> bytes:
@@ -88,8 +83,8 @@ def _graph(backbone: Backbone, linear: ridge.Linear, familiar: Familiar) -> byte
     features = net.join([blocks[name] for name in linear.weights], axis=1)
     logits = net.dense(features, gain * np.hstack(list(linear.weights.values())), gain * linear.bias)
 
-    telling = net.unit(net.join([blocks[name] for name in _telling(backbone)], axis=1))
-    explained = net.sum_of_squares(net.dense(telling, familiar.basis))
+    scene = [blocks[b.name] for network in backbone.networks for b in network.blocks if b.tells_scenes]
+    explained = net.sum_of_squares(net.dense(net.unit(net.join(scene, axis=1)), familiar.basis))
     slopes = np.array([_NOVELTY_SLOPE / familiar.limit, _LIGHT_SLOPE, _LIGHT_SLOPE])
     least = np.array([1 - familiar.limit, *familiar.least_light])
     tests = net.dense(net.join([explained, blocks[LIGHT]], axis=1), np.diag(slopes), -slopes * least)

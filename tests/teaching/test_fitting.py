@@ -73,6 +73,20 @@ def test_groups_follow_chains_of_copies_files_and_runs_of_frames(rng):
     assert copy_groups(thumbnails, files).tolist() == [0, 1, 1, 0, 4, 5, 0, 7, 8, 8, 10, 11, 12, 13]
 
 
+def test_the_frames_of_a_restless_camera_are_one_group(rng):
+    frames = np.cumsum(rng.normal(0, 10, (40, 588)) * rng.uniform(1, 2.5, (40, 1)), axis=0)
+    assert not copy_groups(frames, np.arange(40)).any()
+
+
+def test_features_join_edits_of_one_picture_but_not_all_that_share_a_look(rng):
+    def two_looks(size):
+        return 128 + rng.normal(0, 60, (2, size)).repeat(10, 0) + rng.normal(0, 12, (20, size))
+
+    looks = two_looks(300)
+    looks[7] = looks[2] + rng.normal(0, 4, 300)
+    assert copy_groups(two_looks(588), np.arange(20), looks).tolist() == [*range(7), 2, *range(8, 20)]
+
+
 @pytest.mark.parametrize(("right", "trials"), [(0, 5), (7, 9), (60, 60), (170, 200)])
 def test_the_interval_is_wilsons(right, trials):
     expected = binomtest(right, trials).proportion_ci(method="wilson")
