@@ -63,7 +63,7 @@ def taught_classifier(folder: Folder, backbone: BackboneName = None, **options: 
         head = fit_head(examples, outputs, opened, named=backbone is not None)
         opened = head.choice.backbone
         counts = ", ".join(map("{} ({})".format, examples.labels, np.bincount(examples.classes)))
-        log.info("taught %s from %s, on %s: %s", counts, root, opened.name, head.choice.reason)
+        log.info("taught %s from %s on %s, %s", counts, root, opened.name, head.choice.reason)
     labels = examples.labels or ("unknown",)
     notes += _keep_taught(options, labels)
     _warn_of_new(root, notes)
