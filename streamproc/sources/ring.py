@@ -68,8 +68,7 @@ class PacketRing:
         with self._lock:
             last, self._newest = self._newest, packet
             if last and packet.track is self._given:
-                jumped = not -2 < packet.stamp - last.stamp < SPLICE
-                packet.track = replace(last.track, offset=None) if jumped else last.track
+                packet.track = replace(last.track, offset=None) if _jumps(last, packet) else last.track
             else:
                 self._given = packet.track
             if packet.key:
@@ -115,3 +114,11 @@ class PacketRing:
 
         while self._bytes > MOST_BYTES or second_will_do():
             self._bytes -= sum(packet.size for packet in groups.popleft())
+
+
+def _jumps(last: Encoded, packet: Encoded) -> bool:
+    """B frames are sent out of order, but their decoding times still rise."""
+    before, now, unit = last.packet.dts, packet.packet.dts, packet.packet.time_base
+    if packet.track.timed and before is not None and now is not None and unit:
+        return not -0.5 < (now - before) * unit.numerator / unit.denominator < SPLICE
+    return packet.key and not 0 <= packet.stamp - last.stamp < SPLICE

@@ -52,13 +52,11 @@ class Selector:
 
     def feed(self, packet: Encoded) -> Items:
         if self._group:
-            if not packet.key and -1 < packet.stamp - self._group[0].stamp < 0 and len(self._group) < 16:
+            if not packet.key and packet.stamp < self._group[0].stamp and len(self._group) < 16:
                 self._group.append(packet)
                 return
             yield from self._at_key()
-        self._furthest = (
-            packet.stamp if packet.stamp < self._furthest - 2 else max(self._furthest, packet.stamp)
-        )
+        self._furthest = packet.stamp if packet.key else max(self._furthest, packet.stamp)
         if self._is_boundary(packet):
             self._group = [packet]
             if not self._decoder.reorders:

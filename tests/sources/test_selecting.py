@@ -181,3 +181,13 @@ def test_the_ring_holds_what_is_asked_for_and_it_decodes(tmp_path, codec):
     ]
     assert [number_on(sp.Frame.from_av(picture)) for picture in pictures][:23] == list(range(50, 73))
     assert lap[0].time == pytest.approx(11) and lap[0].track is not packets[0].track
+
+
+def test_b_frames_at_one_frame_a_second_are_no_jump_in_time(model, tmp_path):
+    file = write_footage(tmp_path / "a.mp4", [RED] * 30, "h265-b", interval=8, fps=1)
+    assert frames(run(model, file, decode="keyframes")) == [0, 8, 16, 24]
+    with closing(source(file)) as video:
+        video.open()
+        video.ring.keep_from("clips", 0)
+        list(video.captures(threading.Event()))
+    assert sorted(packet.time for packet in video.ring.between(0, 99)) == pytest.approx(range(30))
