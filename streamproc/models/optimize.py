@@ -84,9 +84,7 @@ def _try_forms(model: Model, threads: int | None) -> _Outcome:
     """Forms are timed on one thread, in CPU time, so that other work on the machine cannot decide."""
     pools, disagreed = {ORIGINAL: cpu_pool(model, 1)}, False
     for form in model.forms:
-        with suppress(
-            ModelError
-        ):  # it has no such form, or the runtime has no kernel for some operator in it
+        with suppress(ModelError):  # it has no such form, or the runtime lacks one of its operators
             pool = cpu_pool(_in_form(model, form), 1)
             if model.built_in or (agree_closely if form == INT8_WEIGHTS else agree)(pools[ORIGINAL], pool):
                 pools[form] = pool

@@ -60,10 +60,8 @@ def ffmpeg_options(url: str, options: SourceOptions) -> dict[str, str]:
     if url.startswith("rtsp"):  # the session describes the video, so there is nothing to probe for
         chosen |= {"rtsp_flags": "prefer_tcp", "allowed_media_types": "video", "probesize": "32"}
     if options.verify or options.ca:  # PyAV's FFmpeg does not know where the system keeps its authorities
-        chosen |= {
-            "tls_verify": "1",
-            "ca_file": str(options.ca or ssl.get_default_verify_paths().cafile or ""),
-        }
+        trusted = options.ca or ssl.get_default_verify_paths().cafile
+        chosen |= {"tls_verify": "1"} | ({"ca_file": str(trusted)} if trusted else {})
         chosen |= {"http_persistent": "0", "http_multiple": "0"}  # HLS is then fetched through `Site`
     return chosen | {"live_start_index": "-1", "m3u8_hold_counters": "10"}  # HLS: join late, notice stalls
 

@@ -181,9 +181,8 @@ class NetworkSource(LiveSource):
                     self.fps = self._options.fps or _stated_rate(stream)
                     guess = (stamp or 0.0) if track.timed else time.monotonic()
                     stamp = stamp_of(packet, track, guess)
-                    if (
-                        playlist and packet.dts is not None and packet.time_base
-                    ):  # it comes a segment at a time
+                    # A playlist's video comes a segment at a time.
+                    if playlist and packet.dts is not None and packet.time_base:
                         pacer.wait(timeline.place(float(packet.dts * packet.time_base), self.fps))
                     yield Encoded(packet, track, stamp, packet.is_keyframe or track.all_keys, packet.size)
 

@@ -53,6 +53,8 @@ class Site:
 
     def get(self, url: str | None = None, offset: int = 0) -> "Answer":
         """It raises Lost for what may pass, and SourceError for a refused login or certificate."""
+        if url and not url.startswith(("http://", "https://")):
+            raise Lost(f"cannot read {self.name}: its playlist names something that is not on the web")
         logins, parts = request.HTTPPasswordMgrWithDefaultRealm(), self._parts
         if parts.username is not None:
             home = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}/"
