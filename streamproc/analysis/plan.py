@@ -63,9 +63,8 @@ class StreamPlan:
             return None
         for region in self.regions.values():
             seen = footprint(graph, region.model).size
-            cell = -(
-                -max(seen) // 1024
-            )  # a gate's cell is this many times 16 pixels a side, and must not grow
+            # A gate's cell is this many times 16 pixels a side, and must not grow.
+            cell = -(-max(seen) // 1024)
             scale = max(
                 scale, max(region.classifier.input.size) / min(seen), 1 / cell if region.watched else 0
             )

@@ -32,9 +32,8 @@ class Lifetime:
         self.hurried = False  # whether a file's sinks, too, must finish within the grace
         self.over = False  # no update is taken any more
         self.lock = threading.Lock()  # an update comes into force before the end, or not at all
-        self._wakes: queue.SimpleQueue[None] = (
-            queue.SimpleQueue()
-        )  # unlike an Event, safe in a signal handler
+        # Unlike an Event, safe in a signal handler.
+        self._wakes: queue.SimpleQueue[None] = queue.SimpleQueue()
 
     @property
     def elapsed(self) -> float:

@@ -36,9 +36,8 @@ def open_sources(
             raise ConfigError(
                 f"{source.name} can be read only once, so its stream's name and source are fixed"
             )
-        holder = cameras.get(
-            source.name
-        )  # a camera cannot be opened twice, so this one cannot be tried first
+        # A camera cannot be opened twice, so this one cannot be tried first.
+        holder = cameras.get(source.name)
         if holder and holder.source not in draft.sources.values():
             source.patient, readers[name] = True, Reader(source, after=holder)
         else:

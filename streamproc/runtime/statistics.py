@@ -18,9 +18,8 @@ _STEP = math.log(1.01)  # latencies are counted in bins 1% wide: under 3,000 spa
 class Tally:
     """Plain sums, which add up across streams and machines."""
 
-    counts: Counter[str] = field(
-        default_factory=Counter
-    )  # classified, reused, dropped, undecoded, reconnects
+    # By name: classified, reused, dropped, undecoded and reconnects.
+    counts: Counter[str] = field(default_factory=Counter)
     latencies: Counter[int] = field(default_factory=Counter)
     latency_ms: float = 0.0
     stage_seconds: dict[str, float] = field(default_factory=dict)

@@ -51,9 +51,8 @@ def trust_for(options: SourceOptions) -> ssl.SSLContext | None:
 
 def ffmpeg_options(url: str, options: SourceOptions) -> dict[str, str]:
     """Timeouts are the sockets' own. PyAV's would take the GIL for every packet, even during exit."""
-    microseconds = str(
-        round(min(max(PATIENCE, 3 / (options.fps or 1)), 2000) * 1e6)
-    )  # it must fit in 31 bits
+    # It must fit in 31 bits.
+    microseconds = str(round(min(max(PATIENCE, 3 / (options.fps or 1)), 2000) * 1e6))
     chosen = {"rw_timeout": microseconds, "analyzeduration": "200000", "merge_pmt_versions": "1"}
     if not url.startswith("rtmp"):  # where `timeout` means "listen"
         chosen["timeout"] = microseconds

@@ -38,9 +38,8 @@ def open_container(
 def video_stream(container: InputContainer, name: str) -> av.VideoStream:
     """The main video. Without one, the container is closed."""
     stream = container.streams.best("video")
-    if (
-        container.format.name == "hls" and stream
-    ):  # the largest variant, as ffmpeg takes; the rest are not fetched
+    # The largest variant, as ffmpeg takes; the rest are not fetched.
+    if container.format.name == "hls" and stream:
         stream = max(
             container.streams.video, key=lambda each: each.width * each.height if each.codec_context else 0
         )

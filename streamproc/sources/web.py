@@ -19,9 +19,8 @@ from streamproc.sources.live import Lost
 from streamproc.sources.locations import redact
 
 PATIENCE = 15.0  # seconds to wait for an answer: a battery camera has to wake up first
-_NEEDLESS_ESCAPE = re.compile(
-    "%(?!2[035F]|3[AF]|40)[0-9A-F]{2}", re.IGNORECASE
-)  # so it may be meant as typed
+# An escape that no password needs, so the user may have meant it as typed.
+_NEEDLESS_ESCAPE = re.compile("%(?!2[035F]|3[AF]|40)[0-9A-F]{2}", re.IGNORECASE)
 _CHUNK = 1 << 16
 _TRIES = 5  # to take up a download that has dropped, with no progress between them
 _LONGEST_DOWNLOAD = (
@@ -117,9 +116,8 @@ class Answer(io.RawIOBase):
     def is_stored(self) -> bool:
         """Whether it is a file on the server. Some cameras state a length too, so that is not enough."""
         headers = self._response.headers
-        if self.peek(8)[4:] == b"ftyp" and b"mvex" not in self.peek(
-            2048
-        ):  # only a fragmented MP4 can be live
+        # Only a fragmented MP4 can be live.
+        if self.peek(8)[4:] == b"ftyp" and b"mvex" not in self.peek(2048):
             return True
         if (
             not self.length

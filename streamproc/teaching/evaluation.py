@@ -69,9 +69,8 @@ def evaluate(
     examples = gather(listing, found, notes)
 
     tops, best, own = (np.array(column) for column in list(zip(*rows, strict=True))[2:])
-    positions = len(examples.labels) + np.arange(
-        len(model.labels)
-    )  # of each of the model's classes in `names`
+    # Of each of the model's classes in `names`.
+    positions = len(examples.labels) + np.arange(len(model.labels))
     for position, label in enumerate(examples.labels):
         positions[indices[label]] = position
     names, everything = examples.labels + model.labels, np.ones(len(rows), bool)

@@ -130,9 +130,8 @@ def assess(
         totals = confusion.sum(axis=1)
         accuracy = float(confusion.trace() / totals.sum())
         balanced = float(np.mean(confusion.diagonal()[totals > 0] / totals[totals > 0]))
-        interval = wilson(
-            accuracy, sizes.sum() ** 2 / (sizes**2).sum()
-        )  # a group is one trial, however large
+        # A group is one trial, however large.
+        interval = wilson(accuracy, sizes.sum() ** 2 / (sizes**2).sum())
     counts = tuple(np.bincount(classes).tolist())
     return Report(
         labels, counts, accuracy, interval, balanced, confusion.tolist(), headings, len(sizes), mistakes,

@@ -105,9 +105,8 @@ def test_colour_fields_of_zero_follow_the_colorspace(fields, expected):
 def test_mjpeg_buffers_are_decoded_and_bad_ones_skipped():
     sampling = [cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_422]
     jpeg = cv2.imencode(".jpg", np.full((720, 1280, 3), (40, 60, 200), np.uint8), sampling)[1].tobytes()
-    bare = (
-        jpeg[: jpeg.index(b"\xff\xc4")] + jpeg[jpeg.index(b"\xff\xda") :]
-    )  # webcams omit the Huffman tables
+    # Webcams omit the Huffman tables.
+    bare = jpeg[: jpeg.index(b"\xff\xc4")] + jpeg[jpeg.index(b"\xff\xda") :]
     camera = JpegCamera(Demand(), "camera")
     for junk in (b"", bytes(1000), jpeg[:40], jpeg[: len(jpeg) // 2], jpeg[: len(jpeg) // 2] + b"\xff\xd9"):
         assert not list(camera.items(junk, 0))
