@@ -90,5 +90,5 @@ def _colours(frame: Frame, rect: Rect) -> Summary:
         part = part[:: max(1, part.shape[0] // (4 * _GRID)), :: max(1, part.shape[1] // (4 * _GRID))]
         rows, columns = (np.arange(0, max(1, side - 3), 4) for side in part.shape[:2])
         sums = np.add.reduceat(np.add.reduceat(part, rows, 0, np.float32), columns, 1)
-        means.append(sums.ravel() / np.float32(16))
+        means.append((sums.ravel() / 16).astype(np.float32))
     return np.concatenate(means)

@@ -3,6 +3,7 @@
 import re
 import socket
 import ssl
+import string
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from urllib.parse import quote, urlsplit
@@ -16,6 +17,7 @@ from streamproc.sources.locations import url_scheme
 from streamproc.sources.web import PATIENCE, refusal
 
 _SCHEMES = ("rtsp", "rtsps", "http", "https", "rtmp", "rtmps", "tcp", "udp")
+_PLAIN = string.punctuation.replace("[", "").replace("]", "")
 _HOST = re.compile(r"(?:[\w.-]+|\[[\w:.%]+\])(?::[0-9]{1,5})?")
 
 
@@ -37,7 +39,9 @@ def checked_url(uri: str) -> str:
         rest = f"{quote(login, safe=':%')}@{place}"
     if not _HOST.fullmatch(re.split("[/?#]", rest)[0].rpartition("@")[2]):
         raise ConfigError(f"the {scheme} URL has no valid host and port")
-    return f"{scheme}://{rest}"
+    authority = re.split("[/?#]", rest)[0]
+    login = authority[: authority.rfind("@") + 1]  # a URL parser would stumble on these, and then quote them
+    return f"{scheme}://{quote(login, safe=_PLAIN)}{rest[len(login) :]}"
 
 
 def trust_for(options: SourceOptions) -> ssl.SSLContext | None:

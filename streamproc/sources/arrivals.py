@@ -18,24 +18,36 @@ Receive = Callable[[threading.Event], Iterator[Encoded]]  # it should end soon a
 class StreamClock:
     """When a packet would have arrived, had nothing held it up.
 
-    That is its timestamp plus the least lag seen. A camera's clock may drift, run slow or jump, so the least
-    lag also creeps up, by a few frames' worth with each frame.
+    That is its timestamp plus the least lag seen. A camera's clock may drift, run slow or jump, so that lag
+    may also creep up: by a few frames' worth for each frame, and never in the burst after a stall.
 
     >>> clock = StreamClock()
-    >>> [clock.due(stamp, now) for stamp, now in [(0, 50), (0.25, 50.25), (0.5, 57), (9, 59)]]
-    [50, 50.25, 51.25, 59]
+    >>> [clock.due(stamp, now) for stamp, now in [(0, 50), (0.25, 50.25), (0.5, 57), (0.75, 57), (7, 57)]]
+    [50, 50.25, 51.25, 51.5, 57]
     """
 
     def __init__(self) -> None:
         self.reached, self._lag = math.nan, math.inf
+        self._last_arrival = self._allowance = 0.0  # how far the lag may creep
+        self._mark = -math.inf, math.inf  # a recent moment, and the lag then
+        self._slipped = math.inf  # since when the lag has been more than drift explains
+        self.is_slipping = False
 
     def due(self, stamp: float, now: float) -> float:
         step = stamp - self.reached
         if not -2 < step < 10:  # the first, or a jump
             self.reached, self._lag = stamp, math.inf
         elif step > 0:
-            self.reached, self._lag = stamp, self._lag + (_SLOWEST_CLOCK - 1) * step
-        self._lag = min(self._lag, now - self.reached)
+            self.reached, self._allowance = stamp, self._allowance + (_SLOWEST_CLOCK - 1) * step
+        creep, self._last_arrival = min(self._allowance, now - self._last_arrival), now
+        self._lag = min(self._lag + creep, now - self.reached)
+        self._allowance = 0.0 if self._lag == now - self.reached else self._allowance - creep
+        if now - self._mark[0] > 60 or not -2 < step < 10:
+            self._mark = now, self._lag
+        if self._lag - self._mark[1] < max(3, (now - self._mark[0]) / 10):
+            self._slipped = math.inf
+        self._slipped = min(self._slipped, now)
+        self.is_slipping = now - self._slipped > 2  # the burst after a stall is over by then
         return self.reached + self._lag
 
 
@@ -48,7 +60,7 @@ class Arrivals:
         self._bytes = self._keys = self._skipped = 0
         self._needs_key, self._dozes = True, False
         self._end: BaseException | None = None
-        self.has_heard = False
+        self.clock, self.has_heard = StreamClock(), False
         self.silence = 0.0  # seconds of waiting since the last packet. A stopped process does not wait
         self._thread = threading.Thread(target=self._run, args=(receive,), name="demux", daemon=True)
         self._thread.start()
@@ -93,7 +105,7 @@ class Arrivals:
         return packet
 
     def _run(self, receive: Receive) -> None:
-        clock, end = StreamClock(), None
+        clock, end = self.clock, None
         try:
             for packet in receive(self._closed):
                 if self._closed.is_set():

@@ -25,6 +25,8 @@ from streamproc.sources.transport import SteadyTransport
 
 log = logging.getLogger(__name__)
 
+_CATCH_UP = 12.0  # seconds: more than the longest wait for a key frame
+
 Captures = Generator[Capture | Undecoded, None, None]
 
 
@@ -37,7 +39,7 @@ class ClipSource(Source):
         self._options, self._timeline, self._stop = options, Timeline(), threading.Event()
         self._pool = Pool()  # for headerless frames
         self._unread = self._read()
-        self._first: Capture | None = None
+        self._first: list[Capture | Undecoded] = []  # what `open` has read
         self._warned: set[str] = set()
         self._packets, self._lost_time = PacketRing(), 0.0  # what `start` has cut from later laps
         self.demand.decode, self.demand.retimed = options.decode, options.fps is not None
@@ -64,7 +66,8 @@ class ClipSource(Source):
                     frame = next(clip.frames)
                 except StopIteration as stop:
                     if start and not began:
-                        raise SourceError(f"{name} has no frame from {start:g} s on") from None
+                        kind = "key frame" if demand.decode == "keyframes" else "frame"
+                        raise SourceError(f"{name} has no {kind} from {start:g} s on") from None
                     return self._warn(stop.value)
                 if isinstance(frame, Undecoded):
                     self._timeline.pass_over(frame.count, self.fps)
@@ -81,6 +84,8 @@ class ClipSource(Source):
                     self._lost_time += 1 / self.fps  # the next lap takes this frame's place
                     return None
                 if not demand.skip:
+                    if start and not began and demand.decode == "keyframes":
+                        yield Undecoded(int((position - start) * self.fps + 1e-3))
                     self._lost_time += position if first and not began else 0.0
                     frame, began = retag(frame, self._options), True
                     self._packets.align(frame, at - self._lost_time)
@@ -103,28 +108,31 @@ class ClipSource(Source):
         return self._stop.is_set()
 
     def open(self) -> Descriptor | None:
-        self._first = next((each for each in self._unread if isinstance(each, Capture)), None)
-        return self._first.frame.descriptor if self._first else None
+        for item in self._unread:
+            self._first.append(item)
+            if isinstance(item, Capture):
+                return item.frame.descriptor
+        return None
 
     def captures(self, stop: threading.Event) -> Iterator[Item]:
-        self._stop, pacer = stop, Pacer(stop)
+        # Under `auto`, frames from between two key frames come late, and must not put all later ones back.
+        self._stop, pacer = stop, Pacer(stop, _CATCH_UP) if self._options.decode == "auto" else Pacer(stop)
         for item in self._items():
             if isinstance(item, Capture):
-                if self.live:
-                    pacer.wait(item.time)
-                item = Capture(item.frame, item.source, item.time, time.monotonic())
+                due = pacer.wait(item.time) if self.live else math.inf
+                clock = min(time.monotonic(), due if self.demand.catching_up else math.inf)
+                item = Capture(item.frame, item.source, item.time, clock)
             if stop.is_set():
                 return
             yield item
 
     def _items(self) -> Iterator[Item]:
-        first, self._first = self._first, None
-        yield from filter(None, [first])
-        del first
+        while self._first:
+            yield self._first.pop(0)
         yield from self._unread
 
     def close(self) -> None:
-        self._first = None
+        self._first.clear()
         self._unread.close()
 
 
@@ -186,7 +194,11 @@ class FileSource(ClipSource):
         elif self._is_image(file):
             clip = image_clip(file, upright=self._options.orientation is None)
         else:
-            opened = SteadyTransport(FileIO(file)) if file.suffix.lower() == ".ts" else f"file:{file}"
+            opened = (
+                SteadyTransport(FileIO(file))
+                if file.suffix.lower() in (".ts", ".mts", ".m2ts")
+                else f"file:{file}"
+            )
             clip = self._video(opened, str(file))  # without file:, a colon in a name would be a protocol
         if len(self.files) == 1:
             self.length = self._length_of(clip)

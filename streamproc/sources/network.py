@@ -52,7 +52,9 @@ class NetworkSource(LiveSource):
         self._site = Site(self._url, self._trust) if self._url.startswith("http") else None
         self._packets = PacketRing()
         self._file: _RemoteFile | None = None
-        self._polled = self._warned = False
+        self._answer: Answer | None = None  # that is being received
+        self._polled = False
+        self._warned: set[str] = set()
 
     def open(self) -> Descriptor | None:
         try:
@@ -88,25 +90,44 @@ class NetworkSource(LiveSource):
     def _connect(self) -> Link:
         """Another thread receives. This one decodes, and notices silence or a stop by itself."""
         receiver, self.ring = Receiver(self.demand, self.name), self._packets
+        try:
+            with closing(Arrivals(self._receive, self._packets)) as arrivals:
+                yield from self._decode(arrivals, receiver)
+        except Lost:
+            yield from receiver.finish()
+            raise
+        finally:
+            if self._answer:
+                self._answer.hang_up()
+
+    def _decode(self, arrivals: Arrivals, receiver: Receiver) -> Link:
         last_item = time.monotonic()
-        with closing(Arrivals(self._receive, self._packets)) as arrivals:
-            while not self._stop.is_set():
-                try:
-                    taken = arrivals.take(skips=not self.demand.lossless, dozes=receiver.awaits_key)
-                except EOFError:
-                    return
-                if not taken:
-                    patience = self._patience + (PATIENCE if self._polled or not arrivals.has_heard else 0)
-                    if arrivals.silence > patience:
-                        raise Lost(f"{self.name} has sent no video for {patience:g} s")
-                elif taken[1] and not (taken[0].track.all_keys or self._warned) and self._wanted.is_set():
-                    self._warned = True
-                    log.warning("%s is not decoded as fast as it arrives, so frames are skipped", self.name)
-                for item in receiver.items(*taken) if taken else ():
-                    yield item
-                    last_item = time.monotonic()
-                if time.monotonic() - last_item > _LONGEST_GOP + PATIENCE + self._patience:
-                    raise Lost(f"{self.name} sends nothing that can be decoded")
+        while not self._stop.is_set():
+            try:
+                taken = arrivals.take(skips=not self.demand.lossless, dozes=receiver.awaits_key)
+            except EOFError:
+                raise Lost(f"{self.name} has ended") from None
+            if not taken:
+                patience = self._patience + (PATIENCE if self._polled or not arrivals.has_heard else 0)
+                if arrivals.silence > patience:
+                    raise Lost(f"{self.name} has sent no video for {patience:g} s")
+            elif taken[1] and not taken[0].track.all_keys:
+                self._warn_once("%s is not decoded as fast as it arrives, so frames are skipped")
+            elif arrivals.clock.is_slipping:
+                self._warn_once(
+                    "%s arrives more slowly than its timestamps run. Unless its clock is wrong, the network "
+                    "is too slow for it, and results are older than they say: lower its bit rate"
+                )
+            for item in receiver.items(*taken) if taken else ():
+                yield item
+                last_item = time.monotonic()
+            if time.monotonic() - last_item > _LONGEST_GOP + PATIENCE + self._patience:
+                raise Lost(f"{self.name} sends nothing that can be decoded")
+
+    def _warn_once(self, message: str) -> None:
+        if message not in self._warned and self._wanted.is_set():
+            self._warned.add(message)
+            log.warning(message, self.name)
 
     def _receive(self, stop: threading.Event) -> Packets:
         with explained(self._url, self.name, self._trust):
@@ -117,6 +138,7 @@ class NetworkSource(LiveSource):
         while not stop.is_set():
             asked = time.monotonic()
             with site.get() as answer:
+                self._answer = self._answer if stop.is_set() else answer
                 head = (
                     b"--"
                     if answer.kind.startswith("multipart/")

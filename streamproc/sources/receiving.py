@@ -40,10 +40,19 @@ class Receiver:
         if skipped:
             passed = [Undecoded(skipped)] if track.all_keys else selector.jump(skipped)
             yield from ((item, packet.clock) for item in passed)
-        for item in selector.feed(packet):
-            source = selector.source or packet
-            earlier = source.reached - selector.shown if track.timed else 0.0  # a reordered frame is older
-            yield item, source.clock - (earlier if 0 < earlier < 2 else 0.0)
+        yield from _timed(selector, selector.feed(packet))
+
+    def finish(self) -> TimedItems:
+        """The connection is lost. Its last frames may still show a change."""
+        if self._selector:
+            yield from _timed(self._selector, self._selector.finish())
+
+
+def _timed(selector: Selector, items: Iterator[Frame | Undecoded]) -> TimedItems:
+    for item in items:
+        source = selector.source
+        earlier = source.reached - selector.shown if source and source.track.timed else 0.0  # if reordered
+        yield item, (source.clock if source else 0.0) - (earlier if 0 < earlier < 2 else 0.0)
 
 
 class JpegCamera:

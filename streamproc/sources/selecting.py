@@ -139,6 +139,8 @@ class Selector:
     def _can_sleep_at(self, key: Encoded, *, first: bool) -> bool:
         if key.track.all_keys:
             return self._mode == "auto"
+        if key.packet.is_discard:  # it lies before the start of a trimmed file
+            return False
         if not (self._keys_stand_alone or self._decoder.stands_alone(key.packet)):
             log.warning(
                 "%s has no whole key frames, as with intra refresh, so every frame is decoded", self._name

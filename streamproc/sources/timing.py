@@ -73,15 +73,16 @@ class LiveTimeline:
 class Pacer:
     """Holds each frame back until it is due. After a stall it carries on from there, with no burst."""
 
-    def __init__(self, stop: threading.Event) -> None:
-        self._stop = stop
+    def __init__(self, stop: threading.Event, stall: float = _STALL) -> None:
+        self._stop, self._stall = stop, stall
         self._start = -math.inf
 
-    def wait(self, stream_time: float) -> None:
-        """Return when `stream_time` is due, or at once when stopped."""
+    def wait(self, stream_time: float) -> float:
+        """Return when `stream_time` is due, or at once when stopped, with the time at which it was due."""
         now = time.monotonic()
         early = self._start + stream_time - now
         if early > 0:
             self._stop.wait(early)
-        elif early < -_STALL:
+        elif early < -self._stall:
             self._start = now - stream_time
+        return self._start + stream_time

@@ -18,7 +18,7 @@ class SteadyTransport(io.RawIOBase):
     def __init__(self, file: io.RawIOBase) -> None:
         self._file, self._position = file, 0
         self._ready = bytearray()
-        self._is_transport = True
+        self._is_transport, self._phase = True, 0
         self._first: dict[int, int] = {}  # the video's track in each program: at the start, and now
         self._now: dict[int, int] = {}
 
@@ -51,9 +51,13 @@ class SteadyTransport(io.RawIOBase):
 
     def _fill(self, most: int) -> None:
         """Read up to the end of a packet."""
-        data, start = bytearray(self._file.read(most) or b""), -self._position % _PACKET
-        if self._position == 0 and data and data[0] != _SYNC:
-            self._is_transport = False
+        data = bytearray(self._file.read(most) or b"")
+        if self._position == 0:  # a capture may begin in the middle of a packet
+            while len(data) < 4 * _PACKET and (more := self._file.read(4 * _PACKET)):
+                data += more
+            phases = [n for n in range(_PACKET) if data[n : 4 * _PACKET : _PACKET] == bytes([_SYNC] * 4)]
+            self._is_transport, self._phase = bool(phases), min(phases, default=0)
+        start = (self._phase - self._position) % _PACKET
         while (
             self._is_transport
             and (short := (start - len(data)) % _PACKET)

@@ -11,6 +11,7 @@ from av.container import InputContainer
 from av.stream import Discard
 
 from streamproc.errors import SourceError
+from streamproc.frames import Frame
 from streamproc.host import usable_cores
 from streamproc.sources.base import Demand
 from streamproc.sources.clips import Clip, Frames
@@ -56,6 +57,9 @@ def video_stream(container: InputContainer, name: str) -> av.VideoStream:
 
 
 def has_timestamps(container: InputContainer) -> bool:
+    if container.format.name == "avi":  # it has no place for the order in which B frames are shown
+        contexts = (stream.codec_context for stream in container.streams.video if stream.codec_context)
+        return not any(each.name in ("h264", "hevc") and each.has_b_frames for each in contexts)
     return container.format.name not in _INVENTED_TIMES
 
 
@@ -124,6 +128,7 @@ def _read(
         decoder, demand, name, live=False, by_stamps=kind in _TRUE_ORDER and not demand.retimed
     )
     may_seek = seekable and kind in _INDEXED and not demand.retimed
+    left_at = -math.inf
     stamp, reached, end, cut = -1 / fps, -math.inf, 0, False
     with container:
         try:
@@ -134,9 +139,12 @@ def _read(
                     continue
                 stamp, end = stamp_of(packet, track, stamp + 1 / fps), (packet.pos or 0) + packet.size
                 ring.add(encoded := Encoded(packet, track, stamp, packet.is_keyframe, packet.size))
-                yield from selector.feed(encoded)
+                for item in selector.feed(encoded):  # a seek may land where we have been
+                    if not (isinstance(item, Frame) and selector.shown <= left_at):
+                        yield item
                 if may_seek and demand.skip > _WORTH_A_SEEK and stream.time_base:
-                    may_seek, target = False, selector.shown + demand.skip
+                    may_seek, left_at = False, selector.shown
+                    target = left_at + demand.skip - 2  # frames just before a key frame need the one before
                     yield from selector.jump(0)
                     container.seek(int(target / stream.time_base), stream=stream)
         except av.FFmpegError:

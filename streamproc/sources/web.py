@@ -1,14 +1,15 @@
 """HTTP, read here rather than by FFmpeg, so that an answer can be looked at before deciding what it is."""
 
-import hashlib
 import io
 import re
+import socket
 import ssl
 import string
 import threading
 import time
 import urllib.request as request
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from http.client import HTTPException, HTTPResponse
 from typing import Any
 from urllib.error import HTTPError
@@ -17,6 +18,7 @@ from urllib.parse import quote, unquote, urlsplit
 from streamproc.errors import SourceError
 from streamproc.sources.live import Lost
 from streamproc.sources.locations import redact
+from streamproc.sources.logins import authorization
 
 PATIENCE = 15.0  # seconds to wait for an answer: a battery camera has to wake up first
 # An escape that no password needs, so the user may have meant it as typed.
@@ -28,17 +30,6 @@ _LONGEST_DOWNLOAD = (
 )
 
 
-class _Digest(request.HTTPDigestAuthHandler):
-    def get_algorithm_impls(self, algorithm: str) -> Any:
-        if algorithm.upper() != "SHA-256":
-            return super().get_algorithm_impls(algorithm.upper())
-
-        def digest(text: str) -> str:
-            return hashlib.sha256(text.encode()).hexdigest()
-
-        return digest, lambda secret, text: digest(f"{secret}:{text}")
-
-
 class Site:
     """A URL with its login. `trust` checks certificates; with None, any is taken."""
 
@@ -48,31 +39,21 @@ class Site:
         if not trust:
             trust = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
             trust.check_hostname, trust.verify_mode = False, ssl.CERT_NONE
-        self._trust = trust
+        self._opener = request.build_opener(
+            request.HTTPSHandler(context=trust), request.HTTPCookieProcessor()
+        )
 
     def get(self, url: str | None = None, offset: int = 0) -> "Answer":
         """It raises Lost for what may pass, and SourceError for a refused login or certificate."""
         if url and not url.startswith(("http://", "https://")):
             raise Lost(f"cannot read {self.name}: its playlist names something that is not on the web")
-        logins, parts = request.HTTPPasswordMgrWithDefaultRealm(), self._parts
-        if parts.username is not None:
-            home = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}/"
-            logins.add_password(None, home, unquote(parts.username), unquote(parts.password or ""))
-        handlers = (
-            request.HTTPSHandler(context=self._trust),
-            _Digest(logins),
-            request.HTTPBasicAuthHandler(logins),
-        )
-        asked = request.Request(
-            _without_login(url or self.url), headers={"Range": f"bytes={offset}-"} if offset else {}
-        )
         try:
-            return Answer(request.build_opener(*handlers).open(asked, timeout=PATIENCE), self.name)
+            return Answer(self._open(_without_login(url or self.url), offset), self.name)
         except HTTPError as error:
             if error.fp:
                 error.close()
             if error.code in (401, 403):
-                raise refusal(self.name, parts.geturl()) from None
+                raise refusal(self.name, self._parts.geturl()) from None
             raise Lost(f"cannot read {self.name}: it answers {error.code} {error.reason}") from None
         except (OSError, HTTPException, ValueError) as error:
             cause = getattr(error, "reason", error)
@@ -81,6 +62,28 @@ class Site:
                     f"{self.name} has a certificate that is not trusted: {cause.verify_message}"
                 ) from None
             raise Lost(f"cannot read {self.name}: {_in_words(cause)}") from None
+
+    def _open(self, url: str, offset: int) -> HTTPResponse:
+        """The login is tried once, since a camera may lock out after a few failures, and on its own host."""
+        headers, parts = {"Range": f"bytes={offset}-"} if offset else {}, self._parts
+        try:
+            response: HTTPResponse = self._opener.open(
+                request.Request(url, headers=headers), timeout=PATIENCE
+            )
+        except HTTPError as error:
+            again = request.Request(error.url, headers=headers)
+            if error.code != 401 or parts.username is None or urlsplit(error.url).hostname != parts.hostname:
+                raise
+            offers = error.headers.get_all("WWW-Authenticate", [])
+            login = authorization(
+                offers, unquote(parts.username), unquote(parts.password or ""), again.selector
+            )
+            error.close()
+            if not login:
+                raise SourceError(f"{self.name} asks for a login that is neither Basic nor Digest") from None
+            again.add_unredirected_header("Authorization", login)
+            response = self._opener.open(again, timeout=PATIENCE)
+        return response
 
 
 class Answer(io.RawIOBase):
@@ -135,6 +138,14 @@ class Answer(io.RawIOBase):
             except Lost:  # a download that has dropped
                 break
         return (time.monotonic() - began) * self.length <= _LONGEST_DOWNLOAD * len(self._ahead)
+
+    def hang_up(self) -> None:
+        """From another thread, during a read. A camera that serves one client is then free at once."""
+        with (
+            suppress(OSError, AttributeError, ValueError),  # it is closed already
+            socket.fromfd(self._response.fileno(), socket.AF_INET, socket.SOCK_STREAM) as link,
+        ):
+            link.shutdown(socket.SHUT_RDWR)
 
     def close(self) -> None:
         self._response.close()

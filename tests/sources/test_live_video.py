@@ -113,6 +113,37 @@ def test_after_the_process_was_stopped_no_old_frame_passes_for_new(model, tmp_pa
 def test_a_cameras_wrong_clock_is_no_delay(speed):
     clock = StreamClock()
     assert max(n / 10 - clock.due(speed * n / 10 + 500 * (n > 5000), n / 10) for n in range(10_000)) < 1e-6
+    clock, clumps = StreamClock(), [n // 5 / 2 for n in range(999)]  # five frames arrive together
+    assert max(now - clock.due(speed * n / 10, now) for n, now in enumerate(clumps)) < 0.5 * max(1, speed)
+
+
+def test_a_stream_that_keeps_slipping_is_noticed_but_drift_and_a_stall_are_not():
+    def slips(arrivals):
+        clock = StreamClock()
+        return any(clock.due(n / 10, now) < 0 or clock.is_slipping for n, now in enumerate(arrivals))
+
+    assert slips(n / 5 for n in range(100)) and not slips(n / 9.8 for n in range(9000))
+    assert not slips(max(n / 10, 17 + n / 1e4) if n > 100 else n / 10 for n in range(999))
+
+
+def test_auto_looks_at_the_last_frames_before_a_disconnection(model, tmp_path):
+    video, sink = write_footage(tmp_path / "a.ts", visit(42, 7, 0)).read_bytes(), Listener()
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        uri = f"tcp://127.0.0.1:{server.getsockname()[1]}"
+        config = {"source": {"uri": uri, "decode": "auto"}, "classifier": model, "regions": WATCHED}
+
+        def send():
+            with server.accept()[0] as client:
+                client.sendall(video[: len(video) // 3])
+                started.wait(60)
+                client.sendall(video[len(video) // 3 :])
+
+        started = threading.Event()
+        threading.Thread(target=send, daemon=True).start()
+        with sp.Pipeline(config | {"queue": {"size": 64}}, sinks=[sink]):
+            started.set()
+            until(lambda: any(event.kind == "offline" for event in sink.events))
+    assert [result.categories[0].label for result in sink.results].count("blue") == 7
 
 
 def test_a_server_that_takes_long_to_wake_is_waited_for(monkeypatch):
@@ -141,7 +172,7 @@ def test_every_frame_of_a_transport_stream_arrives_however_its_tracks_change(tmp
         inputs = "-f lavfi -i testsrc2=s=160x120:r=10:d=8 -f lavfi -i sine=d=8"
         return ffmpeg(inputs, tracks, "-c:v libx264 -preset ultrafast -f mpegts -")
 
-    data = part("-map 0") + part(later) + part("-map 0")
+    data = (bytes(99) if way == "pipe" else b"") + part("-map 0") + part(later) + part("-map 0")
     (tmp_path / "a.ts").write_bytes(data)
     if way == "pipe":
         feed(fifo, lambda file: file.write(data))

@@ -10,7 +10,7 @@ import pytest
 import streamproc as sp
 from streamproc.sources import Capture
 from tests.sources.footage import CODECS, FPS, WATCHED, number_on, visit, write_footage
-from tests.sources.helpers import read, source
+from tests.sources.helpers import ffmpeg, pattern, read, source
 from tests.support.scenes import BLUE, GREEN, RED, Listener, Viewer, cli, read_jsonl, top
 
 WHOLE = [codec for codec in CODECS if codec != "intra-refresh"]
@@ -191,3 +191,22 @@ def test_b_frames_at_one_frame_a_second_are_no_jump_in_time(model, tmp_path):
         video.ring.keep_from("clips", 0)
         list(video.captures(threading.Event()))
     assert sorted(packet.time for packet in video.ring.between(0, 99)) == pytest.approx(range(30))
+
+
+@pytest.mark.parametrize(("codec", "interval", "start"), [("h264-b", 999, 35.5), ("h265-b", 10, 39.8)])
+def test_a_seek_loses_no_frame_and_no_time(tmp_path, codec, interval, start):
+    file = write_footage(tmp_path / "a.mp4", [RED] * 410, codec, interval)
+    found = [(number_on(c.frame), c.time) for c in read(file, start=start) if isinstance(c, Capture)]
+    assert found == [(n, pytest.approx(n / FPS)) for n in range(round(start * FPS), 410)]
+
+
+def test_key_frames_of_a_trimmed_file_and_from_a_start(model, tmp_path, caplog):
+    file = write_footage(tmp_path / "a.mp4", [RED] * 50)
+    ffmpeg("-ss 0.5 -i", file, "-c copy", tmp_path / "trimmed.mp4")
+    assert frames(run(model, tmp_path / "trimmed.mp4", decode="keyframes"))[-4:] == [5, 15, 25, 35]
+    assert frames(run(model, file, decode="keyframes", start=2.5)) == [5, 15] and not caplog.text
+
+
+def test_an_avi_with_b_frames_keeps_true_time(tmp_path):
+    ffmpeg(pattern(40), "-c:v libx264 -bf 2", tmp_path / "a.avi")
+    assert [each.time for each in read(tmp_path / "a.avi")] == pytest.approx([n / 10 for n in range(40)])

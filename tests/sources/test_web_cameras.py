@@ -1,5 +1,6 @@
 """What home cameras and plain web servers really send."""
 
+import base64
 import hashlib
 import random
 import re
@@ -229,3 +230,32 @@ def test_of_an_hls_master_playlist_only_the_largest_variant_is_fetched(tmp_path)
     with serving(None, handler=partial(Files, directory=tmp_path)) as url:
         assert [each.frame.width for each in read(f"{url}.m3u8")] == [640] * 80
     assert {path[1:4] for path in fetched if re.search(r"-[4-7]\.ts", path)} == {"640"}
+
+
+@pytest.mark.parametrize("password", ["a[Hunter2]b", "se[cret", "Hunter2＃ x"])
+def test_an_odd_password_is_sent_once_through_a_redirect_with_a_cookie(password):
+    def answer(request, number):
+        if request.headers["Cookie"] != "seen=1":
+            return 302, {"Location": "/there", "Set-Cookie": "seen=1"}, []
+        if given := request.headers["Authorization"]:
+            tried.append(base64.b64decode(given.split()[1]).decode())
+        return 401, {"WWW-Authenticate": 'Basic realm="cam"'}, []
+
+    tried = []
+    with serving(answer) as url, pytest.raises(sp.SourceError, match="password is wrong") as error:
+        read(url.replace("//", f"//me:{password}@"))
+    assert tried == [f"me:{password}"] and "Hunter2" not in str(error.value)
+
+
+def test_a_stalled_camera_is_hung_up_on_so_that_it_can_serve_again(monkeypatch):
+    def once(request):
+        yield b"--123\r\n\r\n" + PHOTO
+        request.connection.recv(1)
+        freed.set()
+
+    monkeypatch.setattr("streamproc.sources.live.SILENCE", 0.3)
+    monkeypatch.setattr("streamproc.sources.web.PATIENCE", 600)
+    freed = threading.Event()
+    with serving(lambda request, _: (200, MULTIPART, once(request))) as url, closing(source(url)) as stream:
+        stream.open()
+        assert freed.wait(30)
