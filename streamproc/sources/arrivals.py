@@ -10,7 +10,7 @@ from streamproc.sources.ring import MOST_BYTES, Encoded, PacketRing
 
 MOST_DELAY = 1.0  # seconds behind, from which the decoder skips ahead to a key frame
 _SLOWEST_CLOCK = 4  # a camera's timestamps may run this many times too slowly
-_POLL, _DOZE = 0.1, 0.3
+_POLL, _DOZE, _BURST = 0.1, 0.3, 0.5
 
 Receive = Callable[[threading.Event], Iterator[Encoded]]  # it should end soon after the event is set
 
@@ -58,7 +58,7 @@ class Arrivals:
         self._ring, self._closed, self._changed = ring, threading.Event(), threading.Condition()
         self._waiting: deque[Encoded] = deque()
         self._bytes = self._keys = self._skipped = 0
-        self._needs_key, self._dozes = True, False
+        self._needs_key, self._dozes, self._late = True, False, False
         self._end: BaseException | None = None
         self.clock, self.has_heard = StreamClock(), False
         self.silence = 0.0  # seconds of waiting since the last packet. A stopped process does not wait
@@ -79,6 +79,11 @@ class Arrivals:
             if not self._waiting:
                 end, self._end = self._end or EOFError(), EOFError()
                 raise end
+            was_late, self._late = self._late, self._age(self._waiting[-1]) > MOST_DELAY
+            if skips and self._late and not was_late:  # a stall has just ended: let its burst come in
+                self._changed.wait_for(lambda: self._end or self._is_level(), _BURST)
+            if not self._waiting:
+                return None
             oldest = self._waiting[0]
             if skips and not self._end and (oldest.track.all_keys or self._age(oldest) > MOST_DELAY):
                 while self._keys > self._waiting[0].key:  # up to the newest key frame
@@ -92,6 +97,9 @@ class Arrivals:
         self._closed.set()
         if self._end:
             self._thread.join(_POLL)
+
+    def _is_level(self) -> bool:
+        return not self._waiting or self._age(self._waiting[-1]) < MOST_DELAY / 4
 
     def _age(self, packet: Encoded) -> float:
         """After a stall packets come in a burst, and then the newest of them shows how old the rest are."""
