@@ -2,10 +2,11 @@
 
 python -m benchmarks.soak [MINUTES]
 
-It needs mediamtx, ffmpeg and mosquitto. Everything is on loopback.
+It needs mediamtx, ffmpeg, mosquitto and the `notify` extra. Everything is on loopback.
 """
 
 import json
+import re
 import signal
 import sys
 import tempfile
@@ -20,8 +21,31 @@ import psutil
 from benchmarks.timing import hardware
 from tests.support.models import colour_model
 from tests.support.mqtt import Mosquitto
+from tests.support.receiver import Receiver
 from tests.support.rtsp import RtspCamera, free_port
-from tests.support.scenes import BLUE, RED, start_cli, until, write_clip
+from tests.support.scenes import BLUE, RED, read_jsonl, start_cli, until, write_clip
+
+NOTE = '#!/bin/sh\n[ -e hang ] && sleep 60\necho "$STREAMPROC_ID" >> noted\n'
+
+
+def account(folder: Path, received: dict[str, list[str]]) -> None:
+    """Every event that is news must have been received, or counted as lost. The events file says which are."""
+    news, states = set(), {}
+    for event in read_jsonl((folder / "events.jsonl").read_text()):
+        where = event["stream"], event["region"]
+        if event["kind"] != "change":
+            news.add(event["id"])
+        elif not event["reason"] and states.get(where) != event["state"]:
+            news.add(event["id"])
+            states[where] = event["state"]
+    log = (folder / "log").read_text()
+    for sink, ids in received.items():
+        counted = sum(map(int, re.findall(rf"warning: {sink} \S+ missed (\d+)", log)))
+        missing = len(news - set(ids))
+        print(
+            f"{sink}: of {len(news)} events, {missing} did not arrive and {counted} were counted as lost; "
+            f"{len(ids) - len(set(ids))} came twice, and {len(set(ids) - news)} were not news"
+        )
 
 
 def soak(folder: Path, minutes: float) -> None:
@@ -43,13 +67,27 @@ def soak(folder: Path, minutes: float) -> None:
         until(lambda: status(name) == "online")
         recoveries.append(time.monotonic() - back)
 
-    with RtspCamera(folder, video=video) as door, RtspCamera(folder) as yard, Mosquitto(folder) as broker:
+    with (
+        RtspCamera(folder, video=video) as door,
+        RtspCamera(folder) as yard,
+        Mosquitto(folder) as broker,
+        Receiver(keep_bodies=False) as hook,
+        Receiver(keep_bodies=False) as phone,
+    ):
+        (folder / "note.sh").write_text(NOTE)
+        (folder / "note.sh").chmod(0o755)
         sinks = [
             {"jsonl": "results.jsonl"},
             {"record": {"path": "{stream}.mp4", "segment": 30}},
             {"snapshots": {"folder": "snapshots", "quota_mb": 1}},
             {"mqtt": {"port": broker.port}},
             {"web": port},
+            {"events": "events.jsonl"},
+            {"timeline": "timeline.csv"},
+            {"history": {"folder": "history", "quota_mb": 1}},
+            {"webhook": {"url": hook.url, "timeout": 1, "retry_for": 4}},
+            {"notify": {"url": f"json://127.0.0.1:{phone.port}/", "title": "{id}", "retry_for": 4}},
+            {"command": {"run": "./note.sh", "timeout": 1}},
         ]
         streams = {
             "door": {"source": door.url, "gate": True},
@@ -65,9 +103,18 @@ def soak(folder: Path, minutes: float) -> None:
                 broker.wait_for("streamproc/yard/left/state")
                 process, began = psutil.Process(run.pid), time.monotonic()
                 for cycle in count():
+                    hook.stop()
+                    phone.status = 500
                     outage("door", door.kill, door.start)
+                    (folder / "hang").touch()
                     outage("door", door.freeze, door.thaw)
+                    (folder / "hang").unlink()
+                    hook.start()
+                    phone.stop()
                     outage("yard", yard.kill, lambda: yard.start((640, 360)))
+                    phone.start()
+                    phone.status = 200
+                    hook.hang()
                     broker.restart()
                     broker.wait_for("streamproc/door/state")
                     for route in (
@@ -79,6 +126,7 @@ def soak(folder: Path, minutes: float) -> None:
                         with get(route) as response:
                             response.read(200)
                     outage("yard", yard.kill, lambda: yard.start((320, 240)))
+                    hook.answer()
                     time.sleep(3)
                     held = process.memory_info().rss / 2**20, process.num_threads(), process.num_fds()
                     samples.append(((time.monotonic() - began) / 60, *held))
@@ -89,6 +137,7 @@ def soak(folder: Path, minutes: float) -> None:
                     )
                     if samples[-1][0] >= minutes:
                         break
+                zombies = sum(child.status() == psutil.STATUS_ZOMBIE for child in process.children())
             finally:
                 run.send_signal(signal.SIGTERM)
     print(
@@ -100,6 +149,10 @@ def soak(folder: Path, minutes: float) -> None:
         f"{len(recoveries)} camera outages and {len(samples)} of the broker; "
         f"slowest recovery {max(recoveries):.1f} s"
     )
+    account(
+        folder, {"webhook": hook.ids, "notify": phone.ids, "command": (folder / "noted").read_text().split()}
+    )
+    print(f"{zombies} zombies")
     print("| minutes | MiB | threads | descriptors |\n|---|--:|--:|--:|")
     for part in np.array_split(np.array(samples), min(4, len(samples))):
         spans = [

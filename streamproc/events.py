@@ -1,5 +1,6 @@
 """What a pipeline tells its sinks and its caller."""
 
+import uuid
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
@@ -34,6 +35,10 @@ class Result:
         return vars(self) | {"categories": [dict(vars(category)) for category in self.categories]}
 
 
+def new_id() -> str:
+    return uuid.uuid4().hex
+
+
 @dataclass(frozen=True, kw_only=True)
 class Event:
     """Something that happened. A field that does not apply to its kind is None."""
@@ -53,6 +58,7 @@ class Event:
     time: float | None = None  # seconds into the stream
     timestamp: float  # Unix time
     reason: str | None = None  # why the stream is offline, or what else made a state unknown
+    id: str = field(default_factory=new_id)  # the same for every sink, and on every attempt to deliver it
     version: int = 1  # of the JSON
 
     def jpeg(self) -> bytes | None:

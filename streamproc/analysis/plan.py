@@ -17,6 +17,7 @@ from streamproc.graph.plan import footprint
 from streamproc.kernels.summary import Summariser
 from streamproc.ops import Cast, Crop, Rgb
 from streamproc.ops.base import upright
+from streamproc.sinks.base import RegionStates, States
 
 if TYPE_CHECKING:
     from streamproc.models import ImageClassifier
@@ -72,6 +73,17 @@ class Planner:
         with nullcontext() if source or self.spec.reference_size else suppress(ConfigError):
             (plan := self.plan(likely, first or likely)).compile()
         return plan if source else None
+
+    def states(self, plan: StreamPlan | None) -> RegionStates:
+        """What each region's state can be. With no plan yet, a user's pass may still replace a model."""
+        states = {}
+        for name, region in self.spec.regions.items():
+            labels = (
+                plan.regions[name].labels if plan else () if self.passes else self.classifiers[name].labels
+            )
+            known = States(labels or None, taught=region.model.teach is not None)
+            states[name] = known if self.spec.state.enabled else States(())
+        return states
 
     def plan(self, source: Descriptor, first: Descriptor) -> StreamPlan:
         """Rectangles are in pixels of `reference_size`, or else of the source's `first` frame."""

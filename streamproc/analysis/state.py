@@ -27,6 +27,11 @@ class StateRules(Switch):
     def floor(self) -> float:
         return min(0.2, self.enter) if self.exit is None else self.exit
 
+    @property
+    def settling(self) -> float:
+        """The seconds in which steady scores are sure to have become a state."""
+        return self.hold + 5 * self.smoothing
+
 
 class State:
     """Follows a moving average of the scores, in stream time, so the frame rate does not matter.

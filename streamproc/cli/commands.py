@@ -11,7 +11,7 @@ import typer
 from typer.core import TyperGroup
 
 from streamproc import __version__
-from streamproc.cli import progress, reports, teaching
+from streamproc.cli import history, progress, reports, teaching
 from streamproc.cli.flags import Flags, classifier_for, document_for, with_flags
 from streamproc.cli.terminal import say
 from streamproc.errors import ArgumentError, StreamprocError
@@ -185,6 +185,7 @@ def inspect(
 
 app.command()(teaching.train)
 app.command("eval")(teaching.evaluate)
+app.command()(history.history)
 
 
 @app.command()

@@ -62,6 +62,8 @@ _FLAGS = {
     "headless": _Flag("sinks", bool, " ", "Open no window."),
     "jsonl": _Flag("sinks", str, "PATH|-", "Write a JSON line for each result."),
     "events": _Flag("sinks", str, "PATH|-", "Write a JSON line for each change of state and outage."),
+    "timeline": _Flag("sinks", str, "PATH|-", "Write a CSV row for each span of a known state."),
+    "history": _Flag("sinks", Path, "FOLDER", "Keep each event and its picture, for `streamproc history`."),
     "record": _Flag("sinks", Path, "PATH", "Record the video with its overlay."),
     "web": _Flag("sinks", str, "[HOST:]PORT", "Serve the browser view. Off loopback, set STREAMPROC_TOKEN."),
     "save_input": _Flag("sinks", Path, "PATH", "Save the exact picture that the model is first given."),

@@ -20,6 +20,8 @@ def for_workers(config: schema.Config) -> Streams:
         raise ConfigError("with several streams, a shared `record` path needs {stream} in it")
     for name, stream in streams.items():
         sinks = [sink for sink in config.sinks + stream.sinks if SINKS[sink.kind].with_ray == "worker"]
+        for sink in (sink for sink in config.sinks + stream.sinks if SINKS[sink.kind].with_ray == "refused"):
+            raise ConfigError(f"`{sink.kind}` does not work with --ray: leave out one of them")
         if any(settings.teach for settings in classifiers(stream).values()):
             raise ConfigError("`teach` does not work with --ray: run `streamproc train`, and name its file")
         if stream.source.uri == "-":

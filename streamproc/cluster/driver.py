@@ -57,6 +57,12 @@ class Driver:
             for sink in sinks
             if SINKS[sink.kind].with_ray == "driver" and (output := SINKS[sink.kind].create(sink.keys))
         } | dict.fromkeys(own_sinks, infos)
+        for output, served in self._served.items():
+            if output.needs_clock and any(division.is_spread(self._streams[name]) for name in served):
+                raise ConfigError(
+                    f"{output.name} needs one stream time, for lengths, `for` or `cooldown`, "
+                    "which a folder that --ray spreads over many workers does not have"
+                )
         self._threads: list[threading.Thread] = []
         self._go = threading.Event()
         self._actors: list[Any] = []
@@ -73,6 +79,8 @@ class Driver:
             for error in errors:  # one that cannot open is reported, and the others run
                 if error and (isinstance(error, ValueError) or all(errors)):
                     raise error
+            for output, served in self._served.items():
+                output.check_states({name: self._remote[name].states for name in served})
             undo.pop_all()
         self.router.start(routes, outlets, self._served)
         for route in routes:
@@ -106,7 +114,8 @@ class Driver:
         answers, threads = [], []
         for labels, streams in places.items():
             for parts, workers in division.divide(streams, _workers_on(dict(labels))):
-                queue = deque(Assignment(next(numbers), part, several, self._frames, files) for part in parts)
+                shared = several, self._frames, files, any(output.takes_stills for output in self._served)
+                queue = deque(Assignment(next(numbers), part, *shared) for part in parts)
                 for name in (name for part in parts for name in part):
                     self._remote[name].expect_part()
                 for _ in range(workers):
@@ -164,11 +173,15 @@ class Driver:
             call, crashes, patience = call + 1, 0 if batch.frames else crashes, SILENCE_SECONDS
             for name, waits in batch.waits.items():
                 self._remote[name].route.waits = waits
+            for name, states in batch.states.items():
+                self._remote[name].states = states
             ready.set()
             self._go.wait()
             for results in batch.frames:
                 before = progress[name := results[0].stream]
-                self._remote[name].receive(results, before.last, changes)
+                self._remote[name].receive(
+                    results, before.last, changes, batch.pictures.get((name, results[0].timestamp))
+                )
                 progress[name] = Progress(before.frames + 1, results[0])
             for stream in streams:
                 if stream.name in batch.errors and not stream.stopping.is_set():

@@ -1,12 +1,13 @@
 """A stream as the driver sees it."""
 
 import threading
+from dataclasses import replace
 
 from streamproc.analysis.changes import Changes
 from streamproc.analysis.spec import StreamSpec
 from streamproc.events import Result
 from streamproc.runtime.route import Route
-from streamproc.sinks.base import StreamInfo
+from streamproc.sinks.base import RegionStates, States, StreamInfo
 from streamproc.sources import redact
 
 
@@ -17,7 +18,8 @@ class RemoteStream:
         source, self.name = spec.source, spec.name
         self.stopping = threading.Event()
         info = StreamInfo(spec.name, redact(source.uri), tuple(spec.regions), source.endless, source.fps)
-        self.route = Route(info, self.stopping.set)
+        self.route = Route(replace(info, settling=spec.state.settling), self.stopping.set)
+        self.states: RegionStates = dict.fromkeys(spec.regions, States(None))  # until its worker says
         self.skipped: BaseException | None = None  # why a file of its folder was
         self._lock = threading.Lock()  # several workers may be on a folder's files
         self._parts = 0
@@ -36,7 +38,9 @@ class RemoteStream:
             if not self._parts:  # it has failed if not one file of its folder could be read
                 self.route.end(None if self.route.has_worked else self.skipped)
 
-    def receive(self, results: list[Result], before: Result | None, changes: Changes | None) -> None:
+    def receive(
+        self, results: list[Result], before: Result | None, changes: Changes | None, jpeg: bytes | None
+    ) -> None:
         for _ in range(before.frame + 1 if before else 0, results[0].frame):
             self.route.meter.count("dropped")
-        self.route.publish(results, changes=changes)
+        self.route.publish(results, changes=changes, jpeg=(lambda: jpeg) if jpeg else None)

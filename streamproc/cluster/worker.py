@@ -1,6 +1,7 @@
 """The actor. It keeps nothing that a restart would lose: each call says what to run and how far it got."""
 
 import tempfile
+import threading
 import time
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -11,12 +12,13 @@ import ray
 
 from streamproc.config import schema
 from streamproc.config.specs import classifiers, pipeline_spec
-from streamproc.events import Result
+from streamproc.events import Event, Result
 from streamproc.host import usable_cores
 from streamproc.runtime.draft import Draft
 from streamproc.runtime.handle import Handle
 from streamproc.runtime.stream import Stream
 from streamproc.runtime.supervisor import Supervisor
+from streamproc.sinks.base import Output, RegionStates
 
 CORES = 8  # for one worker; a larger node has several, since Python's lock limits one process
 _GATHER_SECONDS = 0.05
@@ -30,6 +32,7 @@ class Assignment:
     frames: int | None
     # For each model, label file and font: its files, the named one first, each with a ref to its bytes.
     files: dict[Any, list[tuple[Path, Any]]]
+    pictures: bool  # whether a sink of the driver's wants each event's picture
 
 
 @dataclass(frozen=True)
@@ -46,7 +49,27 @@ class Batch:
     waits: dict[str, bool] = field(default_factory=dict)  # only an open source knows whether it is live
     outages: dict[str, str] = field(default_factory=dict)
     errors: dict[str, BaseException] = field(default_factory=dict)
+    pictures: dict[tuple[str, float], bytes] = field(default_factory=dict)  # by stream and frame's timestamp
+    states: dict[str, RegionStates] = field(default_factory=dict)  # in the first batch
     done: bool = False
+
+
+class _Pictures(Output):
+    """Keeps the JPEG of each frame that caused an event, until that frame's results are sent."""
+
+    name, takes_results = "the events' pictures", False
+    lossless = takes_stills = True
+
+    def __init__(self) -> None:
+        self.kept: dict[tuple[str, float], bytes] = {}
+
+    def on_event(self, event: Event) -> None:
+        if jpeg := event.jpeg():
+            self.kept[event.stream, event.timestamp] = jpeg
+
+    def take(self, until: dict[str, float]) -> dict[tuple[str, float], bytes]:
+        """Those of each stream up to a timestamp."""
+        return {key: self.kept.pop(key) for key in list(self.kept) if key[1] <= until.get(key[0], 0.0)}
 
 
 class Worker:
@@ -60,7 +83,9 @@ class Worker:
         streams = {name: self._with_copies(stream, assignment) for name, stream in assignment.streams.items()}
         config = schema.Config.model_construct(streams=streams, frames=assignment.frames)
         spec = replace(pipeline_spec(config), several=assignment.among_others)
-        self._supervisor = Supervisor(Draft().revised(spec), cores=min(CORES, usable_cores()))
+        self._pictures = _Pictures() if assignment.pictures else None
+        draft = Draft(user_sinks=[self._pictures] if self._pictures else []).revised(spec)
+        self._supervisor = Supervisor(draft, cores=min(CORES, usable_cores()))
         self._handle = Handle(self._supervisor)
         self._handle.start()
         self._number, self._resumed = assignment.number, time.time()
@@ -77,17 +102,27 @@ class Worker:
             self._start(assignment, progress)
         if self._sent[0] != (assignment.number, call):
             self._sent = (assignment.number, call), self._gather()
+            if not call:
+                streams = self._supervisor.streams
+                self._sent[1].states = {name: s.planner.states(s.plan) for name, s in streams.items()}
         return self._sent[1]
 
     def _gather(self) -> Batch:
         batch, router = Batch(), self._supervisor.router
-        deadline = time.monotonic() + _GATHER_SECONDS
+        deadline, latest = time.monotonic() + _GATHER_SECONDS, {}
         while (left := deadline - time.monotonic()) > 0 and router.results.wait(left):
             if (results := router.results.get()) is None:
                 batch.done = True
                 break
+            latest[results[0].stream] = results[0].timestamp
             if continued := self._continued(results):
                 batch.frames.append(continued)
+        if self._pictures:  # it heard of each event before the result came, but may still be encoding
+            outlet, turn, limit = router.outlets[self._pictures], threading.Event(), time.monotonic() + 2
+            outlet.call(turn.set)
+            while outlet.thread.is_alive() and not turn.wait(0.01) and time.monotonic() < limit:
+                pass
+            batch.pictures = self._pictures.take(latest)
         for name, route in router.routes.items():
             batch.waits[name] = route.waits
             outage, error = route.outage, route.error if route.ended else None

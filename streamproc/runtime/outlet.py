@@ -20,6 +20,7 @@ LIMITS = {"results": 256, "event": 4096, "still": 8, "evidence": 4, "picture": 8
 _LEAST_LIMIT = min(LIMITS.values())
 RETRY_SECONDS = 1.0
 GATHER_SECONDS = 0.02  # a file's results are taken several at a time: a waking costs more than a write
+TICK_SECONDS = 0.5
 _RETRIED = ("notice", "event", "evidence")  # no later item makes up for these
 
 
@@ -50,6 +51,7 @@ class Outlet:
         self.seconds, self.results = 0.0, 0
         self.progress = 0.0  # when it last took an item of a file
         self.closing = False
+        self._next_tick = 0.0
         self._mailbox: Mailbox[_Item] = Mailbox()
         self._gathers = not output.takes_pictures
         self._ended: set[str] = set()  # the streams that it has failed
@@ -84,7 +86,8 @@ class Outlet:
 
     def write(self, sender: Sender, results: list[Result]) -> None:
         if self.output.takes_results:
-            self._post(sender, "results", partial(self.output.write_frame, results), len(results))
+            size = len(results) * self.output.keeps_results
+            self._post(sender, "results", partial(self.output.write_frame, results), size)
 
     def examine(self, sender: Sender, asked: list[tuple[Result, Evidence]]) -> None:
         """The sink asks again for as long as it needs evidence, so none counts as lost."""
@@ -106,6 +109,10 @@ class Outlet:
                 logging.WARNING, "%s cannot keep up, and is missing some frames", self.output.name
             )
 
+    def missed(self) -> Counter[str]:
+        """By stream: what never reached the sink, and what the sink itself gave up."""
+        return Counter(dict(self.losses)) + Counter(self.output.losses())
+
     def close(self, *, discard: bool = False) -> None:
         """The thread delivers what is waiting, closes the sink and ends."""
         self._closed.set()
@@ -125,13 +132,21 @@ class Outlet:
         self.output.remove_stream(stream)
 
     def _deliver_all(self) -> None:
-        while self._deliver(self._mailbox.get()):
+        while self._deliver(self._next()):
             pass
         self.closing = True
         try:
             self.output.close()
         except BaseException as error:
             self.errors["", "close"] = error
+
+    def _next(self) -> _Item | None:
+        if self.output.ticks:
+            left = self._next_tick - time.monotonic()
+            if left <= 0 or not self._mailbox.wait(left):
+                self._next_tick = time.monotonic() + TICK_SECONDS
+                return _Item("tick", "", self.output.tick)
+        return self._mailbox.get()
 
     def _deliver(self, item: _Item | None) -> bool:
         if item is None:

@@ -5,12 +5,13 @@ import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 from streamproc.analysis.changes import Changes
 from streamproc.analysis.evidence import Still
 from streamproc.analysis.spec import RegionName
 from streamproc.errors import in_words
-from streamproc.events import Event, Evidence, Picture, Result
+from streamproc.events import Event, Evidence, Picture, Result, new_id
 from streamproc.runtime.mailbox import Mailbox
 from streamproc.runtime.outlet import Outlet
 from streamproc.runtime.statistics import Meter
@@ -56,7 +57,8 @@ class Route:
                 if outlet not in self.outlets or info != self.info:
                     outlet.add_stream(info)
                 if outlet not in self.outlets and outlet.output.catches_up:
-                    outlet.hear(self, [*self._changes.standing.values(), *filter(None, [self.outage])])
+                    for event in [*self._changes.standing.values(), *filter(None, [self.outage])]:
+                        outlet.call(partial(outlet.output.catch_up, event), self.name)
             self.info, self.outlets, self.waits = info, outlets, waits
             self.latest = {name: result for name, result in self.latest.items() if name in info.regions}
 
@@ -71,8 +73,12 @@ class Route:
         results: list[Result],
         evidence: Callable[[RegionName], Evidence] | None = None,
         changes: Changes | None = None,
+        jpeg: Callable[[], bytes] | None = None,
     ) -> None:
-        """One frame's results. A file that runs beside others of its folder brings its own `changes`."""
+        """One frame's results. A file that runs beside others of its folder brings its own `changes`.
+
+        A frame from another machine has no `evidence`, and brings its `jpeg` if it changed a state.
+        """
         with self._lock:
             if self.ended or self._caller is None:
                 return
@@ -86,7 +92,7 @@ class Route:
             self.latest = {result.region: result for result in results}
             if events := (changes or self._changes).among(results):
                 stills = any(outlet.output.takes_stills for outlet in self.outlets)
-                self._tell(events, Still(evidence(first.region).picture) if evidence and stills else None)
+                self._tell(events, Still(evidence(first.region).picture) if evidence and stills else jpeg)
             for outlet in self.outlets:
                 outlet.write(self, results)
                 if evidence and (wanted := [each for each in results if outlet.output.examines(each)]):
@@ -175,7 +181,9 @@ class Route:
         if self.has_worked:
             self.meter.count("reconnects")
         self.outage, duration = None, round(time.monotonic() - self._lost_at, 6)
-        online = replace(outage, kind="online", source=first.source, reason=None, duration=duration)
+        online = replace(
+            outage, kind="online", source=first.source, reason=None, duration=duration, id=new_id()
+        )
         self._tell([replace(online, frame=first.frame, time=first.time, timestamp=first.timestamp)])
 
     def _tell(self, events: list[Event], jpeg: Callable[[], bytes] | None = None) -> None:

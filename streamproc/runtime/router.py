@@ -1,6 +1,7 @@
 """Every stream's route and every sink's outlet, and the figures of them all."""
 
 import logging
+import math
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
@@ -47,7 +48,10 @@ class Router:
             undo.callback(join_all, [outlet.thread], Grace.SINKS)
             undo.callback(outlet.close)
             replaces = [old.output for old in self._replaced_by(output, served)]
-            output.open(Run(self.stats, self._pace, self._life.stop, replaces, frozenset(self._written)))
+            view = Run(self.stats, self._pace, self._life.stop, replaces, frozenset(self._written))
+            output.open(
+                replace(view, stopping=lambda: self._life.stopped < math.inf, sinks=lambda: self.outlets)
+            )
         return outlets
 
     def start(self, routes: Iterable[Route], outlets: Mapping[Output, Outlet], served: Served) -> None:
@@ -98,7 +102,7 @@ class Router:
             done = self._life.join([outlet.thread], Grace.SINKS, self.progress)
             if not (done or (outlet.closing and join_all([outlet.thread], Grace.CLOSING_A_FILE))):
                 log.warning("%s is stuck, and was left unfinished", outlet.output.name)
-            if missed := outlet.losses.total():
+            if missed := outlet.missed().total():
                 log.warning("%s missed %d results, events or pictures", outlet.output.name, missed)
 
     def error(self) -> BaseException | None:
@@ -121,10 +125,12 @@ class Router:
             sink = outlet.output.name
             for (stream, _), error in list(outlet.errors.items()):
                 whole.sink_errors[sink] = each.get(stream, whole).sink_errors[sink] = str(error)
-            for stream, count in list(outlet.losses.items()):
+            if trouble := outlet.output.trouble():
+                whole.sink_errors[sink] = trouble
+            for stream, count in outlet.missed().items():
                 losses[sink] += count
                 if count and stream in each:
-                    each[stream].sink_losses[sink] = count
+                    each[stream].sink_losses[sink] = each[stream].sink_losses.get(sink, 0) + count
         return replace(whole, streams=each, sink_losses=dict(+losses))
 
     def _pace(self, name: str) -> Pace:

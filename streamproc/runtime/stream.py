@@ -29,7 +29,8 @@ log = logging.getLogger(__name__)
 def describe(spec: StreamSpec, source: Source, plan: StreamPlan | None = None) -> StreamInfo:
     length = min(filter(None, [source.length, spec.frames]), default=None)
     drawn_on = plan.drawn_on if plan else None
-    return StreamInfo(spec.name, source.name, tuple(spec.regions), source.live, source.fps, length, drawn_on)
+    known = spec.name, source.name, tuple(spec.regions), source.live, source.fps, length, drawn_on
+    return StreamInfo(*known, settling=spec.state.settling)
 
 
 class Stream:

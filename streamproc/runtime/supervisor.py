@@ -115,6 +115,9 @@ class Supervisor:
             prepared = [
                 self._prepare(draft, s, readers[n], loaded, undo) for n, s in draft.spec.streams.items()
             ]
+            states = {each.planner.spec.name: each.planner.states(each.plan) for each in prepared}
+            for output, streams in served.items():
+                output.check_states({name: states[name] for name in streams})
             self._resize(prepared, undo)
 
             with self.life.lock:

@@ -79,7 +79,7 @@ def _results_path(value: Any, info: ValidationInfo) -> Path | str:
         path.suffix.lower() in {*IMAGE_SUFFIXES, *VIDEO_SUFFIXES, ".tflite", ".yaml", ".yml"}
         or path.name[:2] == "--"
     ):
-        raise ValueError(f"expected a file for JSON lines, or - for stdout, not {path.name}")
+        raise ValueError(f"expected a file for lines of text, or - for stdout, not {path.name}")
     return path
 
 

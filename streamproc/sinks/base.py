@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar, Literal, Protocol, Self, runtime_checkable
+from typing import TYPE_CHECKING, ClassVar, Literal, NamedTuple, Protocol, Self, runtime_checkable
 
 from streamproc.events import Event, Evidence, Pace, Picture, Result, Stats
 from streamproc.frames import Size
@@ -36,6 +36,17 @@ class StreamInfo:
     length: int | None = None  # the frames that it expects
     drawn_on: Size | None = None  # the size of the picture that its regions' rectangles are written for
     ended: bool = False  # it has been read to its end, while other streams go on
+    settling: float = 0.0  # the seconds that its `state` rules take to establish a state
+
+
+class States(NamedTuple):
+    """The states that one region can have."""
+
+    labels: tuple[str, ...] | None  # None where they cannot be known
+    taught: bool = False  # whether more may be added while it runs
+
+
+RegionStates = Mapping[str | None, States]
 
 
 @dataclass(frozen=True)
@@ -47,30 +58,39 @@ class Run:
     stop: Callable[[], None]  # asks the pipeline to end, as Ctrl-C does, and returns at once
     replaces: Sequence["Output"] = ()  # the sinks of its kind that close before it starts
     written: Collection[Path] = ()  # resolved, by earlier sinks of this run: add to these, or take a new name
+    stopping: Callable[[], bool] = lambda: (
+        True
+    )  # whether it was told to end, and has not just run out of files
+    sinks: Callable[[], Collection["Output"]] = tuple  # all that are in force now
 
 
 class Output:
     """Base of the built-in sinks, each of which overrides what it needs.
 
-    `files`, `check` and `open` are called while a configuration is being tried, and it may yet be refused.
-    `watches` and `examines` are asked on busy threads, so they only read a flag. The rest are called in
-    order on one thread of the sink's own, where they may block or raise: with a live source the runtime
-    reports the error and calls again with the next item, and with a file it ends that stream.
+    `files`, the checks and `open` are called while a configuration is being tried, and it may yet be refused.
+    `watches`, `examines`, `trouble` and `losses` are asked on busy threads, so they only read a value. The
+    rest are called in order on one thread of the sink's own, where they may block or raise: with a live
+    source the runtime reports the error and calls again with the next item, and with a file it ends that
+    stream.
 
     A sink that falls behind loses its oldest items, unless it is `lossless` and the source is a file.
     """
 
     keys: ClassVar[type["Section"]]  # what a pipeline file may give it; they become its arguments
-    # Under Ray it runs in the command's own process, which gets no frames; on each worker; or not at all.
-    with_ray: ClassVar[Literal["driver", "worker", "none"]] = "driver"
+    # Under Ray it runs in the command's own process, which gets only events' pictures; runs on each worker;
+    # is left out; or is an error.
+    with_ray: ClassVar[Literal["driver", "worker", "none", "refused"]] = "driver"
 
     name = "sink"  # in messages, such as "jsonl out.jsonl"; never holds a password
     lossless = False
     uses_stdout = False
     takes_results = True  # whether `write` is called
+    keeps_results = True  # whether a result that it misses counts as a loss
     takes_pictures = False  # whether `watches` can ever be true
     takes_stills = False  # whether it calls `event.jpeg()`, `evidence.picture()` or `evidence.crop()`
     catches_up = False  # whether, if added mid-run, it first hears each region's latest change
+    ticks = False  # whether `tick` is called
+    needs_clock = False  # whether it needs stream time never to go back
 
     @classmethod
     def create(cls, keys: "Section") -> Self | None:
@@ -84,6 +104,9 @@ class Output:
     def check(self, streams: Mapping[str, StreamInfo]) -> None:
         """Raise SinkError if it could not serve these streams. It changes nothing."""
 
+    def check_states(self, streams: Mapping[str, RegionStates]) -> None:
+        """Raise ConfigError if it waits for a state that cannot come. It is asked once models are loaded."""
+
     def open(self, run: Run) -> None:
         """Take a port or connect, or raise SinkError. It damages nothing. `close` always follows."""
 
@@ -94,6 +117,14 @@ class Output:
     def examines(self, result: Result) -> bool:
         """Whether it wants this result's evidence."""
         return False
+
+    def trouble(self) -> str | None:
+        """What is wrong with work that it does in the background. It shows in /health, and ends nothing."""
+        return None
+
+    def losses(self) -> Mapping[str, int]:
+        """How many of each stream's events it has given up in the background."""
+        return {}
 
     def start(self) -> None:
         """The configuration is in force, and any sink that it replaces has closed. Files may be written."""
@@ -106,6 +137,13 @@ class Output:
 
     def on_event(self, event: Event) -> None:
         """Take an event. A change of state comes just before the result that shows it."""
+
+    def catch_up(self, event: Event) -> None:
+        """Take an event from before it was added, which still holds."""
+        self.on_event(event)
+
+    def tick(self) -> None:
+        """Half a second has passed, with or without frames."""
 
     def write(self, result: Result) -> None:
         """Take a result."""

@@ -74,6 +74,16 @@ class Broker:
             if self._client and payload != before and not quietly:
                 self._client.publish(topic, payload, qos=1, retain=True)
 
+    def send(self, topic: str, payload: bytes) -> bool:
+        """Publish a message that is not retained. Returns whether the broker has acknowledged it."""
+        with self._lock:
+            sent = self._client.publish(topic, payload, qos=1) if self._client else None
+        with suppress(RuntimeError, ValueError):  # the connection has just broken
+            if sent:
+                sent.wait_for_publish(_FIRST_ANSWER_SECONDS)
+                return sent.is_published()
+        return False
+
     def forget(self, topic: str) -> None:
         """Have the broker drop a retained message, which an empty one does: now, or on reconnection."""
         self.retain(topic, b"")

@@ -1,22 +1,14 @@
 """One line of JSON for each result, or for each event."""
 
-import logging
-import os
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from io import FileIO
 from pathlib import Path
 
 from streamproc.events import Event, Result
 from streamproc.settings.section import Section
 from streamproc.settings.values import FileOrStdout
 from streamproc.sinks.base import Output, Run, StreamInfo
-from streamproc.sinks.files import check_writable, writing
+from streamproc.sinks.lines import LineFile
 from streamproc.sinks.text import to_json
-
-log = logging.getLogger(__name__)
-
-_STDOUT = 1
 
 
 class Jsonl(Section):
@@ -35,65 +27,29 @@ class Events(Jsonl):
 
 
 class _LineSink(Output):
-    """Writes to a file, or stdout for "-". Lines go in one unbuffered write, so a crash leaves them whole."""
-
     lossless = True
 
     def __init__(self, path: Path | str, append: bool = False) -> None:
-        self.name = f"{self.keys.__name__.lower()} {path}"
-        self._path = None if str(path) == "-" else Path(path)
-        self.uses_stdout = self._path is None
-        self._replace = not append  # the file's old lines go when the first new one comes
-        self._file: FileIO | None = None
-        self._lead = b""
-        self._reader_left = False
+        self.name, self.uses_stdout = f"{self.keys.__name__.lower()} {path}", str(path) == "-"
+        self._file = LineFile(path, append)
 
     def files(self, streams: Mapping[str, StreamInfo]) -> list[Path]:
-        return [self._path] if self._path else []
+        return self._file.paths
 
     def check(self, streams: Mapping[str, StreamInfo]) -> None:
-        if self._path:
-            check_writable(self._path)
+        self._file.check()
 
     def open(self, run: Run) -> None:
-        self._stop = run.stop
-        self._replace &= self._path is not None and self._path.resolve() not in run.written
+        self._file.prepare(run)
 
     def start(self) -> None:
-        self._opened()
+        self._file.open()
 
     def close(self) -> None:
-        if self._file is not None:
-            file, self._file = self._file, None
-            with writing(self._path or "stdout"), file:
-                if self._replace and file.tell():
-                    log.warning("There was no result, so %s still holds what it held before", self._path)
-
-    def _opened(self) -> FileIO:
-        if self._file is None:
-            with writing(self._path or "stdout"):
-                # Appending, so that a log rotator may empty the file under us.
-                self._file = FileIO(self._path, "a") if self._path else FileIO(_STDOUT, "w", closefd=False)
-                if not (self._path and self._path.is_file()):
-                    self._replace = False
-                elif not self._replace and _ends_mid_line(self._path):
-                    self._lead = b"\n"
-        return self._file
+        self._file.close()
 
     def _add(self, items: Sequence[Result | Event]) -> None:
-        if self._reader_left:
-            return
-        file, lines = self._opened(), b"".join(to_json(item.to_dict()) + b"\n" for item in items)
-        with writing(self._path or "stdout"):
-            if self._replace:
-                file.truncate(0)
-                self._replace = False
-            try:
-                _write_whole(file, self._lead + lines)
-            except BrokenPipeError:  # the reader has had enough, as `head` does
-                self._reader_left = True
-                self._stop()
-        self._lead = b""
+        self._file.add(b"".join(to_json(item.to_dict()) + b"\n" for item in items))
 
 
 class JsonlSink(_LineSink):
@@ -116,22 +72,3 @@ class EventSink(_LineSink):
         """A run that has results and no events must not leave an earlier run's in the file."""
         self._add([])
         self.takes_results = False
-
-
-def _ends_mid_line(path: Path) -> bool:
-    with path.open("rb") as file:
-        file.seek(max(path.stat().st_size - 1, 0))
-        return file.read(1) not in (b"", b"\n")
-
-
-def _write_whole(file: FileIO, line: bytes) -> None:
-    """Write all of it or, where the file can be cut back, none of it."""
-    done = 0
-    try:
-        while done < len(line):
-            done += os.write(file.fileno(), line[done:])
-    except OSError:
-        if done:
-            with suppress(OSError):
-                file.truncate(file.seek(-done, os.SEEK_CUR))
-        raise

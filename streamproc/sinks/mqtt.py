@@ -1,18 +1,20 @@
-"""Retained states over MQTT, which Home Assistant discovers by itself."""
+"""States, events and pictures over MQTT, which Home Assistant discovers by itself."""
 
 import re
 import ssl
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 from pydantic import Field
 
 from streamproc.errors import ArgumentError, SinkError
 from streamproc.events import Event, Result
-from streamproc.settings.section import Section
 from streamproc.settings.values import File, Port
-from streamproc.sinks.base import Output, Run, StreamInfo
+from streamproc.sinks.alerts.base import Retried, SendingSink
+from streamproc.sinks.alerts.courier import Undelivered
+from streamproc.sinks.base import Run, StreamInfo
 from streamproc.sinks.text import slug, to_json
 
 _REFRESH_SECONDS = 10.0  # between messages while a state holds
@@ -20,8 +22,8 @@ _UNKNOWN = dict.fromkeys(["state", "display_name", "score", "time", "timestamp",
 _ONLINE, _OFFLINE = b"online", b"offline"
 
 
-class Mqtt(Section):
-    """States, published to a broker."""
+class Mqtt(Retried):
+    """States, events and pictures, published to a broker. `when` chooses the events; every state is sent."""
 
     lone = "host"
 
@@ -40,15 +42,15 @@ class Mqtt(Section):
     """Home Assistant's discovery prefix, or null for none."""
 
 
-class MqttSink(Output):
+class MqttSink(SendingSink):
     """Publishes under `topic`. `discovery` is Home Assistant's prefix, or None to announce nothing.
 
     `ca` is the authority to trust in place of the system's, and `cert` and `key` identify this client.
-    Any of them turns `tls` on.
+    Any of them turns `tls` on. `choosing` has the keys of `Retried`.
     """
 
     keys = Mqtt
-    lossless = catches_up = True
+    keeps_results = True
 
     def __init__(
         self,
@@ -62,6 +64,7 @@ class MqttSink(Output):
         cert: Path | None = None,
         key: Path | None = None,
         discovery: str | None = "homeassistant",
+        **choosing: Any,
     ) -> None:
         from streamproc.sinks.broker import Address, Broker
 
@@ -79,28 +82,57 @@ class MqttSink(Output):
         self._discovery = None if discovery is None else _prefix("discovery", discovery)
         context = _tls_context(ca, cert, key) if tls or ca or cert else None
         address = Address(host, port or (8883 if context else 1883), username, password, context)
-        self.name = f"mqtt {host}:{address.port}"
+        super().__init__(f"mqtt {host}:{address.port}", Retried(**choosing), self._topic)
         self._broker = Broker(address, f"{self._topic}/status")
         self._regions: dict[str, tuple[str | None, ...]] = {}  # of each stream
         self._sent: dict[str, dict[str, Any]] = {}  # by topic
 
+    @classmethod
+    def create(cls, keys: Any) -> Self:
+        return cls(**dict(keys))
+
     def open(self, run: Run) -> None:
+        super().open(run)
         self._broker.start()
 
     def start(self) -> None:
+        super().start()
         self._broker.retain(f"{self._topic}/status", _ONLINE)
 
     def add_stream(self, stream: StreamInfo) -> None:
+        super().add_stream(stream)
         if stream.ended or stream.name not in self._regions:
             self._broker.retain(self._status_topic(stream.name), _OFFLINE)
         self._set_regions(stream.name, stream.regions)
 
     def remove_stream(self, name: str) -> None:
+        super().remove_stream(name)
         self._set_regions(name, ())
         del self._regions[name]
         self._broker.forget(self._status_topic(name))
 
     def on_event(self, event: Event) -> None:
+        self._show_state(event)
+        super().on_event(event)
+
+    def catch_up(self, event: Event) -> None:
+        self._show_state(event)
+        super().catch_up(event)
+
+    def take(self, event: Event, news: bool) -> None:
+        """The picture goes first, so that whatever the event sets off finds it there."""
+        if event.region in self._regions[event.stream] and (jpeg := event.jpeg()):
+            self._broker.retain(self._topic_of(event.stream, event.region, "picture"), jpeg)
+        super().take(replace(event), news)  # a copy has no picture to keep in the queue
+
+    def send(self, event: Event) -> None:
+        if not self._broker.send(self._topic_of(event.stream, None, "event"), to_json(event.to_dict())):
+            raise Undelivered("the broker is not connected")
+
+    def trouble(self) -> None:
+        """A broker's outage does not fail /health."""
+
+    def _show_state(self, event: Event) -> None:
         if event.kind == "offline":
             self._broker.retain(self._status_topic(event.stream), _OFFLINE)
             for region in self._regions[event.stream]:
@@ -124,8 +156,10 @@ class MqttSink(Output):
         else:
             self._send(topic, message)
         self._broker.retain(self._status_topic(result.stream), _ONLINE)
+        super().write(result)
 
     def close(self) -> None:
+        super().close()
         self._broker.close()
 
     def _send(self, topic: str, message: dict[str, Any]) -> None:
@@ -142,28 +176,30 @@ class MqttSink(Output):
             if self._discovery:
                 self._announce(stream, region)
             self._clear(stream, region)
-        for topic in (self._state_topic(stream, region) for region in before if region not in regions):
-            self._sent.pop(topic, None)
-            self._broker.forget(topic)
-            if self._discovery:
-                self._broker.forget(self._discovery_topic(topic))
+        for region in (region for region in before if region not in regions):
+            self._sent.pop(self._state_topic(stream, region), None)
+            for last, component in (("state", "sensor"), ("picture", "image")):
+                self._broker.forget(topic := self._topic_of(stream, region, last))
+                if self._discovery:
+                    self._broker.forget(self._discovery_topic(component, topic))
 
     def _status_topic(self, stream: str) -> str:
         return f"{self._topic}/{slug(stream)}/status"
 
     def _state_topic(self, stream: str, region: str | None) -> str:
-        return "/".join(
-            [self._topic, *(slug(name) for name in (stream, region) if name is not None), "state"]
-        )
+        return self._topic_of(stream, region, "state")
 
-    def _discovery_topic(self, state_topic: str) -> str:
+    def _topic_of(self, stream: str, region: str | None, last: str) -> str:
+        return "/".join([self._topic, *(slug(name) for name in (stream, region) if name is not None), last])
+
+    def _discovery_topic(self, component: str, topic: str) -> str:
         """Home Assistant takes only letters, digits, _ and - in it."""
-        return f"{self._discovery}/sensor/{slug(state_topic, ascii=True)}/config"
+        return f"{self._discovery}/{component}/{slug(topic, ascii=True)}/config"
 
     def _announce(self, stream: str, region: str | None) -> None:
-        """Describe one sensor to Home Assistant. A stream is a device, and each of its regions a sensor."""
-        topic = self._state_topic(stream, region)
-        config = {
+        """To Home Assistant, a stream is a device, and each of its regions a sensor and an image."""
+        topic, picture = self._state_topic(stream, region), self._topic_of(stream, region, "picture")
+        sensor = {
             "name": "State" if region is None else region,
             "unique_id": slug(topic, ascii=True),
             "icon": "mdi:cctv",
@@ -172,6 +208,14 @@ class MqttSink(Output):
             "json_attributes_topic": topic,
             "json_attributes_template": "{{ {'display_name': value_json.display_name, "
             "'score': value_json.score, 'since': value_json.since} | tojson }}",
+        }
+        image = {
+            "name": "Picture" if region is None else f"{region} picture",
+            "unique_id": slug(picture, ascii=True),
+            "image_topic": picture,
+            "content_type": "image/jpeg",
+        }
+        shared = {
             "availability": [{"topic": f"{self._topic}/status"}, {"topic": self._status_topic(stream)}],
             "availability_mode": "all",
             "qos": 1,
@@ -183,7 +227,12 @@ class MqttSink(Output):
             },
             "origin": {"name": "streamproc", "sw_version": version("streamproc")},
         }
-        self._broker.retain(self._discovery_topic(topic), to_json(config))
+        self._broker.retain(self._discovery_topic("sensor", topic), to_json(sensor | shared))
+        if self.takes_stills:
+            self._broker.retain(self._discovery_topic("image", picture), to_json(image | shared))
+        else:  # an earlier run may have left them
+            self._broker.forget(self._discovery_topic("image", picture))
+            self._broker.forget(picture)
 
 
 def _prefix(what: str, topic: str) -> str:

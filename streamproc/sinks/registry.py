@@ -4,6 +4,7 @@ All of these modules load with the schema, so each imports its heavy libraries o
 """
 
 from streamproc.sinks import jsonl, mqtt, record, snapshots, web, window
+from streamproc.sinks.alerts import command, history, notify, timeline, webhook
 from streamproc.sinks.base import Output
 
 SINKS: dict[str, type[Output]] = {
@@ -15,4 +16,9 @@ SINKS: dict[str, type[Output]] = {
     "mqtt": mqtt.MqttSink,
     "snapshots": snapshots.SnapshotSink,
     "save_input": snapshots.ModelInputSink,
+    "timeline": timeline.TimelineSink,
+    "history": history.HistorySink,
+    "webhook": webhook.WebhookSink,
+    "notify": notify.NotifySink,
+    "command": command.CommandSink,
 }

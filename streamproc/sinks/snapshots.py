@@ -2,31 +2,26 @@
 
 import logging
 import math
-import re
-import time
-from collections import deque
 from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
 from pydantic import Field
 
-from streamproc.errors import ArgumentError, SinkError
+from streamproc.errors import ArgumentError
 from streamproc.events import Event, Evidence, Result
 from streamproc.settings.section import Section
 from streamproc.settings.values import File, Positive, Score
+from streamproc.sinks.album import Album, write_new
 from streamproc.sinks.base import Output, Run, StreamInfo
-from streamproc.sinks.files import STAMP_PATTERN, check_folder, check_writable, claim, writing
-from streamproc.sinks.text import UNKNOWN, plain, slug
+from streamproc.sinks.files import check_folder, check_writable, writing
+from streamproc.sinks.text import slug
 
 log = logging.getLogger(__name__)
 
 _Key = tuple[str, str | None]  # stream and region
 
 _KINDS = ("changes", "uncertain")
-_OWN_NAME = re.compile(rf"{STAMP_PATTERN}(\.[\w-]+){{2,3}}\.jpg")
-_RECOUNT_SECONDS = 60.0
 _LOSSLESS_SUFFIXES = (".png", ".bmp", ".ppm", ".tif", ".tiff")
 
 
@@ -70,16 +65,17 @@ class SnapshotSink(Output):
         if not (interval >= 0 and quota_mb > 0):
             raise ArgumentError(f"interval and quota_mb must be positive, not {interval} and {quota_mb}")
         self.name = f"snapshots {folder}"
-        self._album = _Album(Path(folder), quota_mb)
+        self._folder = Path(folder)
+        self._album = Album([self._folder / kind for kind in _KINDS], [".jpg"], quota_mb, "snapshot")
         self._changes, self._uncertain, self._interval = changes, uncertain, interval
         self._crop_due: dict[_Key, float] = {}
 
     def check(self, streams: Mapping[str, StreamInfo]) -> None:
         for kind in _KINDS:
-            check_folder(self._album.folder / kind)
+            check_folder(self._folder / kind)
 
     def open(self, run: Run) -> None:
-        with writing(self._album.folder):
+        with writing(self._folder):
             self._album.count()
 
     def remove_stream(self, name: str) -> None:
@@ -87,7 +83,7 @@ class SnapshotSink(Output):
 
     def on_event(self, event: Event) -> None:
         if self._changes and event.kind == "change" and (jpeg := event.jpeg()):
-            self._save("changes", event, UNKNOWN if event.state is None else event.state, jpeg)
+            self._save("changes", event, jpeg)
 
     def examines(self, result: Result) -> bool:
         if self._uncertain is None or result.reused or not result.categories:
@@ -99,51 +95,13 @@ class SnapshotSink(Output):
         from streamproc.sinks.images import still
 
         if self.examines(result):  # several results may have been asked for before the first was saved
-            self._save("uncertain", result, result.categories[0].label, still(evidence.crop()))
+            self._save("uncertain", result, still(evidence.crop()))
             self._crop_due[result.stream, result.region] = result.time + self._interval
 
-    def _save(self, kind: str, of: Result | Event, label: str, jpeg: bytes) -> None:
-        words = [plain(word) for word in (of.stream, of.region, label) if word is not None]
-        with writing(self._album.folder / kind):
-            self._album.add(kind, of.timestamp, ".".join(words), jpeg)
-
-
-class _Album:
-    """The files that count against a quota: those in its two folders whose names it could have given."""
-
-    def __init__(self, folder: Path, quota_mb: float) -> None:
-        self.folder, self._quota = folder, quota_mb * 1e6
-        self._files: deque[tuple[Path, int]] = deque()  # oldest first
-        self._bytes = 0
-        self._counted_at = -math.inf
-
-    def count(self) -> None:
-        files = []
-        for path in (path for kind in _KINDS for path in (self.folder / kind).glob("*.jpg")):
-            with suppress(FileNotFoundError):
-                if _OWN_NAME.fullmatch(path.name) and path.is_file():
-                    files.append((path, path.lstat().st_size))
-        self._files = deque(sorted(files, key=lambda file: file[0].name))
-        self._bytes, self._counted_at = sum(size for _, size in files), time.monotonic()
-
-    def add(self, kind: str, timestamp: float, name: str, data: bytes) -> None:
-        if len(data) > self._quota:
-            raise SinkError(f"a snapshot of {len(data) / 1e6:.2g} MB is larger than the whole of quota_mb")
-        if self._bytes + len(data) > self._quota and time.monotonic() > self._counted_at + _RECOUNT_SECONDS:
-            self.count()  # the user may have taken files away
-        while self._bytes + len(data) > self._quota:
-            path, size = self._files.popleft()
-            self._bytes -= size
-            path.unlink(missing_ok=True)
-        (self.folder / kind).mkdir(parents=True, exist_ok=True)
-        path = claim(self.folder / kind, "", timestamp, f".{name}.jpg")
-        try:
-            path.write_bytes(data)
-        except OSError:
-            path.unlink()
-            raise
-        self._files.append((path, len(data)))
-        self._bytes += len(data)
+    def _save(self, kind: str, of: Result | Event, jpeg: bytes) -> None:
+        with writing(self._folder / kind):
+            self._album.make_room(len(jpeg))
+            self._album.add(write_new(self._folder / kind, of, ".jpg", jpeg))
 
 
 class SaveInput(Section):

@@ -43,6 +43,21 @@ def _finite(value: Any) -> Any:
     return json.loads(json.dumps(value, default=float), parse_constant=lambda _: None)
 
 
+def in_units(seconds: float) -> str:
+    """A length of time, for people.
+
+    >>> in_units(2.54), in_units(300), in_units(3725), in_units(90000)
+    ('2.5 s', '5 min', '1 h 2 min', '25 h')
+    """
+    if seconds < 59.95:
+        return f"{round(seconds, 1):g} s"
+    if round(seconds) < 3600:
+        parts = zip(divmod(round(seconds), 60), ("min", "s"), strict=True)
+    else:
+        parts = zip(divmod(round(seconds / 60), 60), ("h", "min"), strict=True)
+    return " ".join(f"{count} {unit}" for count, unit in parts if count)
+
+
 def slug(name: str, *, ascii: bool = False) -> str:
     """A name as one part of a path or a topic. One that had to change gets a digest, to stay distinct.
 

@@ -97,7 +97,8 @@ class Routes:
         streams, stats = self._board.statuses(), self._run.stats()
         ok = bool(streams) and set(streams.values()) <= {"online", "ended"} and not stats.sink_errors
         failing = {name: list(each.sink_errors) for name, each in stats.streams.items() if each.sink_errors}
-        body = to_json({"ok": ok, "streams": streams, "sink_errors": stats.sink_errors, "failing": failing})
+        sinks = {"sink_errors": stats.sink_errors, "failing": failing, "sink_losses": stats.sink_losses}
+        body = to_json({"ok": ok, "streams": streams} | sinks)
         return web.Response(body=body, status=200 if ok else 503, content_type="application/json")
 
     async def metrics(self, request: web.Request) -> web.Response:

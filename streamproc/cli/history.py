@@ -1,0 +1,137 @@
+"""The `history` command."""
+
+import re
+import sys
+import time
+from collections.abc import Iterable, Mapping
+from datetime import date, datetime, timedelta
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from streamproc.cli.reports import print_table
+from streamproc.cli.terminal import say
+from streamproc.errors import ArgumentError, choose, suggest
+
+if TYPE_CHECKING:
+    from streamproc.sinks.alerts.database import Query, Reader
+
+PAGE = 50
+_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
+
+Names = Annotated[list[str] | None, typer.Option(metavar="NAME", help="Only this one. It may be repeated.")]
+
+
+def history(
+    folder: Annotated[Path, typer.Argument(metavar="FOLDER", show_default=False, help="As in --history.")],
+    since: Annotated[
+        str | None, typer.Option(metavar="TIME", help="today, yesterday, 2h or 7d ago, or 2026-12-25 14:30.")
+    ] = None,
+    until: Annotated[str | None, typer.Option(metavar="TIME", help="A day alone means its end.")] = None,
+    kind: Names = None,
+    stream: Names = None,
+    region: Names = None,
+    state: Names = None,
+    limit: Annotated[
+        int | None,
+        typer.Option(min=1, max=10**12, metavar="N", help=f"The latest N events ({PAGE}; with --json, all)."),
+    ] = None,
+    counts: Annotated[bool, typer.Option("--counts", help="Count and time each state, day by day.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")] = False,
+) -> None:
+    """List what has happened, oldest first. The pipeline may be running meanwhile."""
+    from streamproc.sinks.alerts.database import Query, Reader
+    from streamproc.sinks.alerts.when import KINDS
+    from streamproc.sinks.text import in_units, to_json
+
+    times = _moment("--since", since or "0"), _moment("--until", until) if until else float("inf")
+    kinds = [choose("--kind", each, KINDS) for each in kind or ()]
+    query, reader = Query(*times, kinds, stream or (), region or (), state or ()), Reader(folder.expanduser())
+    if counts:
+        lines: Iterable[Mapping[str, Any]] = [
+            {
+                "day": str(day),
+                "stream": of,
+                "region": part,
+                "state": label,
+                "count": times,
+                "seconds": seconds,
+            }
+            for day, of, part, label, times, seconds in reader.counts(query)
+        ]
+    else:
+        lines = reader.events(query, limit or (None if as_json else PAGE))
+    if as_json:
+        found = False
+        for line in lines:
+            found = sys.stdout.buffer.write(to_json(line) + b"\n") > 0
+        sys.stdout.buffer.flush()
+    elif found := bool(lines := list(lines)):
+        if counts:
+            rows = [
+                {"day": each["day"], "where": _where(each), "state": each["state"], "count": each["count"]}
+                | {"total time": in_units(each["seconds"])}
+                for each in lines
+            ]
+            print_table("Each state, day by day", rows)
+        else:
+            _print_events(lines)
+            if len(lines) == PAGE and not limit:
+                say(f"These are the latest {PAGE}. For more, add --limit N or --until TIME")
+    if not found:
+        say(f"No event matches{_near_misses(reader, query)}")
+
+
+def _print_events(events: list[Mapping[str, Any]]) -> None:
+    """Each file is on a line of its own, unbroken, so that a terminal can open it."""
+    from streamproc.cli.reports import stdout
+    from streamproc.cli.terminal import plain
+    from streamproc.sinks.text import UNKNOWN, in_units
+
+    for event in events:
+        what = event["display_name"] or event["state"] or UNKNOWN
+        if event["kind"] != "change":
+            what = f"{event['kind']} {what}" if event["track"] is not None else event["kind"]
+        if event["state"] and event["lasted"] is not None:
+            what += f" for {in_units(event['lasted'])}"
+        if event["reason"]:
+            what += f" ({event['reason']})"
+        line = plain(f"{datetime.fromtimestamp(event['timestamp']):%Y-%m-%d %H:%M:%S}  {_where(event)}: ")
+        stdout.print(line + plain(what, "bold"), soft_wrap=True)
+        for path in map(Path, filter(None, [event["picture"], event["clip"]])):
+            near = path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
+            stdout.print(plain(f"    {near}", "dim"), soft_wrap=True)
+
+
+def _where(line: Mapping[str, Any]) -> str:
+    return "/".join(filter(None, [line["stream"], line["region"]]))
+
+
+def _near_misses(reader: "Reader", query: "Query") -> str:
+    for column in ("stream", "region", "state"):
+        for name in getattr(query, column):
+            if name not in (known := reader.known(column)):
+                return f": the history has no {column} {name!r}{suggest(name, known)}"
+    return ""
+
+
+def _moment(flag: str, text: str) -> float:
+    """A Unix time. What has no time zone is local."""
+    word, day_over = text.strip().lower(), timedelta(days=flag == "--until")
+    try:
+        if ago := re.fullmatch(r"(\d+(?:\.\d+)?) ?([smhdw])(?:in|ours?|ays?|eeks?)?(?: ago)?", word):
+            return time.time() - float(ago[1]) * _UNITS[ago[2]]
+        if re.fullmatch(r"0|\d{9,11}(\.\d+)?", word):
+            return float(word)
+        if word in ("today", "yesterday"):
+            word = str(date.today() - timedelta(days=word == "yesterday"))
+        elif re.fullmatch(r"\d?\d:\d\d(:\d\d)?", word):
+            word = f"{date.today()} {'0' * (word[1] == ':')}{word}"
+        moment = datetime.fromisoformat(word.upper())
+        return (moment + day_over if len(word) <= len("2026-12-25") else moment).timestamp()
+    except (ValueError, OverflowError):
+        raise ArgumentError(
+            f"{flag}: expected today, yesterday, a time ago such as 2h or 7d, or a date such as "
+            f"2026-12-25 or '2026-12-25 14:30', not {text[:60]!r}"
+        ) from None

@@ -1,0 +1,166 @@
+"""The base classes of the sinks that take `when`."""
+
+import logging
+from collections import deque
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Self
+
+from streamproc.errors import SinkError
+from streamproc.events import Event, Result
+from streamproc.host import cache_folder
+from streamproc.sinks.alerts.courier import Courier
+from streamproc.sinks.alerts.memory import Memory
+from streamproc.sinks.alerts.selector import Selector
+from streamproc.sinks.alerts.when import Chosen, Seconds, When
+from streamproc.sinks.base import Output, RegionStates, Run, StreamInfo
+
+log = logging.getLogger(__name__)
+
+
+class ChoosingSink(Output):
+    """Calls `take` with each event that its keys choose. A subclass calls the methods that it overrides.
+
+    `identity` tells it from other sinks after a restart. One that has none remembers nothing.
+    """
+
+    lossless = catches_up = True
+    keeps_results = False  # they are only its clock
+
+    def __init__(self, keys: Chosen, identity: object = None) -> None:
+        self._when, self._cooldown, self._identity = keys.when or When(), keys.cooldown, identity
+        self.needs_clock |= bool(self._when.seconds or self._cooldown)
+        self.selectors: dict[str, Selector] = {}
+        self._chosen: deque[tuple[Event, bool]] = deque()
+        self._last_heard = ""
+        self._warned: set[str] = set()
+
+    @classmethod
+    def create(cls, keys: Any) -> Self:
+        return cls(keys)
+
+    def take(self, event: Event, news: bool) -> None:
+        """Act on a chosen event, and call `dealt_with` when done. After a SinkError it comes again."""
+        raise NotImplementedError
+
+    def dealt_with(self, event: Event) -> None:
+        """A restart need not announce it again. It is safe on any thread."""
+        if (selector := self.selectors.get(event.stream)) and selector.memory:
+            selector.memory.remember(event)
+
+    def memory_folder(self) -> Path:
+        return cache_folder() / "announced"
+
+    def check_states(self, streams: Mapping[str, RegionStates]) -> None:
+        warnings = set(self._when.check(self.name, streams))
+        for warning in sorted(warnings - self._warned):
+            log.warning("%s", warning)
+        self._warned = warnings
+
+    def open(self, run: Run) -> None:
+        self.run = run
+
+    def start(self) -> None:
+        self.ticks = True
+
+    def add_stream(self, stream: StreamInfo) -> None:
+        if stream.name not in self.selectors:
+            self.selectors[stream.name] = Selector(
+                stream,
+                self._when,
+                self._cooldown,
+                self._memory(stream),
+                lambda *each: self._chosen.append(each),
+            )
+        elif stream.source != (selector := self.selectors[stream.name]).info.source:
+            selector.memory = self._memory(stream)
+        self.selectors[stream.name].describe(stream)
+
+    def remove_stream(self, name: str) -> None:
+        if memory := self.selectors.pop(name).memory:
+            memory.save()
+
+    def on_event(self, event: Event) -> None:
+        if event.id != self._last_heard:  # the runtime repeats a call that met a full disk
+            self._last_heard = event.id
+            self.selectors[event.stream].hear(event)
+        self._take_chosen()
+
+    def catch_up(self, event: Event) -> None:
+        if event.id != self._last_heard:
+            self._last_heard = event.id
+            self.selectors[event.stream].catch_up(event)
+        self._take_chosen()
+
+    def write(self, result: Result) -> None:
+        self.selectors[result.stream].advance(result)
+        self._take_chosen()
+
+    def tick(self) -> None:
+        for selector in self.selectors.values():
+            selector.tick()
+        self._take_chosen()
+
+    def close(self) -> None:
+        for selector in self.selectors.values():
+            if selector.memory:
+                selector.memory.save()
+
+    def _memory(self, stream: StreamInfo) -> Memory | None:
+        """A file is read from its start each time, so all of it is news."""
+        if self._identity is None or not stream.live:
+            return None
+        question = self._when.model_dump(exclude_defaults=True)
+        return Memory(self.memory_folder(), [self.name, self._identity, question, stream.name, stream.source])
+
+    def _take_chosen(self) -> None:
+        while self._chosen:
+            chosen = self._chosen.popleft()
+            try:
+                self.take(*chosen)
+            except SinkError:
+                self._chosen.appendleft(chosen)
+                raise
+
+
+class Sent(Chosen):
+    """The keys of a sink that sends messages."""
+
+    picture: bool = True
+    """Send the frame that caused the event."""
+
+
+class Retried(Sent):
+    retry_for: Seconds = 900.0
+    """Seconds after which a message that cannot be delivered is given up."""
+
+
+class SendingSink(ChoosingSink):
+    """Calls `send` with each chosen event that is news, on a thread that nothing else waits for."""
+
+    def __init__(self, name: str, keys: Sent, identity: object) -> None:
+        super().__init__(keys, identity)
+        self.name, self.takes_stills = name, keys.picture
+        self._courier = Courier(name, self._deliver, keys.retry_for if isinstance(keys, Retried) else 0.0)
+
+    def send(self, event: Event) -> None:
+        """Deliver one message, or raise Undelivered."""
+        raise NotImplementedError
+
+    def take(self, event: Event, news: bool) -> None:
+        if news:
+            self._courier.post(event)
+
+    def trouble(self) -> str | None:
+        return self._courier.trouble
+
+    def losses(self) -> Mapping[str, int]:
+        return dict(self._courier.losses)
+
+    def close(self) -> None:
+        self._courier.close(lambda: self.run.stopping())
+        super().close()
+
+    def _deliver(self, event: Event) -> None:
+        self.send(event)
+        self.dealt_with(event)

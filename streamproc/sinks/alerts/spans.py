@@ -1,0 +1,62 @@
+"""How long each state lasts, for the sinks that keep a record."""
+
+from dataclasses import dataclass
+
+from streamproc.events import Event, Result
+
+
+@dataclass
+class Span:
+    """A known state, from its change to its latest result or its end."""
+
+    began: Event
+    time: float
+    timestamp: float
+    chosen: Event | None = None  # by `when`
+    total_score: float = 0.0
+    results: int = 0
+
+    @property
+    def seconds(self) -> float:
+        return round(max(0.0, self.time - (self.began.time or 0.0)), 6)
+
+    @property
+    def score(self) -> float | None:
+        """The mean of the state's smoothed score."""
+        return self.total_score / self.results if self.results else self.began.score
+
+
+class Spans:
+    """The span that each region is in."""
+
+    def __init__(self) -> None:
+        self._open: dict[tuple[str, str | None], Span] = {}
+
+    def hear(self, event: Event) -> list[Span]:
+        """Returns the chosen span that this event ends, if any. Hearing it twice does no harm."""
+        key = event.stream, event.region
+        if event.kind != "change" or event.track is not None:
+            return []
+        if (span := self._open.get(key)) and span.began.id == event.id:
+            return []
+        self._open.pop(key, None)
+        if event.state is not None:
+            self._open[key] = Span(event, event.time or 0.0, event.timestamp)
+        if span and not event.reason:  # an outage ends it at its last result
+            span.time, span.timestamp = event.time or 0.0, event.timestamp
+        return [span] if span and span.chosen else []
+
+    def choose(self, event: Event) -> None:
+        span = self._open.get((event.stream, event.region))
+        if span and event.kind == "change" and event.state == span.began.state:
+            span.chosen = event
+
+    def advance(self, result: Result) -> None:
+        if (span := self._open.get((result.stream, result.region))) and result.state == span.began.state:
+            span.time, span.timestamp = result.time, result.timestamp
+            span.total_score += result.state_score or 0.0
+            span.results += 1
+
+    def chosen(self) -> list[Span]:
+        """Those that have not ended."""
+        return [span for span in self._open.values() if span.chosen]

@@ -1,0 +1,101 @@
+"""A spreadsheet of spans: one row for each known state, and for each visit."""
+
+import csv
+import io
+from collections.abc import Mapping
+from pathlib import Path
+
+from streamproc.events import Event, Result
+from streamproc.settings.values import FileOrStdout
+from streamproc.sinks.alerts.base import ChoosingSink
+from streamproc.sinks.alerts.spans import Span, Spans
+from streamproc.sinks.alerts.when import Chosen
+from streamproc.sinks.base import Run, StreamInfo
+from streamproc.sinks.lines import LineFile
+
+_HEADINGS = b"stream,region,track,label,start,end,score\r\n"
+_UTF8_MARK = b"\xef\xbb\xbf"  # without it, Excel reads the file in the system's old code page
+
+
+class Timeline(Chosen):
+    """A CSV file with a row for each span of a known state."""
+
+    lone = "path"
+
+    path: FileOrStdout
+    """A file, or "-" for stdout."""
+    append: bool = False
+    """Add to the file, in place of replacing it."""
+
+
+class TimelineSink(ChoosingSink):
+    keys = Timeline
+    needs_clock = True
+
+    def __init__(self, keys: Timeline) -> None:
+        super().__init__(keys)
+        self.name, self.uses_stdout = f"timeline {keys.path}", keys.path == "-"
+        self._file = LineFile(
+            keys.path, keys.append, _HEADINGS if self.uses_stdout else _UTF8_MARK + _HEADINGS
+        )
+        self._spans, self._unwritten, self._begun = Spans(), b"", False
+
+    def files(self, streams: Mapping[str, StreamInfo]) -> list[Path]:
+        return self._file.paths
+
+    def check(self, streams: Mapping[str, StreamInfo]) -> None:
+        self._file.check()
+
+    def open(self, run: Run) -> None:
+        self._file.prepare(run)
+
+    def on_event(self, event: Event) -> None:
+        self._unwritten += b"".join(map(_span_row, self._spans.hear(event)))
+        super().on_event(event)
+        self._flush()
+
+    def catch_up(self, event: Event) -> None:
+        self._spans.hear(event)
+        super().catch_up(event)
+
+    def take(self, event: Event, news: bool) -> None:
+        self._spans.choose(event)
+        if event.kind == "leave":
+            end = event.time or 0.0
+            self._unwritten += _row(event, end - (event.duration or 0.0), end, event.score)
+
+    def write(self, result: Result) -> None:
+        self._spans.advance(result)
+        super().write(result)
+        if not self._begun:  # a run with results and no span must not leave an earlier run's rows
+            self._file.add(b"")
+            self._begun = True
+
+    def close(self) -> None:
+        try:
+            self._unwritten += b"".join(map(_span_row, self._spans.chosen()))
+            self._flush()
+        finally:
+            self._file.close()
+
+    def _flush(self) -> None:
+        if self._unwritten:
+            self._file.add(self._unwritten)
+            self._unwritten = b""
+
+
+def _span_row(span: Span) -> bytes:
+    return _row(span.began, span.began.time or 0.0, span.time, span.score)
+
+
+def _row(of: Event, start: float, end: float, score: float | None) -> bytes:
+    names = [_as_text(of.stream), _as_text(of.region), of.track, _as_text(of.state)]
+    csv.writer(line := io.StringIO()).writerow(
+        [*names, f"{start:.3f}", f"{end:.3f}", "" if score is None else f"{score:.4f}"]
+    )
+    return line.getvalue().encode(errors="backslashreplace")
+
+
+def _as_text(name: str | None) -> str | None:
+    """A spreadsheet would run it as a formula."""
+    return f"'{name}" if name and name.lstrip().startswith(("=", "+", "-", "@")) else name

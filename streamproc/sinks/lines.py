@@ -1,0 +1,89 @@
+"""A file, or stdout, that takes whole lines."""
+
+import logging
+import os
+from contextlib import suppress
+from io import FileIO
+from pathlib import Path
+
+from streamproc.sinks.base import Run
+from streamproc.sinks.files import check_writable, writing
+
+log = logging.getLogger(__name__)
+
+_STDOUT = 1
+
+
+class LineFile:
+    """A file, or stdout for "-". Lines go in one unbuffered write, so a crash leaves them whole.
+
+    `heading` goes before the first line of an empty file.
+    """
+
+    def __init__(self, path: Path | str, append: bool, heading: bytes = b"") -> None:
+        self._path = None if str(path) == "-" else Path(path)
+        self.paths = [self._path] if self._path else []
+        self._replace = not append  # the file's old lines go when the first new one comes
+        self._file: FileIO | None = None
+        self._lead = heading  # what goes before the next line
+        self._reader_left = False
+
+    def check(self) -> None:
+        if self._path:
+            check_writable(self._path)
+
+    def prepare(self, run: Run) -> None:
+        self._stop = run.stop
+        self._replace &= self._path is not None and self._path.resolve() not in run.written
+
+    def open(self) -> FileIO:
+        if self._file is None:
+            with writing(self._path or "stdout"):
+                # Appending, so that a log rotator may empty the file under us.
+                self._file = FileIO(self._path, "a") if self._path else FileIO(_STDOUT, "w", closefd=False)
+                if not (self._path and self._path.is_file()):
+                    self._replace = False
+                elif not self._replace and self._file.tell():
+                    self._lead = b"\n" if _ends_mid_line(self._path) else b""
+        return self._file
+
+    def add(self, lines: bytes) -> None:
+        if self._reader_left:
+            return
+        file = self.open()
+        with writing(self._path or "stdout"):
+            if self._replace:
+                file.truncate(0)
+                self._replace = False
+            try:
+                _write_whole(file, self._lead + lines)
+            except BrokenPipeError:  # the reader has had enough, as `head` does
+                self._reader_left = True
+                self._stop()
+        self._lead = b""
+
+    def close(self) -> None:
+        if self._file is not None:
+            file, self._file = self._file, None
+            with writing(self._path or "stdout"), file:
+                if self._replace and file.tell():
+                    log.warning("There was no result, so %s still holds what it held before", self._path)
+
+
+def _ends_mid_line(path: Path) -> bool:
+    with path.open("rb") as file:
+        file.seek(max(path.stat().st_size - 1, 0))
+        return file.read(1) not in (b"", b"\n")
+
+
+def _write_whole(file: FileIO, line: bytes) -> None:
+    """Write all of it or, where the file can be cut back, none of it."""
+    done = 0
+    try:
+        while done < len(line):
+            done += os.write(file.fileno(), line[done:])
+    except OSError:
+        if done:
+            with suppress(OSError):
+                file.truncate(file.seek(-done, os.SEEK_CUR))
+        raise
