@@ -29,7 +29,7 @@ NOTE = '#!/bin/sh\n[ -e hang ] && sleep 60\necho "$STREAMPROC_ID" >> noted\n'
 
 
 def account(folder: Path, received: dict[str, list[str]]) -> None:
-    """Every event that is news must have been received, or counted as lost. The events file says which are."""
+    """Every event that is news must have arrived, or been counted as lost. The events file says which are."""
     news, states = set(), {}
     for event in read_jsonl((folder / "events.jsonl").read_text()):
         where = event["stream"], event["region"]

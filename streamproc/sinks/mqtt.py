@@ -2,6 +2,7 @@
 
 import re
 import ssl
+from base64 import b64encode
 from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
@@ -122,7 +123,7 @@ class MqttSink(SendingSink):
     def take(self, event: Event, news: bool) -> None:
         """The picture goes first, so that whatever the event sets off finds it there."""
         if event.region in self._regions[event.stream] and (jpeg := event.jpeg()):
-            self._broker.retain(self._topic_of(event.stream, event.region, "picture"), jpeg)
+            self._broker.retain(self._topic_of(event.stream, event.region, "picture"), b64encode(jpeg))
         super().take(replace(event), news)  # a copy has no picture to keep in the queue
 
     def send(self, event: Event) -> None:
@@ -213,6 +214,7 @@ class MqttSink(SendingSink):
             "name": "Picture" if region is None else f"{region} picture",
             "unique_id": slug(picture, ascii=True),
             "image_topic": picture,
+            "image_encoding": "b64",  # a program that subscribes to everything may expect text
             "content_type": "image/jpeg",
         }
         shared = {

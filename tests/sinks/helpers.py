@@ -4,6 +4,7 @@ import shutil
 import subprocess
 import sys
 import threading
+import time
 from collections import defaultdict
 from contextlib import contextmanager
 
@@ -76,7 +77,7 @@ def stats(**fields):
 @contextmanager
 def running(sink, streams=("main",), regions=(None,), live=True, figures=None):
     """Check, open and close a sink as the runtime does. Gives the event that `run.stop` sets."""
-    stopped, sink.changes, sink.outages = threading.Event(), defaultdict(Changes), set()
+    stopped, sink.changes, sink.outages = threading.Event(), defaultdict(Changes), {}
     infos = {name: StreamInfo(name, "clip.mp4", tuple(regions), live, 20.0) for name in streams}
     run = Run(
         figures or (lambda: stats(streams={name: stats() for name in streams})),
@@ -97,16 +98,16 @@ def running(sink, streams=("main",), regions=(None,), live=True, figures=None):
 def tell(sink, result, rgb=None):
     """Give a result, after the events that it brings."""
     if result.stream in sink.outages:
-        sink.outages.remove(result.stream)
-        sink.on_event(Event(kind="online", stream=result.stream, timestamp=result.timestamp))
+        lasted = time.time() - sink.outages.pop(result.stream)
+        sink.on_event(Event(kind="online", stream=result.stream, timestamp=result.timestamp, duration=lasted))
     for event in sink.changes[result.stream].among([result]):
         sink.on_event(event if rgb is None else with_picture(event, lambda: still(rgb)))
     sink.write(result)
 
 
-def lose(sink, stream, reason):
-    sink.outages.add(stream)
-    offline = Event(kind="offline", stream=stream, timestamp=EPOCH, reason=reason)
+def lose(sink, stream, reason, **fields):
+    sink.outages[stream] = time.time()
+    offline = Event(kind="offline", stream=stream, timestamp=time.time(), reason=reason, **fields)
     for event in [*sink.changes[stream].forget(reason), offline]:
         sink.on_event(event)
 

@@ -82,7 +82,9 @@ def test_discovery_follows_home_assistants_rules_whatever_the_names(broker):
         broker.wait_for("home/cams/status/state/state", says("status state"))
         retained = broker.retained()
     configs = {
-        topic: json.loads(text) for topic, text in retained.items() if topic.startswith("homeassistant")
+        topic: json.loads(text)
+        for topic, text in retained.items()
+        if topic.startswith("homeassistant/sensor")
     }
     assert len({config["unique_id"] for config in configs.values()}) == len(streams) * len(regions)
     assert len({config["device"]["identifiers"][0] for config in configs.values()}) == len(streams)

@@ -3,7 +3,8 @@
 import logging
 import re
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import fields
 from datetime import datetime
 from string import Formatter
@@ -20,7 +21,8 @@ from streamproc.sinks.alerts.when import OUTAGES
 from streamproc.sinks.text import UNKNOWN, in_units
 
 _FIELDS = [*(field.name for field in fields(Event)), "clock", "place", "summary"]
-_sending = threading.local()
+_LOGGERS = ("apprise", "urllib3.connectionpool", "urllib3.poolmanager", "urllib3.connection")
+_thread = threading.local()
 
 
 class _Template(Formatter):
@@ -71,13 +73,11 @@ class NotifySink(SendingSink):
         except ImportError:
             raise SinkError("notify needs Apprise: pip install 'streamproc[notify]'") from None
 
-        # Apprise and urllib3 log addresses, and these hold tokens.
-        logging.getLogger("apprise").propagate = False
-        for name in ("urllib3.connectionpool", "urllib3.poolmanager", "urllib3.connection"):
-            logging.getLogger(name).addFilter(_not_ours)
         # With no deadline, it sends on our thread, not on one that the process would wait for at exit.
         asset = apprise.AppriseAsset(app_id="streamproc", async_mode=False, service_timeout=0)
-        if (service := apprise.Apprise.instantiate(keys.url, asset=asset)) is None:
+        with _logs_withheld():
+            service = apprise.Apprise.instantiate(keys.url, asset=asset)
+        if service is None:
             raise ArgumentError(
                 "Apprise cannot use notify's url: expected one such as ntfys://ntfy.example.com/topic "
                 "(`apprise --details` lists them)"
@@ -90,19 +90,33 @@ class NotifySink(SendingSink):
         from apprise.attachment.memory import AttachMemory
 
         values, jpeg = _values(event, self._keys.when.seconds if self._keys.when else 0.0), event.jpeg()
-        _sending.now = True
-        with self._apprise.notify(
-            title=_Template().format(self._keys.title, **values),
-            body=_Template().format(self._keys.message, **values).strip() or values["summary"],
-            body_format="text",  # so that a label stays text where the service takes HTML or Markdown
-            attach=AttachMemory(jpeg, "picture.jpg", "image/jpeg") if jpeg else None,
-        ) as result:
-            if not result:
-                raise _failure(entry.message for entry in result.logs())
+        with _logs_withheld() as logs:
+            sent = self._apprise.notify(
+                title=_Template().format(self._keys.title, **values),
+                body=_Template().format(self._keys.message, **values).strip() or values["summary"],
+                body_format="text",  # so that a label stays text where the service takes HTML or Markdown
+                attach=AttachMemory(jpeg, "picture.jpg", "image/jpeg") if jpeg else None,
+            )
+        if not sent:
+            raise _failure(logs)
 
 
-def _not_ours(record: logging.LogRecord) -> bool:
-    return not getattr(_sending, "now", False)
+@contextmanager
+def _logs_withheld() -> Iterator[list[str]]:
+    """Apprise and urllib3 log addresses, which hold tokens. What they log on this thread comes here."""
+    for name in _LOGGERS:
+        logging.getLogger(name).addFilter(_withhold)
+    _thread.logs = logs = list[str]()
+    try:
+        yield logs
+    finally:
+        del _thread.logs
+
+
+def _withhold(record: logging.LogRecord) -> bool:
+    if ours := hasattr(_thread, "logs"):
+        _thread.logs.append(record.getMessage() if record.levelno >= logging.WARNING else "")
+    return not ours
 
 
 def _failure(logs: Iterable[str]) -> Undelivered:

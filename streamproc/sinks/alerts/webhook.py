@@ -4,10 +4,10 @@ import asyncio
 import base64
 import os
 import re
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 from urllib.parse import urlsplit
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from streamproc.events import Event
 from streamproc.settings.values import Positive, typed
@@ -49,6 +49,12 @@ class Webhook(Retried):
     headers: Annotated[dict[str, str], typed(_headers, dict[str, str]), Field(repr=False)] = {}  # noqa: RUF012
     timeout: Positive = 5.0
     """Seconds for one attempt."""
+
+    @model_validator(mode="after")
+    def _one_login(self) -> Self:
+        if urlsplit(self.url).username is not None and "authorization" in map(str.lower, self.headers):
+            raise ValueError("give a login in the url or an Authorization header, not both")
+        return self
 
 
 class WebhookSink(SendingSink):

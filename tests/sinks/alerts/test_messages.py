@@ -1,0 +1,261 @@
+"""Webhooks, notifications, commands and MQTT events, against real receivers."""
+
+import json
+import logging
+import sys
+import time
+from urllib.parse import parse_qs, urlsplit
+
+import psutil
+import pytest
+
+import streamproc as sp
+from streamproc.errors import StreamprocError
+from streamproc.sinks import images
+from streamproc.sinks.alerts import courier
+from tests.sinks.alerts.helpers import AT_ONCE, colour_of, play, run_clip, sink_of
+from tests.sinks.helpers import flat, result, running, tell
+from tests.support.models import colour_model
+from tests.support.mqtt import Mosquitto
+from tests.support.receiver import Receiver
+from tests.support.rtsp import free_port
+from tests.support.scenes import BLUE, GREEN, RED, Listener, camera, fetch, read_jsonl, until, write_clip
+
+SCENE = [RED, GREEN, BLUE, BLUE, RED]
+
+
+def test_a_webhook_gets_each_event_with_the_frame_that_caused_it(model, tmp_path, receiver):
+    hook = {"url": receiver.url + "?a=b c", "headers": {"Authorization": "Bearer é\n", "user-agent": "me"}}
+    events, stats = run_clip(tmp_path, model, SCENE, {"webhook": hook})
+    assert [colour_of(each["picture"]) for each in receiver.events] == ["red", "green", "blue", "red"]
+    assert [each | {"picture": 0} for each in receiver.events] == [
+        e.to_dict() | {"picture": 0} for e in events
+    ]
+    headers = receiver.taken[0].headers
+    assert headers["Authorization"].encode("latin-1").decode() == "Bearer é"
+    assert headers.get_all("User-Agent") == ["me"] and headers["Content-Type"] == "application/json"
+    assert len(set(receiver.ids)) == 4 and not stats.sink_losses
+
+
+def test_a_picture_is_encoded_once_and_only_if_asked_for(model, tmp_path, receiver, monkeypatch):
+    encoded, still = [], images.still
+    monkeypatch.setattr(images, "still", lambda rgb: encoded.append(1) or still(rgb))
+    blue = {"url": receiver.url, "when": {"state": "blue"}}
+    sinks = [{"webhook": blue}, {"webhook": blue}, {"webhook": {"url": receiver.url, "picture": False}}]
+    sp.Pipeline(
+        {
+            "source": write_clip(tmp_path / "a.mp4", SCENE),
+            "classifier": model,
+            "state": AT_ONCE,
+            "sinks": sinks,
+        }
+    ).run()
+    assert (
+        len(encoded) == 1 and sorted(bool(each["picture"]) for each in receiver.events) == [0] * 4 + [1] * 2
+    )
+
+
+@pytest.mark.parametrize("fault", ["down", "500", "hangs"])
+def test_messages_wait_out_a_fault_and_arrive_in_order(receiver, fault):
+    with running(sink := sink_of("webhook", url=receiver.url, timeout=0.3)):
+        receiver.status = 500 if fault == "500" else 200
+        {"down": receiver.stop, "hangs": receiver.hang}.get(fault, list)()
+        play(sink, "abcd")
+        assert {"down": "refused", "500": "500", "hangs": "no answer"}[fault] in until(sink.trouble)
+        receiver.status = 200
+        {"down": receiver.start, "hangs": receiver.answer}.get(fault, list)()
+        until(lambda: len(receiver.taken) >= 4 and not sink.trouble())
+    assert list(dict.fromkeys(each["state"] for each in receiver.events)) == list("abcd")
+    assert len({request.id for request in receiver.attempts}) == 4 and not sink.losses()
+
+
+@pytest.mark.parametrize(("status", "keys"), [(404, {}), (307, {}), (503, {"retry_for": 0})])
+def test_what_cannot_be_delivered_is_counted_and_holds_nothing_up(receiver, status, keys):
+    receiver.status = status
+    with running(sink := sink_of("webhook", url=receiver.url, **keys)):
+        play(sink, "ab")
+        until(lambda: sink.losses() == {"main": 2})
+        receiver.status = 200
+        play(sink, "c", start=2)
+    assert [request.path for request in receiver.attempts] == ["/hook"] * 3 and len(receiver.taken) == 1
+
+
+@pytest.mark.parametrize(("limit", "value"), [("MOST_MESSAGES", 3), ("MOST_BYTES", 3.5)])
+def test_a_full_queue_loses_its_oldest(receiver, monkeypatch, limit, value):
+    monkeypatch.setattr(courier, limit, value * len(images.still(flat(90))) if "BYTES" in limit else value)
+    receiver.status = 500
+    with running(sink := sink_of("webhook", url=receiver.url)):
+        play(sink, "a")
+        until(sink.trouble)
+        play(sink, "bcdefgh", start=1)
+        receiver.status = 200
+    assert [each["state"] for each in receiver.events] == list("afgh") and sink.losses() == {"main": 4}
+
+
+def test_a_files_end_waits_for_a_slow_receiver_but_not_a_dead_one(model, tmp_path, receiver):
+    receiver.delay = 0.25
+    dead = f"127.0.0.1:{free_port()}"
+    events, stats = run_clip(tmp_path, model, SCENE, {"webhook": receiver.url}, {"webhook": f"http://{dead}"})
+    assert receiver.ids == [event.id for event in events] and stats.sink_losses == {f"webhook {dead}": 4}
+
+
+def test_a_stop_gives_waiting_messages_a_last_chance(receiver, monkeypatch):
+    monkeypatch.setattr(courier, "PAUSES", (0.02, 600))
+    receiver.status = 500
+    with running(sink := sink_of("webhook", url=receiver.url)):
+        play(sink, "ab")
+        until(lambda: len(receiver.attempts) >= 4)
+        receiver.status = 200
+    assert len(receiver.taken) == 2
+    receiver.hang()
+    with running(sink := sink_of("webhook", url=receiver.url, timeout=200)):
+        play(sink, "cd")
+    assert sink.losses() == {"main": 2}
+
+
+def test_failing_receivers_show_in_health_stall_nothing_and_leak_no_token(model, tmp_path, receiver, caplog):
+    caplog.set_level(logging.DEBUG)
+    port, address, receiver.status = free_port(), f"127.0.0.1:{receiver.port}", 401
+    with Receiver() as good, Receiver() as hung:
+        hung.hang()
+        sinks = [
+            {"webhook": {"url": f"http://me:s3cret@{address}/s3cret?k=s3cret", "headers": {"X": "s3cret"}}},
+            {"notify": f"json://me:s3cret@{address}/s3cret"},
+            {"command": [sys.executable, "-c", "exit(3)", "s3cret"]},
+            {"webhook": hung.url},
+            {"webhook": good.url},
+            {"web": port},
+        ]
+        config = {"source": camera(tmp_path, RED), "classifier": model, "sinks": sinks}
+        with sp.Pipeline(config, sinks=[listener := Listener()]) as pipeline:
+            until(lambda: len(pipeline.stats().sink_losses) == 3 and good.taken and listener.next(count=5))
+            status, health = fetch(port, "/health")
+            shown = [health, fetch(port, "/state"), pipeline.explain(), pipeline.explain("dot")]
+    assert status == 503 and list(health["sink_losses"].values()) == [1, 1, 1]
+    assert list(health["sink_errors"].values()) == ["the receiver answered 401"] * 2 + [
+        "it ended with status 3"
+    ]
+    assert "s3cret" not in str(shown) + caplog.text
+    assert {each.headers["Authorization"] for each in receiver.attempts} == {"Basic bWU6czNjcmV0"}
+
+
+@pytest.mark.parametrize(
+    ("sink", "message"),
+    [
+        ({"webhook": "127.0.0.1/s3cret"}, "begins with http"),
+        ({"webhook": "http://me:s3cret/x@127.0.0.1/"}, "%2F"),
+        ({"webhook": {"url": "http://127.0.0.1", "headers": "Authorization s3cret"}}, "mapping"),
+        ({"webhook": {"url": "http://127.0.0.1", "headers": {"Key:s3cret": None}}}, "one word"),
+        ({"webhook": {"url": "http://127.0.0.1", "headers": {"Key": "s3cret\r\nX: y"}}}, "one line"),
+        ({"webhook": {"url": "http://a:s3cret@127.0.0.1", "headers": {"authorization": "b"}}}, "not both"),
+        ({"notify": "nosuch://s3cret"}, "Apprise cannot use"),
+        ({"notify": {"url": ["json://127.0.0.1/s3cret"]}}, "one Apprise URL"),
+        ({"notify": {"url": "json://127.0.0.1", "message": "{stat}"}}, "did you mean 'state'"),
+        ({"notify": {"url": "json://127.0.0.1", "message": "{state.__class__}"}}, "has no field"),
+        ({"notify": {"url": "json://127.0.0.1", "title": "{state:.2f}"}}, "format code 'f'"),
+        ({"command": "echo --key s3cret"}, "list its words"),
+        ({"command": ["./missing.sh", "s3cret"]}, "there is no /.*missing.sh"),
+        ({"command": __file__}, "not executable"),
+        ({"command": {"run": []}}, "expected a program"),
+    ],
+)
+def test_mistakes_are_named_without_their_secrets(model, tmp_path, sink, message, caplog):
+    with pytest.raises(StreamprocError, match=message) as error:
+        run_clip(tmp_path, model, [RED], sink)
+    assert "s3cret" not in str(error.value) + caplog.text
+
+
+def test_a_notification_has_the_picture_and_names_fields(model, tmp_path, receiver):
+    message = "{state} at {score:.0%}, was {previous}{reason}{track:03}"
+    keys = {"url": f"json://127.0.0.1:{receiver.port}", "when": {"state": "red"}, "message": message}
+    run_clip(tmp_path, model, SCENE[:1], {"notify": keys}, regions={"door": [0, 0, 9, 9]})
+    (sent,) = receiver.events
+    assert (sent["title"], sent["message"]) == ("main/door", "red at 100%, was unknown")
+    assert [(colour_of(a["base64"]), a["mimetype"]) for a in sent["attachments"]] == [("red", "image/jpeg")]
+
+
+def test_ntfy_is_retried_and_a_label_stays_text(receiver):
+    receiver.status, label = 500, "ouvert\r\nX: {state} é"
+    url = f"ntfy://127.0.0.1:{receiver.port}/garage?mode=private"
+    with running(sink := sink_of("notify", url=url, when={"for": 300})):
+        for time_ in (0, 300):
+            tell(sink, result(label, time=time_), flat(RED))
+        until(sink.trouble)
+        receiver.status = 200
+        (request,) = until(lambda: receiver.taken)
+    assert parse_qs(urlsplit(request.path).query)["message"] == [
+        "main has been ouvert  X: {state} é for 5 min"
+    ]
+    assert colour_of(request.body) == "red"
+
+
+NOTE = """#!/bin/sh
+cat >> "$1"
+printf '%s|%s|%s\\n' "$STREAMPROC_STATE" "$STREAMPROC_PREVIOUS" "$2" >> variables
+cp "$STREAMPROC_PICTURE" "$STREAMPROC_FRAME.jpg"
+echo noise
+"""
+
+
+def test_a_command_runs_beside_its_yaml_with_no_shell(tmp_path, capfd):
+    (folder := tmp_path / "my pipeline").mkdir()
+    (folder / "note.sh").write_text(NOTE)
+    (folder / "note.sh").chmod(0o755)
+    colour_model(folder / "m.tflite", labels := ["$(touch made); é", "green", "-rf *"])
+    write_clip(folder / "a.mp4", [RED, BLUE])
+    (folder / "p.yaml").write_text(
+        "{source: a.mp4, classifier: m.tflite, state: {hold: 0, smoothing: 0},"
+        " sinks: [command: {run: [./note.sh, heard.jsonl, '$HOME *']}]}"
+    )
+    sp.Pipeline.from_yaml(folder / "p.yaml").run()
+    assert [each["state"] for each in read_jsonl((folder / "heard.jsonl").read_text())] == labels[::2]
+    assert (folder / "variables").read_text() == f"{labels[0]}||$HOME *\n{labels[2]}|{labels[0]}|$HOME *\n"
+    assert colour_of((folder / "1.jpg").read_bytes()) == "blue" and not (folder / "made").exists()
+    assert "noise" not in capfd.readouterr().out
+
+
+@pytest.mark.parametrize("timeout", [0.3, 200], ids=["at its timeout", "at a stop"])
+def test_a_command_that_hangs_is_killed_with_its_children(tmp_path, timeout):
+    script = f"cd {tmp_path}; sleep 200 & echo $$ $! $STREAMPROC_PICTURE > part; mv part ids; wait"
+    with running(sink := sink_of("command", run=["sh", "-c", script], timeout=timeout)):
+        play(sink, "a")
+        until((tmp_path / "ids").exists)
+    shell, child, picture = (tmp_path / "ids").read_text().split()
+    assert (
+        sink.losses() == {"main": 1}
+        and not psutil.pid_exists(int(shell))
+        and not (tmp_path / picture).exists()
+    )
+    until(
+        lambda: (
+            not any(
+                p.pid == int(child) and p.info["status"] != "zombie" for p in psutil.process_iter(["status"])
+            )
+        )
+    )
+
+
+def test_mqtt_publishes_chosen_events_and_pictures_through_an_outage(tmp_path):
+    with Mosquitto(tmp_path) as broker:
+        with running(sink := sink_of("mqtt", port=broker.port, when={"state": "open"}), regions=["door"]):
+            tell(sink, result("open", region="door"), flat(RED))
+            tell(sink, result("shut", region="door", frame=1), flat(GREEN))
+            broker.wait_for("streamproc/main/door/state", lambda text: "shut" in text)
+            assert json.loads(broker.wait_for("streamproc/main/event"))["state"] == "open"
+            kept = broker.retained()
+            (image,) = (json.loads(text) for topic, text in kept.items() if "/image/" in topic)
+            assert image["image_encoding"] == "b64" and colour_of(kept[image["image_topic"]]) == "red"
+            assert "streamproc/main/event" not in kept
+            broker.kill()
+            tell(sink, result("open", region="door", frame=2), flat(BLUE))
+            time.sleep(0.05)
+            assert not sink.trouble()
+            broker.start()
+            until(
+                lambda: (
+                    colour_of(broker.retained().get(image["image_topic"], images.still(flat(RED)))) == "blue"
+                )
+            )
+        assert not sink.losses()
+        with running(sink_of("mqtt", port=broker.port, picture=False), regions=["door"]):
+            until(lambda: not any("picture" in topic for topic in broker.retained()))
