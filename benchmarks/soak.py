@@ -152,7 +152,9 @@ def soak(folder: Path, minutes: float) -> None:
     account(
         folder, {"webhook": hook.ids, "notify": phone.ids, "command": (folder / "noted").read_text().split()}
     )
-    print(f"{zombies} zombies")
+    print(
+        *re.findall(r"warning: (.* missed .*)", (folder / "log").read_text()), f"{zombies} zombies", sep="\n"
+    )
     print("| minutes | MiB | threads | descriptors |\n|---|--:|--:|--:|")
     for part in np.array_split(np.array(samples), min(4, len(samples))):
         spans = [

@@ -40,10 +40,10 @@ class _LineSink(Output):
         self._file.check()
 
     def open(self, run: Run) -> None:
-        self._file.prepare(run)
+        self._file.open(run)
 
     def start(self) -> None:
-        self._file.open()
+        self._file.start()
 
     def close(self) -> None:
         self._file.close()

@@ -26,31 +26,32 @@ class LineFile:
         self._replace = not append  # the file's old lines go when the first new one comes
         self._file: FileIO | None = None
         self._lead = heading  # what goes before the next line
-        self._reader_left = False
+        self._reader_left = self._started = self._unused = False
 
     def check(self) -> None:
         if self._path:
             check_writable(self._path)
 
-    def prepare(self, run: Run) -> None:
+    def open(self, run: Run) -> None:
         self._stop = run.stop
         self._replace &= self._path is not None and self._path.resolve() not in run.written
+        if self._path and not self._path.is_fifo():  # opening that waits for its reader
+            self._unused = not self._path.exists()
+            self._opened()
 
-    def open(self) -> FileIO:
-        if self._file is None:
-            with writing(self._path or "stdout"):
-                # Appending, so that a log rotator may empty the file under us.
-                self._file = FileIO(self._path, "a") if self._path else FileIO(_STDOUT, "w", closefd=False)
-                if not (self._path and self._path.is_file()):
-                    self._replace = False
-                elif not self._replace and self._file.tell():
-                    self._lead = b"\n" if _ends_mid_line(self._path) else b""
-        return self._file
+    def start(self) -> None:
+        self._started, self._unused = True, False
+        self._opened()
+        with writing(self._path or "stdout"):
+            if not (self._path and self._path.is_file()):
+                self._replace = False
+            elif not self._replace and self._path.stat().st_size:
+                self._lead = b"\n" if _ends_mid_line(self._path) else b""
 
     def add(self, lines: bytes) -> None:
         if self._reader_left:
             return
-        file = self.open()
+        file = self._opened()
         with writing(self._path or "stdout"):
             if self._replace:
                 file.truncate(0)
@@ -66,8 +67,17 @@ class LineFile:
         if self._file is not None:
             file, self._file = self._file, None
             with writing(self._path or "stdout"), file:
-                if self._replace and file.tell():
+                if self._path and self._unused:  # the configuration was refused
+                    self._path.resolve().unlink(missing_ok=True)
+                elif self._started and self._replace and file.tell():
                     log.warning("There was no result, so %s still holds what it held before", self._path)
+
+    def _opened(self) -> FileIO:
+        if self._file is None:
+            with writing(self._path or "stdout"):
+                # Appending, so that a log rotator may empty the file under us.
+                self._file = FileIO(self._path, "a") if self._path else FileIO(_STDOUT, "w", closefd=False)
+        return self._file
 
 
 def _ends_mid_line(path: Path) -> bool:

@@ -15,6 +15,8 @@ from pathlib import Path
 
 import psutil
 
+from streamproc.sinks.alerts.database import Query, Reader
+from tests.sinks.alerts.helpers import colour_of
 from tests.support import ROOT
 from tests.support.scenes import (
     BLUE,
@@ -99,6 +101,8 @@ def mistakes_are_named():
     print(cli("run", "demo", "--ray", ADDRESS, env=wrong, status=1)[1])
     Path("lost.yaml").write_text("source: demo\nnode: {site: moon}\nclassifier: private/m.tflite")
     assert "moon" in cli("run", "lost.yaml", "--ray", ADDRESS, status=2)[1]
+    Path("rad.yaml").write_text("source: demo\nsinks: [command: {run: cat, when: {state: rad}}]")
+    assert "'red'?" in cli("run", "rad.yaml", "--model", "private/m.tflite", "--ray", ADDRESS, status=2)[1]
     assert "none.mp4" in cli("run", "none.mp4", "--model", "private/m.tflite", "--ray", ADDRESS, status=1)[1]
 
 
@@ -107,7 +111,7 @@ def cameras_resume_when_a_node_dies(nodes):
     Path("fleet.yaml").write_text("""
         source: {uri: red.mp4, realtime: true, loop: true}
         classifier: private/m.tflite
-        sinks: [jsonl: fleet.jsonl, events: events.jsonl]
+        sinks: [jsonl: fleet.jsonl, events: events.jsonl, history: history, command: [sh, -c, cat >> told]]
         streams:
           a: {}
           b: {regions: {left: [0, 0, 99, 99], right: [99, 0, 99, 99]}}
@@ -136,6 +140,10 @@ def cameras_resume_when_a_node_dies(nodes):
         events = [e for e in lines("events.jsonl") if e["stream"] == name and e["region"] != "right"]
         story = " ".join(event["state"] or event["kind"] for event in events)
         assert re.fullmatch("(offline online )?red( change offline online red)*", story), story
+        told = [e for e in lines("told") if e["stream"] == name and e["region"] != "right"]
+        assert [(e["state"], bool(e["picture"])) for e in told if e["kind"] == "change"] == [("red", True)]
+    kept = list(Reader(Path("history")).events(Query(state=["red"])))
+    assert len(kept) > 5 and {colour_of(Path(each["picture"]).read_bytes()) for each in kept} == {"red"}
     assert len(read_clip("d.mp4")) >= 50
 
 

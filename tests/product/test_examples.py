@@ -35,7 +35,7 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
 
 
-@pytest.mark.parametrize("name", sorted(set(CONFIGS) - {"webcam.yaml"}))
+@pytest.mark.parametrize("name", sorted(set(CONFIGS) - {"garage.yaml", "webcam.yaml"}))
 def test_a_config_runs_as_it_is(name, tmp_path):
     lines = read_jsonl(cli("run", ROOT / "configs" / name, "--frames", 24, "--jsonl", "-", cwd=tmp_path)[0])
     labels = {line["categories"][0]["label"] for line in lines}

@@ -10,6 +10,7 @@ class Span:
     """A known state, from its change to its latest result or its end."""
 
     began: Event
+    start: float | None  # None until its first result, if its beginning was not seen
     time: float
     timestamp: float
     chosen: Event | None = None  # by `when`
@@ -18,7 +19,7 @@ class Span:
 
     @property
     def seconds(self) -> float:
-        return round(max(0.0, self.time - (self.began.time or 0.0)), 6)
+        return round(max(0.0, self.time - (self.start or 0.0)), 6)
 
     @property
     def score(self) -> float | None:
@@ -32,7 +33,7 @@ class Spans:
     def __init__(self) -> None:
         self._open: dict[tuple[str, str | None], Span] = {}
 
-    def hear(self, event: Event) -> list[Span]:
+    def hear(self, event: Event, *, seen: bool = True) -> list[Span]:
         """Returns the chosen span that this event ends, if any. Hearing it twice does no harm."""
         key = event.stream, event.region
         if event.kind != "change" or event.track is not None:
@@ -41,7 +42,7 @@ class Spans:
             return []
         self._open.pop(key, None)
         if event.state is not None:
-            self._open[key] = Span(event, event.time or 0.0, event.timestamp)
+            self._open[key] = Span(event, event.time if seen else None, event.time or 0.0, event.timestamp)
         if span and not event.reason:  # an outage ends it at its last result
             span.time, span.timestamp = event.time or 0.0, event.timestamp
         return [span] if span and span.chosen else []
@@ -54,6 +55,7 @@ class Spans:
     def advance(self, result: Result) -> None:
         if (span := self._open.get((result.stream, result.region))) and result.state == span.began.state:
             span.time, span.timestamp = result.time, result.timestamp
+            span.start = result.time if span.start is None else span.start
             span.total_score += result.state_score or 0.0
             span.results += 1
 

@@ -47,7 +47,11 @@ class TimelineSink(ChoosingSink):
         self._file.check()
 
     def open(self, run: Run) -> None:
-        self._file.prepare(run)
+        self._file.open(run)
+
+    def start(self) -> None:
+        super().start()
+        self._file.start()
 
     def on_event(self, event: Event) -> None:
         self._unwritten += b"".join(map(_span_row, self._spans.hear(event)))
@@ -55,7 +59,7 @@ class TimelineSink(ChoosingSink):
         self._flush()
 
     def catch_up(self, event: Event) -> None:
-        self._spans.hear(event)
+        self._spans.hear(event, seen=False)  # the sink that it replaces has written the first part
         super().catch_up(event)
 
     def take(self, event: Event, news: bool) -> None:
@@ -85,7 +89,7 @@ class TimelineSink(ChoosingSink):
 
 
 def _span_row(span: Span) -> bytes:
-    return _row(span.began, span.began.time or 0.0, span.time, span.score)
+    return b"" if span.start is None else _row(span.began, span.start, span.time, span.score)
 
 
 def _row(of: Event, start: float, end: float, score: float | None) -> bytes:

@@ -194,3 +194,19 @@ def test_updates_check_labels_again_and_repeat_nothing(model, tmp_path, receiver
         pipeline.update(config(other, lasting | {"timeout": 9}))
         listener.next(count=15)
     assert receiver.ids == [listener.events[0].id] * 2
+
+
+@pytest.mark.parametrize(
+    ("sink", "message"),
+    [
+        ({"clips": "clips"}, "`clips` does not work with --ray"),
+        ({"timeline": "t.csv"}, "timeline t.csv needs one stream time"),
+        ({"command": {"run": "cat", "cooldown": 5}}, "command cat needs one stream time"),
+    ],
+)
+def test_what_ray_cannot_do_is_refused_by_name_before_it_connects(tmp_path, sink, message):
+    from streamproc.cluster.driver import Driver
+    from streamproc.config.document import Document
+
+    with pytest.raises(ConfigError, match=message):
+        Driver(Document({"source": str(tmp_path), "sinks": [sink]}), "never used", [])
