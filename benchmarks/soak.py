@@ -23,7 +23,7 @@ from tests.support.models import colour_model
 from tests.support.mqtt import Mosquitto
 from tests.support.receiver import Receiver
 from tests.support.rtsp import RtspCamera, free_port
-from tests.support.scenes import BLUE, RED, read_jsonl, start_cli, until, write_clip
+from tests.support.scenes import BLUE, RED, read_jsonl, start_cli, until, without_display, write_clip
 
 NOTE = '#!/bin/sh\n[ -e hang ] && sleep 60\necho "$STREAMPROC_ID" >> noted\n'
 
@@ -98,7 +98,12 @@ def soak(folder: Path, minutes: float) -> None:
             json.dumps({"classifier": model, "streams": streams, "sinks": sinks})
         )
         samples, recoveries = [], []
-        with (folder / "log").open("w") as log, start_cli("run", folder / "soak.yaml", stderr=log) as run:
+        with (
+            (folder / "log").open("w") as log,
+            start_cli(
+                "run", folder / "soak.yaml", stderr=log, env=without_display(PYTHONFAULTHANDLER="1")
+            ) as run,
+        ):
             try:
                 broker.wait_for("streamproc/yard/left/state")
                 process, began = psutil.Process(run.pid), time.monotonic()
@@ -138,6 +143,11 @@ def soak(folder: Path, minutes: float) -> None:
                     if samples[-1][0] >= minutes:
                         break
                 zombies = sum(child.status() == psutil.STATUS_ZOMBIE for child in process.children())
+            except Exception:
+                run.send_signal(signal.SIGABRT)  # it logs what each thread was doing
+                run.wait()
+                print(*(folder / "log").read_text().splitlines()[-500:], sep="\n")
+                raise
             finally:
                 run.send_signal(signal.SIGTERM)
     print(

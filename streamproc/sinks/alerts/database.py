@@ -12,13 +12,13 @@ from typing import Any, NamedTuple
 
 from streamproc.errors import SinkError
 from streamproc.sinks.files import writing
-from streamproc.sinks.text import UNKNOWN
 
 FILE_NAME = "history.db"
 VERSION = 1
 _OURS = 0x53504831  # SQLite's application id: "SPH1"
 
 # `seconds` is the state's or visit's length in stream time, and `ended` the Unix time when it was last seen.
+# `state` is 'unknown' for a change to no state, which has no `seconds`.
 # `news` is 0 for an event that only restates a state after an outage or a restart.
 _SCHEMA = f"""
 BEGIN IMMEDIATE;
@@ -112,10 +112,7 @@ class Query:
         conditions, values = ["1"], []
         for column in ("kind", "stream", "region", "state"):
             if wanted := getattr(self, column):
-                unknown = (
-                    " OR state IS NULL AND kind = 'change'" if column == "state" and UNKNOWN in wanted else ""
-                )
-                conditions.append(f"({column} IN ({', '.join('?' * len(wanted))}){unknown})")
+                conditions.append(f"{column} IN ({', '.join('?' * len(wanted))})")
                 values += wanted
         return " AND ".join(conditions), values
 
@@ -160,7 +157,7 @@ class Reader:
         totals: defaultdict[tuple[date, str, str, str], list[float]] = defaultdict(lambda: [0, 0.0])
         for stream, region, state, news, began, ended, seconds in self._rows(
             "SELECT stream, coalesce(region, ''), state, news, timestamp, ended, seconds FROM events "
-            f"WHERE {names} AND state IS NOT NULL AND seconds IS NOT NULL AND ended >= ? AND timestamp < ?",
+            f"WHERE {names} AND seconds IS NOT NULL AND ended >= ? AND timestamp < ?",
             [*values, query.since, query.until],
         ):
             if began >= query.since:

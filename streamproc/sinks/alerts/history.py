@@ -16,9 +16,10 @@ from streamproc.settings.values import File, Positive
 from streamproc.sinks.album import own_names, write_new
 from streamproc.sinks.alerts.base import ChoosingSink, Sent
 from streamproc.sinks.alerts.spans import Span, Spans
+from streamproc.sinks.alerts.when import OUTAGES
 from streamproc.sinks.base import StreamInfo
 from streamproc.sinks.files import check_folder
-from streamproc.sinks.text import to_json
+from streamproc.sinks.text import UNKNOWN, to_json
 
 if TYPE_CHECKING:
     import sqlite3
@@ -131,8 +132,9 @@ class HistorySink(ChoosingSink):
         if jpeg and fits:
             written = write_new(self._folder / "pictures" / _day(event.timestamp), event, ".jpg", jpeg)
             name = written.relative_to(self._folder).as_posix()
-        seconds = {"change": 0.0, "leave": event.duration}.get(event.kind)
-        row = [event.id, event.timestamp, event.kind, event.stream, event.region, event.state, news, seconds]
+        state = None if event.kind in OUTAGES else event.state or UNKNOWN
+        seconds = {"change": 0.0 if event.state else None, "leave": event.duration}.get(event.kind)
+        row = [event.id, event.timestamp, event.kind, event.stream, event.region, state, news, seconds]
         row += [
             event.timestamp,
             name,
