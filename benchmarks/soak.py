@@ -56,7 +56,9 @@ def soak(folder: Path, minutes: float) -> None:
 
     def status(name: str) -> str:
         with get("/state") as response:
-            return next(s["status"] for s in json.load(response)["streams"] if s["name"] == name)
+            return next(
+                (s["status"] for s in json.load(response)["streams"] if s["name"] == name), "starting"
+            )
 
     def outage(name: str, fail, mend) -> None:
         fail()
@@ -85,6 +87,7 @@ def soak(folder: Path, minutes: float) -> None:
             {"events": "events.jsonl"},
             {"timeline": "timeline.csv"},
             {"history": {"folder": "history", "quota_mb": 1}},
+            {"clips": {"folder": "clips", "before": 1, "after": 1, "quota_mb": 2}},
             {"webhook": {"url": hook.url, "timeout": 1, "retry_for": 4}},
             {"notify": {"url": f"json://127.0.0.1:{phone.port}/", "title": "{id}", "retry_for": 4}},
             {"command": {"run": "./note.sh", "timeout": 1}},

@@ -4,7 +4,7 @@ All of these modules load with the schema, so each imports its heavy libraries o
 """
 
 from streamproc.sinks import jsonl, mqtt, record, snapshots, web, window
-from streamproc.sinks.alerts import command, history, notify, timeline, webhook
+from streamproc.sinks.alerts import clips, command, history, notify, timeline, webhook
 from streamproc.sinks.base import Output
 
 SINKS: dict[str, type[Output]] = {
@@ -18,6 +18,7 @@ SINKS: dict[str, type[Output]] = {
     "save_input": snapshots.ModelInputSink,
     "timeline": timeline.TimelineSink,
     "history": history.HistorySink,
+    "clips": clips.ClipSink,
     "webhook": webhook.WebhookSink,
     "notify": notify.NotifySink,
     "command": command.CommandSink,

@@ -73,7 +73,7 @@ def has_events(path: Path) -> bool:
     return bool(tables)
 
 
-def for_writing(path: Path) -> sqlite3.Connection:
+def for_writing(path: Path, *, start_log: bool = True) -> sqlite3.Connection:
     """A write-ahead log lets others read meanwhile, and keeps each commit whole through `kill -9`."""
     exists = has_events(path)
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -82,9 +82,10 @@ def for_writing(path: Path) -> sqlite3.Connection:
         if not exists:
             connection.execute("PRAGMA auto_vacuum = FULL")  # so that the file shrinks when a quota does
             connection.executescript(_SCHEMA)
+        if start_log:
+            connection.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL")
         connection.executescript(  # the log is kept small, since it counts against the quota
-            "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
-            "PRAGMA wal_autocheckpoint = 32; PRAGMA journal_size_limit = 131072;"
+            "PRAGMA wal_autocheckpoint = 32; PRAGMA journal_size_limit = 131072"
         )
     except BaseException:
         connection.close()

@@ -102,7 +102,11 @@ class HistorySink(ChoosingSink):
     def link(self, events: Sequence[Event], clip: Path) -> None:
         """These events are in this clip, which is whole. It is safe on any thread, and after `close`."""
         name = os.path.relpath(clip.resolve(), self._folder.resolve())  # the two folders may move together
-        with self._database.using(self._path), closing(self._database.for_writing(self._path)) as own, own:
+        with (
+            self._database.using(self._path),
+            closing(self._database.for_writing(self._path, start_log=False)) as own,
+            own,
+        ):
             rows = [(event.id, event.timestamp, name) for event in events]
             own.executemany("INSERT OR IGNORE INTO clips VALUES (?, ?, ?)", rows)
 

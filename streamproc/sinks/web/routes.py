@@ -96,9 +96,18 @@ class Routes:
     async def health(self, request: web.Request) -> web.Response:
         streams, stats = self._board.statuses(), self._run.stats()
         ok = bool(streams) and set(streams.values()) <= {"online", "ended"} and not stats.sink_errors
+        delays = {name: round(self._run.pace(name).latency_ms, 1) for name in streams}
         failing = {name: list(each.sink_errors) for name, each in stats.streams.items() if each.sink_errors}
-        sinks = {"sink_errors": stats.sink_errors, "failing": failing, "sink_losses": stats.sink_losses}
-        body = to_json({"ok": ok, "streams": streams} | sinks)
+        body = to_json(
+            {
+                "ok": ok,
+                "streams": streams,
+                "sink_errors": stats.sink_errors,
+                "failing": failing,
+                "delay_ms": delays,
+                "sink_losses": stats.sink_losses,
+            }
+        )
         return web.Response(body=body, status=200 if ok else 503, content_type="application/json")
 
     async def metrics(self, request: web.Request) -> web.Response:
