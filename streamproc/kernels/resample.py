@@ -1,190 +1,117 @@
-"""Resampling, as two blends of rows with a transposition between them.
+"""The plan for resampling: tables of taps, and then the two blends for each plane of each strip."""
 
-Blending rows needs no gather and knows no format, since it treats all bytes alike. The transposition then
-makes a row of each byte of the source's rows, so the second blend picks its channel by its choice of rows::
+from collections.abc import Iterator
+from functools import cache, partial
 
-    source         blended      transposed     blended again
-    v u v u v u    V U V U V U    V V            V V     U U
-    v u v u v u    V U V U V U    U U            V V     U U
-    v u v u v u                   V V ...
-    v u v u v u
-"""
+from streamproc.frames import PixelFormat, Size
+from streamproc.kernels import blends, moves, taps
+from streamproc.kernels.compiler import host_register_bytes
+from streamproc.kernels.program import Program
+from streamproc.kernels.taps import COLUMN_ONE, FINE_ONE, LANES, MANY, ROW_ONE, Axis
+from streamproc.kernels.unknowns import above, bounds, larger, smaller, within
+from streamproc.kernels.views import Count, Picture, View, layouts, most
 
-from collections.abc import Iterable
-from typing import Any, NamedTuple
-
-import numpy as np
-
-from streamproc.frames import PixelFormat
-from streamproc.kernels import moves
-from streamproc.kernels.program import CACHE_LINE, Plane, Program
-from streamproc.kernels.taps import Taps
-from streamproc.kernels.vector import Variable, Vec, full, join, load, loop, pair_sums, prefetch, stack, store
-from streamproc.kernels.views import Count, Picture, View, layouts
-
-STRIP = 32  # rows of the first blend, and so lanes of the second
-LEVEL = 256  # between the blends a sample is int16, less 128, with this many steps to a level
-MOST_INTEGER_TAPS = 16  # beyond this, weights in 256ths are too coarse
-
-_TAP = np.dtype([("offset", np.int64), ("share", np.float32), ("pair", np.uint8, 2)], align=True)
+STRIP = LANES  # rows: those that have the same number of taps
 
 
-class _Tap(NamedTuple):
-    """An entry of a table, in the layout of `_TAP`."""
+def add_resampling(
+    program: Program, source: Picture, size: Size, across: Axis, down: Axis, turned: bool, soon: list[View]
+) -> list[View]:
+    """Each strip as three float32 planes, YUV or RGB, which are transposed if `turned`.
 
-    offset: Vec  # of a row
-    share: Vec  # its weight
-    pair: Vec  # its weight and the next tap's, in 256ths
-
-    @classmethod
-    def at(cls, table: Vec, n: Vec | int) -> "_Tap":
-        entry = table + _TAP.itemsize * n
-        return cls(load(entry, np.int64), load(entry + 8, np.float32), load(entry + 12, np.uint8, 2))
-
-
-def _place(n: Any) -> Any:
-    """Where the blend leaves byte `n`, and the reverse.
-
-    Zipping is cheap only within each half of a vector, which leaves groups of 8 in the order 0, 2, 1, 3.
+    `soon` is the memory to fetch while each of the channels is blended.
     """
-    return n & ~24 | (n & 8) << 1 | (n & 16) >> 1
-
-
-def _fetch(address: Vec, lanes: int) -> Vec:
-    prefetch(address + 2 * CACHE_LINE)
-    return load(address, np.uint8, lanes)
-
-
-def _integer_sum(start: Vec, table: Vec, taps: Iterable[Vec | int], lanes: int) -> Vec:
-    """Two rows at a time. Flipping a byte's top bit subtracts 128."""
-    zipping = [_place(n) + row for n in range(lanes) for row in (0, lanes)]
-    total = Variable(full(lanes, 0, np.int16))
-    for n in taps:
-        first, second = _Tap.at(table, n), _Tap.at(table, n + 1)
-        rows = [(_fetch(start + tap.offset, lanes) ^ 128).view(np.int8) for tap in (first, second)]
-        total.set(total.get() + pair_sums(join(rows, zipping), first.pair))
-    return total.get()
-
-
-def _float_sum(start: Vec, table: Vec, taps: Iterable[Vec | int], lanes: int) -> Vec:
-    total = Variable(full(lanes, 0, np.float32))
-    for n in taps:
-        tap = _Tap.at(table, n)
-        total.set(_fetch(start + tap.offset, lanes).astype(np.float32).multiply_add(tap.share, total.get()))
-    return ((total.get() * LEVEL + 0.5).astype(np.int16) ^ -128 * LEVEL)[[_place(n) for n in range(lanes)]]
-
-
-def _transpose_piece(piece: Plane, target: Plane, lanes: int) -> None:
-    if lanes == 1:
-        for y in loop(STRIP):
-            store(target.address + 2 * y, load(piece.row(y), np.int16))
-        return
-    side = moves.tile_side(2)
-    for column in loop(lanes, side):
-        for row in range(0, STRIP, 2 * side):
-            moves.transpose_tiles(piece.at(2 * _place(column), row), target.at(2 * row, column), 2)
-
-
-def first_blend_of_two(source: Plane, target: Plane, table: Plane, length: Vec, height: Vec) -> None:
-    """Blend the two rows of bytes that each row of the table names, into a column of int16 in the target.
-
-    It works down the strip a cache line at a time, and transposes each piece while that is still at hand.
-    """
-    for x, lanes in moves.pieces(length, CACHE_LINE):
-        piece = Plane(stack(STRIP * 2 * lanes), full(1, 2 * lanes, np.int64))
-        for y in loop(height):
-            store(piece.row(y), _integer_sum(source.address + x, table.row(y), [0], lanes))
-        _transpose_piece(piece, target.at(0, x), lanes)
-
-
-def first_blend_of_many(
-    source: Plane,
-    blended: Plane,
-    target: Plane,
-    table: Plane,
-    taps: Vec,
-    length: Vec,
-    height: Vec,
-    *,
-    floats: bool,
-) -> None:
-    """The same for any number of taps. Memory serves so many rows best from end to end, so they go whole."""
-
-    def piece(x: Vec, lanes: int) -> Plane:
-        return blended.at(2 * (x + lanes - 1 & -lanes), 0)  # the last overlaps in the source, but not here
-
-    weighted_sum, step = (_float_sum, 1) if floats else (_integer_sum, 2)
-    for y in loop(height):
-        for x, lanes in moves.pieces(length, CACHE_LINE):
-            store(
-                piece(x, lanes).row(y),
-                weighted_sum(source.address + x, table.row(y), loop(taps, step), lanes),
-            )
-    for x, lanes in moves.pieces(length, CACHE_LINE):
-        _transpose_piece(piece(x, lanes), target.at(0, x), lanes)
-
-
-def second_blend(
-    source: Plane, target: Plane, table: Plane, taps: Vec, height: Vec, _: Vec, *, two: bool
-) -> None:
-    """Blend the rows of int16 that each row of the table names, into a row of float32 in the target.
-
-    Rows are always `STRIP` long. What a short last strip leaves in the rest of them is never used.
-    """
-    for y in loop(height):
-        total = Variable(full(STRIP, 128, np.float32))
-        for n in range(2) if two else loop(taps):
-            tap = _Tap.at(table.row(y), n)
-            row = load(source.address + tap.offset, np.int16, STRIP).astype(np.float32)
-            total.set(row.multiply_add(tap.share, total.get()))
-        store(target.row(y), total.get())
+    down_table = cache(partial(_down_table, program, down))
+    across_table = cache(partial(_across_table, program, across))
+    planes, rows = list(_readable(program, source, size)), Count(down.count, STRIP)
+    windows = [_window(plane, whole, across) for plane, whole in planes]
+    blended = _blended(program, max(most(length) for _, length in windows))
+    columns, channels = _rounded_up(most(across.count), LANES), dict[str, View]()
+    for (plane, whole), (start, length), layout in zip(planes, windows, layouts(source.format), strict=True):
+        table = down_table(plane.down, plane.stride)
+        _add_first_blend(program, plane._replace(offset=plane.offset + start), blended, table, length, down)
+        for letter in dict.fromkeys(layout.letters.replace("a", "")):
+            repeats = layout.letters.count(letter)  # YUYV has two lumas to an element
+            step = plane.step // repeats
+            place = layout.letters.index(letter) - start, step, length, step == 1 and whole % 2 == 0
+            table, one = across_table(plane.across // repeats, *place)
+            target = program.scratch(*((STRIP, columns) if turned else (columns, STRIP)), 4)
+            views = blended, target, table, soon[len(channels)]
+            program.add(blends.second_blend, *views, across.count, one, rows, turned=turned)
+            channels[letter] = target
+    order = "yyy" if source.format is PixelFormat.GRAY else "yuv" if source.format.is_yuv else "rgb"
+    return [channels[letter] for letter in order]
 
 
 def _add_first_blend(
-    program: Program, source: View, blended: View, target: View, length: int, down: Taps, rows: Count
+    program: Program, source: View, target: View, table: View, length: int, down: Axis
 ) -> None:
-    floats = down.pixel.shape[1] > MOST_INTEGER_TAPS
-    pixel, weight = down if floats else down.in_pairs_of_bytes()
-    table, taps = np.zeros(pixel.shape, _TAP), pixel.shape[1]
-    table["offset"] = pixel * source.stride
-    if floats:
-        table["share"] = weight
-    else:
-        table["pair"][:, ::2] = weight.reshape(len(pixel), -1, 2)
-    view = program.table(table).advancing(0, STRIP)
-    if taps == 2:
-        program.add(first_blend_of_two, source, target, view, length, rows)
-    else:
-        program.add(first_blend_of_many, source, blended, target, view, taps, length, rows, floats=floats)
+    arguments = source, target, table, length, Count(down.count, STRIP)
+    for many in program.cases(down.averages * above(down.length, down.scaled)):
+        if many:
+            for fine in program.cases(_is_fine(down, source.down)):
+                program.add(blends.first_blend_of_many, *arguments, fine=fine)
+        else:
+            program.add(blends.first_blend_of_two, *arguments)
 
 
-def _add_second_blend(program: Program, source: View, across: Taps, rows: Count) -> View:
-    table, (width, taps) = np.zeros(across.pixel.shape, _TAP), across.pixel.shape
-    table["offset"], table["share"] = across.pixel * source.stride, across.weight / LEVEL
-    target = program.scratch(STRIP, width, 4)
-    program.add(second_blend, source, target, program.table(table), taps, width, rows, two=taps == 2)
-    return target
+def _rounded_up(number: int, multiple: int) -> int:
+    return (number + multiple - 1) // multiple * multiple
 
 
-def add_resampling(program: Program, source: Picture, across: Taps, down: Taps) -> list[View]:
-    """Each strip as three float32 planes, YUV or RGB, with a row for each of the pixels `across`."""
-    rows = Count(len(down.pixel), STRIP)
-    first, last = int(across.pixel.min()), int(across.pixel.max())
-    lengths = [
-        (last // plane.across - first // plane.across) * plane.step + len(layout.letters)
-        for plane, layout in zip(source.planes, layouts(source.format), strict=True)
-    ]
-    blended = program.scratch(max(lengths) + CACHE_LINE, STRIP, 2)
-    transposed = program.scratch(STRIP, max(lengths), 2)
-    channels = {}
-    for plane, (letters, _, _), length in zip(source.planes, layouts(source.format), lengths, strict=True):
-        taps = down.subsampled(plane.down)
-        _add_first_blend(program, plane.at(first, 0), blended, transposed, length, taps, rows)
-        for letter in dict.fromkeys(letters.replace("a", "")):
-            repeats = letters.count(letter)  # YUYV has two lumas to an element
-            samples, weights = across.subsampled(plane.across // repeats)
-            start = letters.index(letter) - first // plane.across * plane.step
-            byte = start + samples * (plane.step // repeats)
-            channels[letter] = _add_second_blend(program, transposed, Taps(byte, weights), rows)
-    order = "yyy" if source.format is PixelFormat.GRAY else "yuv" if source.format.is_yuv else "rgb"
-    return [channels[letter] for letter in order]
+def _readable(program: Program, source: Picture, size: Size) -> Iterator[tuple[View, int]]:
+    """Each plane, and the bytes in its rows. Rows that do not fill a register are copied to longer ones."""
+    register = host_register_bytes()
+    for plane, layout in zip(source.planes, layouts(source.format), strict=True):
+        whole, height = (
+            (size[0] - 1) // plane.across * plane.step + len(layout.letters),
+            -(-size[1] // plane.down),
+        )
+        if whole < register:
+            copy = program.scratch(register, height, 1)
+            program.add(moves.copy_rows, plane, copy, whole, height, 1)
+            plane = copy._replace(step=plane.step, across=plane.across, down=plane.down)
+        yield plane, max(whole, register)
+
+
+def _window(plane: View, whole: int, across: Axis) -> tuple[int, int]:
+    """The start and length of the bytes to blend: at least a register, and whole pairs if the row allows."""
+    register = host_register_bytes()
+    start = smaller(across.origin // plane.across * plane.step // 2 * 2, whole - register)
+    stop = ((across.origin + across.length - 1) // plane.across + 1) * plane.step
+    return start, within(larger(smaller(_rounded_up(stop, 2), whole) - start, register), register, whole)
+
+
+def _blended(program: Program, length: int) -> View:
+    """Room for a strip between the blends."""
+    register = host_register_bytes()
+    group = taps.group_rows(register)
+    return program.scratch(_rounded_up(length, blends.STEP_REGISTERS * register), STRIP // group, 2 * group)
+
+
+def _table(program: Program, axis: Axis, rows_per_tap: int, size: int) -> View:
+    """Room for the taps along an axis. The more output pixels there are, the fewer taps each has."""
+    length, count, spare = most(axis.length), most(axis.count), 2 * LANES
+    widest = length // bounds(axis.scaled)[0] + 2 if axis.averages else 2
+    entries = min(length + 2 * count + spare * widest, (count + spare) * widest)
+    columns = _rounded_up(axis.count, LANES) + LANES  # the blends look ahead
+    return program.scratch(count + spare + rows_per_tap * entries, 1, size)._replace(stride=columns * size)
+
+
+def _is_fine(axis: Axis, pixels: int) -> int:
+    return above(axis.length, MANY * pixels * axis.scaled) if axis.averages else 0
+
+
+def _down_table(program: Program, down: Axis, pixels: int, stride: int) -> View:
+    table, one = _table(program, down, 3, 8), ROW_ONE + _is_fine(down, pixels) * (FINE_ONE - ROW_ONE)
+    program.add(taps.down_taps, table, [*down], pixels, stride, one)
+    return table.advancing(STRIP, 0)
+
+
+def _across_table(program: Program, across: Axis, pixels: int, *place: int) -> tuple[View, int]:
+    table, one = (
+        _table(program, across, 2, 4),
+        COLUMN_ONE + _is_fine(across, pixels) * (FINE_ONE - COLUMN_ONE),
+    )
+    program.add(taps.across_taps, table, [*across], pixels, *place, one)
+    return table, one
