@@ -6,23 +6,30 @@ python -m benchmarks.events [webhook] [history] [clip] [ring]
 """
 
 import random
-import statistics
+import subprocess
 import sys
 import tempfile
+import threading
 import time
+from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 
+import av
 import numpy as np
 from skimage import data
 
 import streamproc as sp
 from benchmarks.timing import hardware, race
+from streamproc.frames import Descriptor
 from streamproc.sinks.alerts.database import FILE_NAME, Query, Reader, for_writing
-from streamproc.sinks.images import resized
+from streamproc.sinks.alerts.footage import parts, write_copy
+from streamproc.sinks.images import encoded, resized
 from streamproc.sinks.text import to_json
+from streamproc.sources.ring import Encoded, Track
 from tests.support.models import colour_model
 from tests.support.receiver import Receiver
+from tests.support.rtsp import RtspCamera
 from tests.support.scenes import cli, yuv
 
 FULL_HD, FPS = (1920, 1080), 15
@@ -96,7 +103,78 @@ def history(folder: Path) -> None:
     print(f"The whole command, with Python's start: {whole / 1000:.0f} ms")
 
 
-PARTS = {"webhook": webhook, "history": history}
+def footage(folder: Path, seconds: int) -> Path:
+    """What a camera sends: a photo with sensor noise, in 1080p H.264 at 4 Mbit/s, a key frame every 2 s."""
+    (folder / "photo.png").write_bytes(encoded(resized(data.coffee(), FULL_HD), ".png"))
+    still = f"-loop 1 -framerate {FPS} -i photo.png -t {seconds} -vf format=yuv420p,noise=alls=6:allf=t"
+    encode = f"-c:v libx264 -preset veryfast -b:v 4M -maxrate 4M -bufsize 4M -bf 0 -g {2 * FPS} camera.mp4"
+    subprocess.run(
+        ["ffmpeg", "-nostdin", "-v", "error", *still.split(), *encode.split()], cwd=folder, check=True
+    )
+    return folder / "camera.mp4"
+
+
+def cpu_seconds(work: Callable[[], object]) -> float:
+    began = time.process_time()
+    work()
+    return time.process_time() - began
+
+
+def clip(folder: Path) -> None:
+    """Against x264's fastest preset, given frames that are decoded already."""
+    with av.open(footage(folder, 8)) as container:
+        context = container.streams.video[0].codec_context
+        track = Track(context.name, context.extradata, True, None, Descriptor(FULL_HD), 0.0)
+        read = [packet for packet in container.demux() if packet.size]
+        packets = [Encoded(p, track, float(p.pts * p.time_base), p.is_keyframe, p.size) for p in read]
+        frames = [frame for packet in [*read, None] for frame in context.decode(packet)]
+
+    def encode() -> None:
+        with av.open(folder / "encoded.mp4", "w") as container:
+            stream = container.add_stream("libx264", FPS, {"preset": "ultrafast"}, width=1920, height=1080)
+            for frame in [*frames, None]:
+                container.mux(stream.encode(frame))
+
+    def copy() -> None:
+        write_copy(folder / "copied.mp4", ".mp4", *parts(packets))
+
+    copying, encoding = np.median([[cpu_seconds(copy), cpu_seconds(encode)] for _ in range(3)], axis=0)
+    print(
+        f"A clip of 8 s: {1000 * copying:.1f} ms of CPU copied, {1000 * encoding:.0f} ms encoded: "
+        f"1/{encoding / copying:.0f}"
+    )
+
+
+def ring(folder: Path) -> None:
+    """One pipeline on a still camera, with the default model and the gate. Updates add and remove the sink."""
+    clips = [{"clips": {"folder": folder / "clips", "when": {"state": "tabby"}}}]
+    with RtspCamera(folder, video=footage(folder, 4)) as camera:
+        for decode in ("all", "auto"):
+            config, costs, own = {"source": {"uri": camera.url, "decode": decode}, "gate": True}, [], []
+            with sp.Pipeline(config) as pipeline:
+                time.sleep(6)
+                for sinks in [[], clips, clips, []] * 2:
+                    pipeline.update(config | {"sinks": sinks})
+                    time.sleep(0.5)
+                    before = sink_seconds()
+                    costs.append(cpu_seconds(lambda: time.sleep(4)) / 4)  # one round of the footage
+                    own += [(sink_seconds() - before) / 4] if sinks else []
+            without, kept = (
+                1000 * np.mean([costs[n] for n in turns]) for turns in ([0, 3, 4, 7], [1, 2, 5, 6])
+            )
+            print(
+                f"Keeping the ring, decode {decode}: {kept:.1f} ms of CPU a second against {without:.1f} "
+                f"({kept / without - 1:+.1%}); the sink's thread takes {1000 * np.mean(own):.2f} "
+                f"({1000 * np.mean(own) / without:.1%})"
+            )
+
+
+def sink_seconds() -> float:
+    threads = [thread for thread in threading.enumerate() if thread.name.startswith("streamproc-clips")]
+    return sum(time.clock_gettime(time.pthread_getcpuclockid(thread.ident)) for thread in threads)
+
+
+PARTS = {"webhook": webhook, "history": history, "clip": clip, "ring": ring}
 
 if __name__ == "__main__":
     print(hardware())

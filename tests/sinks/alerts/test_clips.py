@@ -156,8 +156,8 @@ def test_the_garage_sample(tmp_path, receiver, monkeypatch):
     text = (ROOT / "configs/garage.yaml").read_text()
     (tmp_path / "p.yaml").write_text(text.replace("teach: examples", "model: m.tflite").replace("8080", "0"))
     colour_model(tmp_path / "m.tflite", ["open", "ajar", "closed"])
-    day = [BLUE] * 60 + [RED] * 100 + [BLUE] * 60 + [RED] * 320 + [BLUE] * 10
-    monkeypatch.setenv("GARAGE_URL", str(write_clip(tmp_path / "a.mp4", day, (96, 64), fps=1, gop=5)))
+    day = [BLUE] * 120 + [RED] * 200 + [BLUE] * 120 + [RED] * 640 + [BLUE] * 20
+    monkeypatch.setenv("GARAGE_URL", str(write_clip(tmp_path / "a.mp4", day, (96, 64), fps=2, gop=5)))
     monkeypatch.setenv("NOTIFY_URL", f"json://127.0.0.1:{receiver.port}")
     sp.Pipeline.from_yaml(tmp_path / "p.yaml").run()
     (message,) = receiver.events
