@@ -146,7 +146,7 @@ def clip(folder: Path) -> None:
 
 
 def ring(folder: Path) -> None:
-    """One pipeline on a still camera, with the default model and the gate. Updates add and remove the sink."""
+    """One pipeline on a still camera, with the default model and the gate. Updates switch the sink."""
     clips = [{"clips": {"folder": folder / "clips", "when": {"state": "tabby"}}}]
     with RtspCamera(folder, video=footage(folder, 4)) as camera:
         for decode in ("all", "auto"):

@@ -157,6 +157,8 @@ def document_for(source: str, flags: Flags) -> "Document":
             value = [part.strip() for part in value.split(",")]
         elif name == "gate" and isinstance(document.data, dict) and isinstance(document.data.get(name), dict):
             value = document.data[name] | {"enabled": True}  # the file's own thresholds stay
+        elif name == "history":  # the default `days` and quota might delete what the file's own keep
+            value = edits.sink_keys(document, name) | {"folder": value}
         elif name == "no_optimize":
             value = False
         elif name == "web":

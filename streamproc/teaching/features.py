@@ -14,7 +14,7 @@ from streamproc.teaching.builder import Builder, Tensor
 from streamproc.teaching.dinov2 import dinov2_layers
 
 SIDE = 126  # of the built-in networks' input: nine of DINOv2's patches
-EDITION = 1  # raise it whenever features change, so that cached networks and examples are made again
+EDITION = 2  # raise it whenever features change, so that cached networks and examples are made again
 
 LOOK, LAYOUT, COLOUR, LIGHT = "look", "layout", "colour", "light"
 
@@ -24,7 +24,7 @@ class Block(NamedTuple):
     kind: str  # LOOK is what is there, and is scaled to a length of 1; LAYOUT is where it is
     size: int
     share: float = 1.0  # of its network's blocks of this kind
-    tells_novelty: bool = False
+    tells_scenes: bool = False  # whether it is used to find novel pictures and copies
 
 
 # Middle layers know shape and texture, which the last has mostly traded for the name of the thing.

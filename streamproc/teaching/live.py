@@ -34,7 +34,7 @@ _REFUSED = {
     "delegate": "it runs on the CPU",
     "delegate_options": "it runs on the CPU",
 }
-_DEFAULTS = {name: each.default for name, each in inspect.signature(ImageClassifier).parameters.items()}
+_DEFAULTS = {name: repr(each.default) for name, each in inspect.signature(ImageClassifier).parameters.items()}
 
 
 def taught_classifier(folder: Folder, backbone: BackboneName = None, **options: Any) -> ImageClassifier:
@@ -43,13 +43,12 @@ def taught_classifier(folder: Folder, backbone: BackboneName = None, **options: 
     `options` are ImageClassifier's. `device` and `optimize` are passed over, and `labels`, `activation` and
     `delegate` refused. Until the folder has two classes, it logs what is missing and every score is 0.
     """
-    options = {name: value for name, value in options.items() if value != _DEFAULTS.get(name, ...)}
+    options = {name: value for name, value in options.items() if repr(value) != _DEFAULTS.get(name)}
     for name in sorted(options.keys() & _REFUSED):
         raise ArgumentError(f"a taught classifier takes no {name}: {_REFUSED[name]}")
     device, optimize = options.pop("device", "cpu"), options.pop("optimize", False)
-    threads = (
-        Placement.checked(device, options.pop("threads", usual_threads()), optimize, None, None).threads or 1
-    )
+    placement = Placement.checked(device, options.pop("threads", None), optimize, None, None)
+    threads = placement.threads or usual_threads()
     opened = open_backbone(backbone, **{name: options.pop(name) for name in options.keys() & _FOR_BACKBONE})
     root = as_path(folder)
     listing = (
@@ -58,14 +57,13 @@ def taught_classifier(folder: Folder, backbone: BackboneName = None, **options: 
     examples, outputs = read_examples(listing, opened, threads, _announce(root))
     head, notes = None, examples.notes
     if missing := what_is_missing(root, examples.labels):
+        options.pop("groups", None)  # they name classes that are still to come
         notes = [f"{missing}. Until then the answer is unknown", *notes]
-        for extractor in opened.extractors:  # so that the first examples are in force as soon as later ones
-            extractor.pool(threads)
     else:
         head = fit_head(examples, outputs, opened, named=backbone is not None)
         opened = head.choice.backbone
         counts = ", ".join(map("{} ({})".format, examples.labels, np.bincount(examples.classes)))
-        log.info("taught %s from %s, on %s: %s", counts, root, opened.name, head.choice.reason)
+        log.info("taught %s from %s on %s, %s", counts, root, opened.name, head.choice.reason)
     labels = examples.labels or ("unknown",)
     notes += _keep_taught(options, labels)
     _warn_of_new(root, notes)
@@ -92,6 +90,7 @@ class _TaughtModel(Model):
         super().__init__(folder.absolute().name, first.input, [stated], None)
         self.outputs = (Tensor("scores", (1, len(labels)), "float32", made_by="SOFTMAX"),)
         self._backbone, self._head, self._threads = backbone, head, threads
+        self._runners = 0
 
     def own_pool(self) -> RunnerPool:
         limit, threads = max(1, host.usable_cores() // self._threads), self._threads
@@ -101,12 +100,17 @@ class _TaughtModel(Model):
     def runner(self, threads: int) -> Runner:
         tensor = np.zeros(self.picture.shape, self.picture.dtype)
         extractors, shape = self._backbone.extractors, self.outputs[0].shape
+        self._runners += 1
+        for extractor in extractors:
+            extractor.pool(threads).reserve(self._runners)
         head = self._head.runner() if self._head else None
 
         def run(fill: Fill) -> list[Array]:
             fill(tensor)
             if head is None:
                 return [np.zeros(shape, np.float32)]
+            if not tensor.any():  # a pool warms each runner with zeros, and the backbone is warm already
+                return [head([extractor.for_zeros(threads) for extractor in extractors])]
             return [head([extractor.run(tensor, threads) for extractor in extractors])]
 
         return run

@@ -7,9 +7,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import closing, suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
-
-from pydantic import Field
+from typing import TYPE_CHECKING
 
 from streamproc.events import Event, Result
 from streamproc.settings.values import File, Positive
@@ -27,6 +25,7 @@ if TYPE_CHECKING:
 _UPKEEP_SECONDS = 5.0  # also the most of a state's time that `kill -9` loses
 _MOST_DELETED = 2000  # in one go, so that events do not wait behind a large clearing
 _LOG_BYTES = 220_000  # SQLite's log and its index, at their largest
+_EMPTY_BYTES = 60_000  # a database with no event
 _PICTURE = own_names(".jpg")
 
 
@@ -37,7 +36,7 @@ class History(Sent):
 
     folder: File
     days: Positive = 30
-    quota_mb: Annotated[float, Field(ge=0.5, le=1e9)] = 2000
+    quota_mb: Positive = 2000
 
 
 class HistorySink(ChoosingSink):
@@ -177,8 +176,9 @@ class HistorySink(ChoosingSink):
 
     def _make_room(self, connection: "sqlite3.Connection", size: int) -> bool:
         """Delete the oldest events until so many more bytes fit. Returns whether they ever could."""
-        room = self._keys.quota_mb * 1e6 - _LOG_BYTES
-        fits = size <= room - 100_000  # an empty database has a size too
+        quota = self._keys.quota_mb * 1e6
+        room = max(quota - _LOG_BYTES, _EMPTY_BYTES + quota / 2)  # SQLite alone would fill a tiny one
+        fits = size <= room - _EMPTY_BYTES
         held = "SELECT bytes + page_count * page_size FROM pictures, pragma_page_count, pragma_page_size"
         while (over := connection.execute(held).fetchone()[0] + size * fits - room) > 0:
             if not self._delete(connection, "1", [], min(1 + int(over) // 200_000, _MOST_DELETED)):

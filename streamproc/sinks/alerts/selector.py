@@ -52,6 +52,7 @@ class Selector:
         self._interrupted = (
             {name: _Interrupted(state) for name, state in memory.states.items()} if memory else {}
         )
+        self._afresh: set[_Region] = set()  # those that have had no result since the source was replaced
         self._last_chosen: dict[tuple[str, _Region, str | None], float] = {}
 
     @property
@@ -60,6 +61,8 @@ class Selector:
         return [each.event for tracks in self._waiting.values() for each in tracks.values()]
 
     def describe(self, info: StreamInfo) -> None:
+        if info.live and (info.source != self.info.source or info.ring is not self.info.ring):
+            self._afresh = set(info.regions)
         self.info = info
         for region in {*self._waiting, *self._interrupted} - set(info.regions):
             self._drop(region)
@@ -87,6 +90,7 @@ class Selector:
 
     def advance(self, result: Result) -> None:
         """Only a result that still shows a state lets it count as having lasted."""
+        self._afresh.discard(result.region)
         if before := self._interrupted.get(result.region):
             before.back = result.time if before.back is None else before.back
             if result.time - before.back > RETURN_SECONDS + self.info.settling:
@@ -122,7 +126,7 @@ class Selector:
         self._consider(event)
 
     def _hear_change(self, event: Event) -> None:
-        if event.reason:
+        if event.reason or (event.state is None and event.region in self._afresh):
             self._interrupted[event.region] = _Interrupted(event.previous, event)
             if not self._when.seconds:
                 self._restate(event)

@@ -14,6 +14,7 @@ import pytest
 from typer.testing import CliRunner
 
 from streamproc.cli.commands import app
+from streamproc.cli.flags import document_for
 from streamproc.errors import ArgumentError, SinkError
 from streamproc.sinks.alerts.database import Query, Reader
 from tests.sinks.alerts.helpers import colour_of, play, run_clip, sink_of
@@ -56,6 +57,12 @@ def test_the_flags_and_the_command(tmp_path):
     assert history(tmp_path / "h", "--state", events[1]["state"]) == kept[1:]
     out = cli("history", "h", cwd=tmp_path)[0]
     assert "main: [bold]fermé, 'or' not for 0." in out and "    h/pictures/" in out
+
+
+def test_the_flag_keeps_the_days_of_the_file(tmp_path):
+    (tmp_path / "p.yaml").write_text("sinks: [history: {folder: a, days: 365}]")
+    sinks = document_for(str(tmp_path / "p.yaml"), {"history": Path("b")}).data["sinks"]
+    assert sinks == [{"history": {"folder": Path("b"), "days": "365"}}]
 
 
 def test_a_timeline_has_only_what_was_seen_and_chosen(tmp_path):

@@ -193,6 +193,9 @@ def test_updates_check_labels_again_and_repeat_nothing(model, tmp_path, receiver
         until(lambda: len(receiver.taken) == 2)
         pipeline.update(config(other, lasting | {"timeout": 9}))
         listener.next(count=15)
+        source = camera(tmp_path, RED, name="another")
+        pipeline.update(config(other, lasting | {"timeout": 9}) | {"state": {"hold": 0.1}})
+        until(lambda: len(listener.events) == 3 and listener.next(count=15))
     assert receiver.ids == [listener.events[0].id] * 2
 
 
