@@ -67,9 +67,13 @@ class _Pictures(Output):
         if jpeg := event.jpeg():
             self.kept[event.stream, event.timestamp] = jpeg
 
-    def take(self, until: dict[str, float]) -> dict[tuple[str, float], bytes]:
-        """Those of each stream up to a timestamp."""
-        return {key: self.kept.pop(key) for key in list(self.kept) if key[1] <= until.get(key[0], 0.0)}
+    def take(self, frames: list[tuple[str, float]]) -> dict[tuple[str, float], bytes]:
+        """Where the causing frame's results were dropped, its picture goes with the next that are sent."""
+        taken = {}
+        for key in list(self.kept):
+            if frame := next((each for each in frames if each[0] == key[0] and each[1] >= key[1]), None):
+                taken[frame] = self.kept.pop(key)
+        return taken
 
 
 class Worker:
@@ -109,12 +113,12 @@ class Worker:
 
     def _gather(self) -> Batch:
         batch, router = Batch(), self._supervisor.router
-        deadline, latest = time.monotonic() + _GATHER_SECONDS, {}
+        deadline, frames = time.monotonic() + _GATHER_SECONDS, []
         while (left := deadline - time.monotonic()) > 0 and router.results.wait(left):
             if (results := router.results.get()) is None:
                 batch.done = True
                 break
-            latest[results[0].stream] = results[0].timestamp
+            frames.append((results[0].stream, results[0].timestamp))
             if continued := self._continued(results):
                 batch.frames.append(continued)
         if self._pictures:  # it heard of each event before the result came, but may still be encoding
@@ -122,7 +126,7 @@ class Worker:
             outlet.call(turn.set)
             while outlet.thread.is_alive() and not turn.wait(0.01) and time.monotonic() < limit:
                 pass
-            batch.pictures = self._pictures.take(latest)
+            batch.pictures = self._pictures.take(frames)
         for name, route in router.routes.items():
             batch.waits[name] = route.waits
             outage, error = route.outage, route.error if route.ended else None

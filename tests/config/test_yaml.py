@@ -159,7 +159,7 @@ BOMB = "a0: &a0 [x]\n" + "".join(f"a{n}: &a{n} [{f'*a{n - 1}, ' * 9}]\n" for n i
         ("source: 0\ngate:", "gate.enabled: expected true or false, not nothing"),
         ("source: 0\nsinks:\n- jsonl: -", 'put "-" in quotes'),
         ("source: 0\nsinks:\n- record: {stream}.mp4", "quote a value that begins with {"),
-        ("source: 0\nsinks:\n- jsonl: clip.mp4", "expected a file for JSON lines"),
+        ("source: 0\nsinks:\n- jsonl: clip.mp4", "expected a file for lines of text"),
         ("source: ${A:-b}", "only a plain ${NAME}"),
         ("- a", "expected a mapping"),
         ("streams: {a: {max_fps: 1}}", "streams.a.source: required"),
