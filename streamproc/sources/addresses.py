@@ -51,19 +51,16 @@ def trust_for(options: SourceOptions) -> ssl.SSLContext | None:
 
 def ffmpeg_options(url: str, options: SourceOptions) -> dict[str, str]:
     """Timeouts are the sockets' own. PyAV's would take the GIL for every packet, even during exit."""
-    microseconds = str(
-        round(min(max(PATIENCE, 3 / (options.fps or 1)), 2000) * 1e6)
-    )  # it must fit in 31 bits
+    # It must fit in 31 bits.
+    microseconds = str(round(min(max(PATIENCE, 3 / (options.fps or 1)), 2000) * 1e6))
     chosen = {"rw_timeout": microseconds, "analyzeduration": "200000", "merge_pmt_versions": "1"}
     if not url.startswith("rtmp"):  # where `timeout` means "listen"
         chosen["timeout"] = microseconds
     if url.startswith("rtsp"):  # the session describes the video, so there is nothing to probe for
         chosen |= {"rtsp_flags": "prefer_tcp", "allowed_media_types": "video", "probesize": "32"}
     if options.verify or options.ca:  # PyAV's FFmpeg does not know where the system keeps its authorities
-        chosen |= {
-            "tls_verify": "1",
-            "ca_file": str(options.ca or ssl.get_default_verify_paths().cafile or ""),
-        }
+        trusted = options.ca or ssl.get_default_verify_paths().cafile
+        chosen |= {"tls_verify": "1"} | ({"ca_file": str(trusted)} if trusted else {})
         chosen |= {"http_persistent": "0", "http_multiple": "0"}  # HLS is then fetched through `Site`
     return chosen | {"live_start_index": "-1", "m3u8_hold_counters": "10"}  # HLS: join late, notice stalls
 
