@@ -51,6 +51,13 @@ def remove_sinks(document: Document, unwanted: Callable[[str, Any], bool]) -> No
             document.keep_items((*key, "sinks"), kept)
 
 
+def sink_keys(document: Document, kind: str) -> dict[str, Any]:
+    """The keys that the first sink of this kind is written with."""
+    lists = (stream.get("sinks") for _, stream in _streams(document))
+    items = (item for sinks in lists if isinstance(sinks, list) for item in sinks if isinstance(item, dict))
+    return next((item[kind] for item in items if isinstance(item.get(kind), dict)), {})
+
+
 def add_sink(document: Document, kind: str, settings: Any, flag: str) -> None:
     """Add a sink for all streams, in place of any of its kind."""
     remove_sinks(document, lambda other, _: other == kind)

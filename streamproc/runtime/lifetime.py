@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
 
+from streamproc.runtime.tidying import TRIM_SECONDS, Tidying
+
 
 class Grace:
     """Seconds after a stop at which each stage of the shutdown gives up. All of it takes under a second."""
@@ -49,6 +51,7 @@ class Lifetime:
         self._wakes.put(None)
 
     def wait_for_end(self, finished: Callable[[], bool]) -> None:
+        tidying = Tidying()  # this thread has nothing else to do
         while True:
             with self.lock:
                 left = None if self.seconds is None else self.seconds - self.elapsed
@@ -56,7 +59,8 @@ class Lifetime:
                     self.over = True
                     return
             with suppress(queue.Empty):
-                self._wakes.get(timeout=left)
+                self._wakes.get(timeout=min(left or TRIM_SECONDS, TRIM_SECONDS))
+            tidying.run_if_due()
 
     def wait(
         self, done: Callable[[float], bool], grace: float, progress: Callable[[], float] = _never

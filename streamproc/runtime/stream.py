@@ -39,6 +39,7 @@ def describe(spec: StreamSpec, source: Source, plan: StreamPlan | None = None) -
         length,
         drawn_on,
         ring=source.ring,
+        settling=spec.state.settling,
     )
 
 

@@ -14,9 +14,9 @@ from streamproc.sinks.images import fitted, resized
 
 CONTAINERS = {".mp4": "mp4", ".m4v": "mp4", ".mov": "mov", ".mkv": "matroska"}
 
-_TICK = Fraction(1, 90_000)
+TICK = Fraction(1, 90_000)
 _FRAGMENT_MS = 200  # about the most that a crash loses
-_KEYFRAME_SECONDS = 2
+KEYFRAME_SECONDS = 2
 _BT709 = 1  # ITU-T H.273's code, for the matrix, the primaries and the transfer alike
 
 
@@ -30,25 +30,16 @@ class VideoFile:
     def __init__(self, path: Path, first: Picture, fps: float, indexed: bool) -> None:
         self.path, self.start, self.latest = path, first.time, first.time
         height, width = first.rgb.shape[:2]
-        self._size = width + width % 2, height + height % 2  # 4:2:0 has no odd sizes
-        self._pts, self._duration = -1, round(1 / (fps * _TICK))
+        self._size = even((width, height))
+        self._pts, self._duration = -1, round(1 / (fps * TICK))
         self._header_bytes = self._whole_bytes = 0
         self._reformatter = VideoReformatter()
         format = CONTAINERS[path.suffix.lower()]
         options = _muxer_options(format, indexed)
         self._container = av.open(f"file:{path}", "w", format, container_options=options)
-        preset = "superfast" if width * height <= 640 * 480 else "ultrafast"
-        self._stream = self._container.add_stream(
-            "libx264",
-            Fraction(fps).limit_denominator(1001),
-            {"preset": preset, "tune": "zerolatency", "crf": "23"},  # zerolatency: no frame is held back
-        )
-        codec = self._stream.codec_context
-        codec.width, codec.height = self._size
-        codec.pix_fmt, codec.gop_size = "yuv420p", max(round(_KEYFRAME_SECONDS * fps), 1)
-        codec.time_base = self._stream.time_base = _TICK
-        codec.colorspace = codec.color_primaries = codec.color_trc = _BT709
-        codec.color_range = ColorRange.MPEG
+        self._stream = self._container.add_stream("libx264", Fraction(fps).limit_denominator(1001))
+        self._stream.time_base = TICK
+        prepare_h264(self._stream.codec_context, self._size, fps)
 
     @property
     def holds_video(self) -> bool:
@@ -57,14 +48,9 @@ class VideoFile:
 
     def add(self, picture: Picture) -> None:
         """Encode a picture at its own time, so that dropped frames leave gaps."""
-        frame = self._reformatter.reformat(
-            av.VideoFrame.from_numpy_buffer(_framed(picture.rgb, self._size), "rgb24"),
-            format="yuv420p",
-            dst_colorspace=Colorspace.ITU709,
-            dst_color_range=ColorRange.MPEG,
-        )
-        self._pts = max(round((picture.time - self.start) / _TICK), self._pts + 1)
-        frame.pts, frame.time_base, self.latest = self._pts, _TICK, picture.time
+        frame = to_yuv(self._reformatter, picture.rgb, self._size)
+        self._pts = max(round((picture.time - self.start) / TICK), self._pts + 1)
+        frame.pts, frame.time_base, self.latest = self._pts, TICK, picture.time
         for packet in self._stream.encode(frame):
             packet.duration = self._duration
             self._container.mux(packet)
@@ -87,6 +73,30 @@ class VideoFile:
                 self.path.unlink()
 
 
+def even(size: Size) -> Size:
+    """4:2:0 has no odd sizes."""
+    return size[0] + size[0] % 2, size[1] + size[1] % 2
+
+
+def prepare_h264(codec: av.VideoCodecContext, size: Size, fps: float) -> None:
+    """Set up x264 for the frames of `to_yuv`. With `zerolatency`, it holds no frame back."""
+    preset = "superfast" if size[0] * size[1] <= 640 * 480 else "ultrafast"
+    codec.options = {"preset": preset, "tune": "zerolatency", "crf": "23"}
+    codec.width, codec.height = size
+    codec.pix_fmt, codec.gop_size, codec.time_base = "yuv420p", max(round(KEYFRAME_SECONDS * fps), 1), TICK
+    codec.colorspace = codec.color_primaries = codec.color_trc = _BT709
+    codec.color_range = ColorRange.MPEG
+
+
+def to_yuv(reformatter: VideoReformatter, rgb: Rgb, size: Size) -> av.VideoFrame:
+    return reformatter.reformat(
+        av.VideoFrame.from_numpy_buffer(_framed(rgb, size), "rgb24"),
+        format="yuv420p",
+        dst_colorspace=Colorspace.ITU709,
+        dst_color_range=ColorRange.MPEG,
+    )
+
+
 def _muxer_options(format: str, indexed: bool) -> dict[str, str]:
     if format == "matroska":
         return {"flush_packets": "1", "cluster_time_limit": str(_FRAGMENT_MS)}
@@ -104,7 +114,7 @@ def _framed(rgb: Rgb, size: Size) -> Rgb:
     if (width, height) == size:
         return rgb
     border = cv2.BORDER_REPLICATE
-    if (width + width % 2, height + height % 2) != size:
+    if even((width, height)) != size:
         width, height = fitted((width, height), size)
         rgb, border = resized(rgb, (width, height)), cv2.BORDER_CONSTANT
     left, top = (size[0] - width) // 2, (size[1] - height) // 2

@@ -105,6 +105,7 @@ class Routes:
                 "sink_errors": stats.sink_errors,
                 "failing": failing,
                 "delay_ms": delays,
+                "sink_losses": stats.sink_losses,
             }
         )
         return web.Response(body=body, status=200 if ok else 503, content_type="application/json")

@@ -1,0 +1,172 @@
+import os
+import shutil
+import subprocess
+import time
+from pathlib import Path
+
+import av
+import numpy as np
+import pytest
+
+import streamproc as sp
+from streamproc.errors import SinkError
+from streamproc.sinks.alerts.database import Query, Reader
+from tests.sinks.alerts.helpers import AT_ONCE, colour_of, run_clip
+from tests.support import ROOT, need
+from tests.support.models import colour_model
+from tests.support.rtsp import RtspCamera
+from tests.support.scenes import BLUE, GREEN, RED, Listener, read_clip, stripes, until, write_clip, yuv
+
+VISIT = [BLUE] * 65 + [RED] * 10 + [BLUE] * 65  # red from 3.25 s to 3.75 s
+
+
+def clips_of(folder, **keys):
+    return {"clips": {"folder": folder / "clips", "before": 1, "after": 1, "when": {"state": "red"}} | keys}
+
+
+def written(folder):
+    return sorted((folder / "clips").glob("*"))
+
+
+def story(path):
+    """A letter for each frame's colour."""
+    return "".join("rgb"[frame.mean((0, 1)).argmax()] for frame in read_clip(path))
+
+
+def payloads(path):
+    with av.open(path) as container:
+        return [bytes(packet) for packet in container.demux(video=0) if packet.size]
+
+
+def test_a_clip_is_the_cameras_own_packets_and_the_history_links_it(model, tmp_path):
+    run_clip(tmp_path, model, VISIT, {"history": tmp_path / "h"}, clips_of(tmp_path))
+    (clip,) = written(tmp_path)
+    assert clip.name.endswith(".main.red.mp4")
+    assert story(clip).rstrip("b") == "b" * 25 + "r" * 10 and 46 <= len(story(clip)) <= 50  # from a key frame
+    assert payloads(clip) == payloads(tmp_path / "scene.mp4")[40 : 40 + len(payloads(clip))]
+    with av.open(clip) as container:
+        times = [frame.time for frame in container.decode(video=0)]
+    assert times[:46] == pytest.approx(np.arange(46) / 20, abs=0.001)
+    assert clip.read_bytes().index(b"moov") < clip.read_bytes().index(b"mdat")
+    assert [each["clip"] for each in Reader(tmp_path / "h").events(Query())] == [None, str(clip), None]
+
+
+@pytest.mark.parametrize(
+    ("name", "codec", "suffix"),
+    [
+        ("a.ts", "libx264", ".mp4"),
+        ("a.mp4", "libx265", ".mp4"),
+        ("a.webm", "libvpx", ".webm"),
+        ("a.webm", "libvpx-vp9", ".mp4"),
+        ("a.avi", "mjpeg", ".mkv"),
+        ("a.y4m", "wrapped_avframe", ".mp4"),  # no file for it: encoded
+    ],
+)
+def test_other_codecs_and_a_sideways_camera(model, tmp_path, name, codec, suffix):
+    with av.open(tmp_path / name, "w") as container:
+        stream = container.add_stream(
+            codec, 20, {"x265-params": "log-level=none"}, width=96, height=64, gop_size=10
+        )
+        stream.pix_fmt = "yuvj420p" if codec == "mjpeg" else "yuv420p"
+        for colour in VISIT[40:100]:
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(stripes(colour, colour, GREEN))))
+        container.mux(stream.encode())
+    source, sinks = {"uri": tmp_path / name, "orientation": 6}, [clips_of(tmp_path, before=0.5)]
+    sp.Pipeline({"source": source, "classifier": model, "state": AT_ONCE, "sinks": sinks}).run()
+    (clip,) = written(tmp_path)
+    assert clip.suffix == suffix and story(clip).strip("b") == "r" * 10 and story(clip).index("r") >= 10
+    first = ["-frames:v", "1", "-f", "rawvideo", "-pix_fmt", "rgb24", "-"]
+    shown = subprocess.check_output(
+        [need(shutil.which("ffmpeg"), "needs ffmpeg"), "-v", "error", "-i", clip, *first]
+    )
+    assert np.frombuffer(shown, np.uint8).reshape(96, 64, 3)[[5, 90]].mean(1).argmax(1).tolist() == [2, 1]
+
+
+def test_raw_frames_are_encoded(model, tmp_path):
+    frames = [yuv(stripes(colour), timestamp=n / 20) for n, colour in enumerate(VISIT)]
+    config = {"classifier": model, "state": AT_ONCE, "gate": True, "sinks": [clips_of(tmp_path)]}
+    sp.Pipeline(config, source=frames).run()
+    (clip,) = written(tmp_path)
+    assert story(clip).endswith("b" * 20 + "r" * 10 + "b" * 11) and len(story(clip)) < 90
+
+
+def test_events_that_overlap_share_a_clip(model, tmp_path):
+    scene = [RED] * 5 + [BLUE] * 30 + [RED] * 5 + [BLUE] * 60 + [RED] * 5
+    run_clip(tmp_path, model, scene, clips_of(tmp_path), {"history": tmp_path / "h"})
+    first, last = written(tmp_path)
+    assert story(first).startswith("r" * 5 + "b" * 30 + "r" * 5 + "b" * 16) and story(last).endswith("brrrrr")
+    links = [each["clip"] for each in Reader(tmp_path / "h").events(Query(state=["red"]))]
+    assert links == [str(first), str(first), str(last)]
+
+
+def test_with_for_the_clip_shows_how_it_began(model, tmp_path):
+    scene = [RED] * 30 + [BLUE] * 40 + [RED] * 200
+    run_clip(tmp_path, model, scene, clips_of(tmp_path, when={"state": "red", "for": 8}))
+    (clip,) = written(tmp_path)
+    assert story(clip).startswith("b" * 20 + "r" * 21) and len(story(clip)) < 50
+
+
+def test_the_quota_deletes_only_our_oldest(model, tmp_path):
+    (tmp_path / "clips").mkdir()
+    mine, old = tmp_path / "clips/wedding.mp4", tmp_path / "clips/20200101T000000.000Z.main.red.mp4"
+    for path in (mine, old, part := tmp_path / "clips/.streamproc-1.part"):
+        path.write_bytes(bytes(99_000))
+    os.utime(part, (0, 0))
+    run_clip(tmp_path, model, VISIT, clips_of(tmp_path, quota_mb=0.1))
+    assert len(written(tmp_path)) == 2 and mine.exists() and not old.exists()
+    with pytest.raises(SinkError, match="larger than the whole of quota_mb"):
+        run_clip(tmp_path, model, VISIT, clips_of(tmp_path, quota_mb=0.001))
+
+
+def test_a_real_camera_that_dies_mid_clip_and_comes_back_unchanged(model, tmp_path, receiver):
+    video = write_clip(tmp_path / "a.mp4", [BLUE] * 60 + [RED] * 400, gop=10)
+    with RtspCamera(tmp_path, video=video) as camera:
+        sinks = [clips_of(tmp_path, after=60), {"webhook": {"url": receiver.url, "when": {"state": "red"}}}]
+        config = {"source": camera.url, "classifier": model, "sinks": sinks}
+        with sp.Pipeline(config, sinks=[listener := Listener()]):
+            until(lambda: receiver.taken)
+            camera.kill()
+            (clip,) = until(lambda: list((tmp_path / "clips").glob("2*.mp4")))
+            write_clip(video, [RED] * 400, gop=10)
+            camera.start()
+            until(lambda: [event.state for event in listener.events].count("red") == 2)
+    assert written(tmp_path) == [clip] and story(clip).endswith("rrrr") and len(receiver.taken) == 1
+
+
+def test_a_browser_plays_it(model, tmp_path):
+    from playwright.sync_api import sync_playwright
+
+    run_clip(tmp_path, model, VISIT, clips_of(tmp_path))
+    play = """async () => {
+        const video = document.querySelector("video");
+        video.muted = true, video.playbackRate = 8;
+        await video.play();
+        await new Promise((done, failed) => { video.onended = done; video.onerror = failed; });
+        return [video.videoWidth, video.duration];
+    }"""
+    (tmp_path / "page.html").write_text(f'<video src="clips/{written(tmp_path)[0].name}"></video>')
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=need(shutil.which("chromium"), "needs Chromium"))
+        (page := browser.new_page()).goto((tmp_path / "page.html").as_uri())
+        assert page.evaluate(play) == [96, pytest.approx(2.4, abs=0.15)]
+
+
+def test_the_garage_sample(tmp_path, receiver, monkeypatch):
+    """A tiny model takes the place of the one that it would be taught, and any free port that of 8080."""
+    text = (ROOT / "configs/garage.yaml").read_text()
+    (tmp_path / "p.yaml").write_text(text.replace("teach: examples", "model: m.tflite").replace("8080", "0"))
+    colour_model(tmp_path / "m.tflite", ["open", "ajar", "closed"])
+    day = [BLUE] * 120 + [RED] * 200 + [BLUE] * 120 + [RED] * 640 + [BLUE] * 20
+    monkeypatch.setenv("GARAGE_URL", str(write_clip(tmp_path / "a.mp4", day, (96, 64), fps=2, gop=5)))
+    monkeypatch.setenv("NOTIFY_URL", f"json://127.0.0.1:{receiver.port}")
+    sp.Pipeline.from_yaml(tmp_path / "p.yaml").run()
+    (message,) = receiver.events
+    *_, last = Reader(tmp_path / "history").events(Query(state=["open"]))
+    clock = time.strftime("%H:%M:%S", time.localtime(last["timestamp"]))
+    assert message["message"] == f"The garage has been open for five minutes, since {clock}"
+    assert (
+        colour_of(message["attachments"][0]["base64"])
+        == colour_of(Path(last["picture"]).read_bytes())
+        == "red"
+    )
+    assert last["lasted"] == 320 and "bbbbbrrrrr" in story(last["clip"])
