@@ -60,9 +60,8 @@ class Run:
     stop: Callable[[], None]  # asks the pipeline to end, as Ctrl-C does, and returns at once
     replaces: Sequence["Output"] = ()  # the sinks of its kind that close before it starts
     written: Collection[Path] = ()  # resolved, by earlier sinks of this run: add to these, or take a new name
-    stopping: Callable[[], bool] = lambda: (
-        True
-    )  # whether it was told to end, and has not just run out of files
+    # Whether it was told to end, and has not just run out of files.
+    stopping: Callable[[], bool] = lambda: True
     sinks: Callable[[], Collection["Output"]] = tuple  # all that are in force now
 
 

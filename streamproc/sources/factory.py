@@ -41,7 +41,7 @@ def make_source(options: SourceOptions) -> Source:
         from streamproc.sources.network import NetworkSource
 
         secure = ("verify", "ca") if str(url_scheme(uri)).endswith("s") else ()
-        allow_only(options, "this URL", *TAGS, "fps", "realtime", "loop", "start", "end", *secure)
+        allow_only(options, "a URL", *TAGS, "fps", "realtime", "loop", "start", "end", *secure)
         return NetworkSource(options)
     if is_mistyped_url(uri):  # not quoted, since it may hold a password
         raise ConfigError("the source is not a file that exists, nor a URL, which starts like rtsp://")
