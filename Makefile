@@ -6,9 +6,8 @@ BIN := .venv/bin
 demo: .venv/.demo
 	$(BIN)/streamproc demo $(ARGS)
 
-# Many tests wait on cameras and servers, so three at a time keep two cores busy.
 test: .venv/.dev
-	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder $(ARGS)
+	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -21,5 +20,5 @@ lint: .venv/.dev
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "streamproc needs Python 3.11 or later: try make PYTHON=python3.11")'
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	@echo 'Installing into .venv; this takes a minute or two'
-	$(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable '.[$*]'
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[$*]'
 	touch $@
