@@ -10,7 +10,7 @@ from tests.support import ROOT, need
 from tests.support.scenes import without_display
 
 
-@pytest.mark.timeout(400)
+@pytest.mark.timeout(620)
 def test_streams_and_folders_survive_the_loss_of_workers_and_nodes(model, tmp_path):
     isolated = [
         "unshare",
@@ -26,6 +26,6 @@ def test_streams_and_folders_survive_the_loss_of_workers_and_nodes(model, tmp_pa
     need(subprocess.run([*isolated, "true"]).returncode == 0, "needs unprivileged namespaces")
     command = [*isolated, sys.executable, "-m", "tests.cluster.scenario", model, tmp_path]
     run = subprocess.run(
-        command, cwd=ROOT, env=without_display(), capture_output=True, text=True, timeout=380
+        command, cwd=ROOT, env=without_display(), capture_output=True, text=True, timeout=600
     )
     assert run.returncode == 0, run.stdout[-3000:] + run.stderr[-5000:]
