@@ -14,6 +14,11 @@ def cache_folder() -> Path:
     return Path(os.environ.get("STREAMPROC_CACHE") or platformdirs.user_cache_dir("streamproc"))
 
 
+def version_of(status: os.stat_result) -> tuple[int, ...]:
+    """What changes when a file does, even if a copy keeps the size and the time of modification."""
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
 def file_stamp(path: Path) -> tuple[int, int, int] | None:
     """A value that changes whenever the file is saved, in place or by renaming. None while there is none."""
     with suppress(OSError):

@@ -7,6 +7,7 @@ from pathlib import Path, PurePath
 from typing import TypeVar
 
 from streamproc.errors import ModelError
+from streamproc.host import version_of
 
 CONFIG, PREPROCESSOR = "config.json", "preprocessor_config.json"
 
@@ -15,9 +16,7 @@ Stamp = tuple[int, ...]
 
 
 def stamp(path: Path) -> Stamp:
-    """It changes whenever the file does, even if a copy keeps the size and the time of modification."""
-    status = path.stat()
-    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    return version_of(path.stat())
 
 
 def config_places(model: _Path, name: str) -> list[_Path]:

@@ -154,7 +154,7 @@ class Lane:
             self._moved.notify_all()
         self._finish_ready()
 
-    def is_stuck(self) -> bool:
+    def replace_stuck_workers(self) -> bool:
         return self._scheduler.replace_stuck(self)
 
     @property

@@ -223,7 +223,7 @@ class Stream:
             job.keep()
             job.queued = time.perf_counter()
             self.lane.submit(job)
-            if job.live and self.lane.is_stuck():
+            if job.live and self.lane.replace_stuck_workers():
                 self.route.go_offline(f"a step or the model has not returned for {STUCK_SECONDS:g} s")
 
     def _over_rate(self, now: float) -> bool:

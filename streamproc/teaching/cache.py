@@ -10,7 +10,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from streamproc import host
-from streamproc.teaching.folder import MAX_FILES, version_of
+from streamproc.teaching.folder import MAX_FILES
 
 log = logging.getLogger(__name__)
 
@@ -22,7 +22,7 @@ _DAY = 86_400
 
 def digest(file: Path) -> bytes:
     """A hash of the file's content. It is read again only if it has changed."""
-    return _digest(file, version_of(file.stat()))
+    return _digest(file, host.version_of(file.stat()))
 
 
 @lru_cache(maxsize=MAX_FILES)

@@ -10,6 +10,7 @@ from itertools import islice
 from pathlib import Path
 
 from streamproc.errors import ArgumentError, SourceError
+from streamproc.host import version_of
 from streamproc.sources.locations import IMAGE_SUFFIXES, VIDEO_SUFFIXES
 
 MAX_CLASSES, MAX_FILES, MAX_DEPTH = 200, 20_000, 8
@@ -83,11 +84,6 @@ def folder_stamp(folder: Folder) -> Hashable:
                 if _is_media(file):
                     stamps.append(hash((file.path, file.is_file() and version_of(file.stat()))))
     return len(stamps), sum(stamps)
-
-
-def version_of(status: os.stat_result) -> Hashable:
-    """What changes when a file does, even if its writer puts the old modification time back."""
-    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 def some(names: list[str], most: int = 3) -> str:
