@@ -16,7 +16,7 @@ Rgb = NDArray[np.uint8]  # (height, width, 3)
 
 @dataclass(frozen=True)
 class Result:
-    """The categories of one frame, or of one region of it. A JSONL line has the same fields."""
+    """The categories of one frame, one region of it, or one subject. A JSONL line has the same fields."""
 
     stream: str
     source: str
@@ -29,10 +29,17 @@ class Result:
     state: str | None  # the steady label; None while unknown
     categories: list[Category]
     state_score: float | None = None  # the state's smoothed score
+    track: int | None = None  # the number of a followed subject
+    box: Rect | None = None  # where that subject is, in the picture that regions are in
+    detected: Category | None = None  # what the detector took that subject for
 
     def to_dict(self) -> dict[str, Any]:
         """The JSONL line, as plain values."""
-        return vars(self) | {"categories": [dict(vars(category)) for category in self.categories]}
+        return vars(self) | {
+            "categories": [dict(vars(category)) for category in self.categories],
+            "box": self.box and list(self.box),
+            "detected": self.detected and dict(vars(self.detected)),
+        }
 
 
 def new_id() -> str:

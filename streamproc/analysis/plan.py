@@ -46,6 +46,7 @@ class StreamPlan:
     steps: Plan
     regions: Mapping[RegionName, RegionPlan]
     rects: Mapping[str, Rect]  # where the regions lie in its picture
+    size: Size  # of that picture
     drawn_on: Size  # the picture whose pixels the spec's regions are in
     added_outputs: tuple[str, ...]  # by a user's pass
 
@@ -134,7 +135,7 @@ class Planner:
         steps = Plan(graph, (*self.passes, *PASSES))
         regions = {region: self._region(steps, region) for region in self.classifiers}
         added = tuple(name for name in steps.outputs if name not in graph.nodes)
-        return StreamPlan(spec, steps, regions, rects, drawn.size, added)
+        return StreamPlan(spec, steps, regions, rects, now.size, drawn.size, added)
 
     def _region(self, steps: Plan, name: RegionName) -> RegionPlan:
         spec, graph, output = self.spec, steps.graph, _named("categories", name)

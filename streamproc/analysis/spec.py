@@ -56,12 +56,12 @@ class StreamSpec:
     font: Path | None
     sinks: tuple[SinkSpec, ...]
 
-    def waits(self, live: bool) -> bool:
+    def backpressure(self, live: bool) -> bool:
         """Whether its source waits for the model, the sinks and the caller, so that nothing is lost."""
         return self.policy == "block" if self.policy else not live
 
     def queue_length(self, live: bool) -> int:
-        return self.queue_size or (4 if self.waits(live) else 1)
+        return self.queue_size or (4 if self.backpressure(live) else 1)
 
 
 @dataclass(frozen=True)

@@ -85,7 +85,7 @@ class Driver:
         self.router.start(routes, outlets, self._served)
         for route in routes:
             route.attach(
-                route.info, [outlets[o] for o in outlets if route.name in self._served[o]], route.waits
+                route.info, [outlets[o] for o in outlets if route.name in self._served[o]], route.backpressure
             )
         self.router.settle()
         self.life.began = time.monotonic()
@@ -171,8 +171,8 @@ class Driver:
                     raise SourceError(f"gave up on {files}: it crashed its worker {crashes} times") from None
                 continue
             call, crashes, patience = call + 1, 0 if batch.frames else crashes, SILENCE_SECONDS
-            for name, waits in batch.waits.items():
-                self._remote[name].route.waits = waits
+            for name, backpressure in batch.backpressure.items():
+                self._remote[name].route.backpressure = backpressure
             for name, states in batch.states.items():
                 self._remote[name].states = states
             ready.set()
@@ -188,7 +188,7 @@ class Driver:
                     self._part_failed(work, batch.errors[stream.name], stream.name)
                 elif stream.name in batch.outages:
                     stream.route.go_offline(batch.outages[stream.name])
-                if stream.route.waits:
+                if stream.route.backpressure:
                     stream.route.wait_for_room(stream.stopping)
             if batch.done:
                 return

@@ -27,7 +27,7 @@ class RemoteStream:
     @property
     def finite(self) -> bool:
         """Whether it has an end. Of a URL, only its worker can say."""
-        return not self.route.info.live or self.route.waits
+        return not self.route.info.live or self.route.backpressure
 
     def expect_part(self) -> None:
         self._parts += 1

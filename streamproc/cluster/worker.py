@@ -46,7 +46,7 @@ class Progress:
 @dataclass
 class Batch:
     frames: list[list[Result]] = field(default_factory=list)
-    waits: dict[str, bool] = field(default_factory=dict)  # only an open source knows whether it is live
+    backpressure: dict[str, bool] = field(default_factory=dict)  # known only once a source is open
     outages: dict[str, str] = field(default_factory=dict)
     errors: dict[str, BaseException] = field(default_factory=dict)
     pictures: dict[tuple[str, float], bytes] = field(default_factory=dict)  # by stream and frame's timestamp
@@ -128,7 +128,7 @@ class Worker:
                 pass
             batch.pictures = self._pictures.take(frames)
         for name, route in router.routes.items():
-            batch.waits[name] = route.waits
+            batch.backpressure[name] = route.backpressure
             outage, error = route.outage, route.error if route.ended else None
             unfinished = [error for outlet in route.outlets if batch.done for error in outlet.errors.values()]
             if router.results.waiting(name):  # what has happened since follows those results
@@ -183,4 +183,4 @@ class Worker:
 def _repeatable(stream: Stream) -> bool:
     """Whether running it again gives the same results, and in a bounded time."""
     source, spec = stream.reader.source, stream.planner.spec
-    return spec.waits(source.live) and not (source.live or source.once or spec.source.loop)
+    return spec.backpressure(source.live) and not (source.live or source.once or spec.source.loop)

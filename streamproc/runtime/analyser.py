@@ -45,7 +45,7 @@ class Analyser:
             else:
                 route.meter.count("dropped")
                 route.end(error)
-        if job.waits and not route.ended:
+        if job.backpressure and not route.ended:
             self._painter.paint(job)
 
     def drop(self, job: Job, successor: Job | None) -> None:

@@ -42,8 +42,8 @@ def _planned(supervisor: Supervisor, name: str, loaded: Models) -> tuple[Source,
 
 
 def _settings(plan: StreamPlan, source: Source) -> list[str]:
-    spec, waits = plan.spec, plan.spec.waits(source.live)
-    policy = "block, size {} (nothing is dropped)" if waits else "latest, size {} (the newest frame wins)"
+    spec, blocks = plan.spec, plan.spec.backpressure(source.live)
+    policy = "block, size {} (nothing is dropped)" if blocks else "latest, size {} (the newest frame wins)"
     lines = [f"stream {spec.name}: {source.name}", f"queue: {policy.format(spec.queue_length(source.live))}"]
     if spec.reference_size:
         lines.append("regions and crops: drawn on {}x{}".format(*spec.reference_size))

@@ -160,7 +160,8 @@ class Handle:
         life, router = self._life, self._router
         life.wait_for_end(self._producer.finished)
         try:
-            if not any(route.waits for route in router.routes.values()):  # only a file may wait for ever
+            # Only a file may wait for ever.
+            if not any(route.backpressure for route in router.routes.values()):
                 life.stopped = min(life.stopped, time.monotonic() + Grace.LIVE_END)
             self._producer.drain()
             life.ended = min(life.ended, time.monotonic())

@@ -29,7 +29,7 @@ class Job:
     timestamp: float  # Unix time at capture
     clock: float  # time.monotonic() at capture
     live: bool
-    waits: bool  # whether its stream must lose nothing
+    backpressure: bool  # whether its stream must lose nothing
     lent: Pool | None = None  # where to copy the frame, while that is still the source's own memory
     skipped: bool = False  # by the rate cap: it has no results, but a recording still needs its picture
     due: dict[RegionName, Need] = field(default_factory=dict)

@@ -36,7 +36,7 @@ class Needs:
         spec: StreamSpec,
         plan: StreamPlan | None,
         targets: Mapping[RegionName, Target],
-        waits: bool,
+        backpressure: bool,
     ) -> None:
         def differs(frame: Frame) -> bool:
             frame, gates = retag(frame, spec.source), [target.gate for target in targets.values()]
@@ -48,9 +48,11 @@ class Needs:
             return not demand.still
 
         self._demand, self._stirred = demand, True
-        demand.differs, demand.lossless = differs, waits
+        demand.differs, demand.lossless = differs, backpressure
         demand.watched = lambda: bool(self._route.watchers())
-        demand.busy = lambda: not waits and time.perf_counter() - self._lane.newest_waiting < FRESH_SECONDS
+        demand.busy = lambda: (
+            not backpressure and time.perf_counter() - self._lane.newest_waiting < FRESH_SECONDS
+        )
 
     def start_afresh(self) -> None:
         """The configuration has changed."""

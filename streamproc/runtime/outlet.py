@@ -28,7 +28,7 @@ class Sender(Protocol):
     """The stream that an item is of."""
 
     name: str
-    waits: bool
+    backpressure: bool
 
     def end(self, error: BaseException | None = None) -> None: ...
 
@@ -94,7 +94,7 @@ class Outlet:
     def hear(self, sender: Sender, events: Sequence[Event], jpeg: Callable[[], bytes] | None = None) -> None:
         """An event's picture holds a frame, so a sink that is far behind gets the event without it."""
         if jpeg and self.output.takes_stills:
-            if sender.waits or self._mailbox.waiting(("still", sender.name)) < LIMITS["still"]:
+            if sender.backpressure or self._mailbox.waiting(("still", sender.name)) < LIMITS["still"]:
                 events = [with_picture(event, jpeg) for event in events]
             else:
                 self.lose(sender.name)
@@ -109,9 +109,9 @@ class Outlet:
             size = len(results) * self.output.keeps_results
             self._post(sender, "results", partial(self.output.write_frame, results), size)
 
-    def examine(self, sender: Sender, asked: list[tuple[Result, Evidence]]) -> None:
+    def take_evidence(self, sender: Sender, asked: list[tuple[Result, Evidence]]) -> None:
         """The sink asks again for as long as it needs evidence, so none counts as lost."""
-        self._post(sender, "evidence", lambda: list(starmap(self.output.examine, asked)), size=0)
+        self._post(sender, "evidence", lambda: list(starmap(self.output.take_evidence, asked)), size=0)
 
     def show(self, sender: Sender, picture: Picture) -> None:
         self._post(sender, "picture", partial(self.output.show, picture))
@@ -141,7 +141,7 @@ class Outlet:
 
     def _post(self, sender: Sender, kind: str, call: Callable[[], object], size: int = 1) -> None:
         lossless = self.output.lossless
-        item = _Item(kind, sender.name, call, size, sender if lossless and sender.waits else None)
+        item = _Item(kind, sender.name, call, size, sender if lossless and sender.backpressure else None)
         limit = 1 if kind == "picture" and not lossless else LIMITS[kind]
         if lost := self._mailbox.put((kind, sender.name), item, None if item.needed_by else limit):
             self.lose(lost.stream, lost.size)

@@ -43,7 +43,7 @@ class Painter:
         if watchers and PICTURE in job.plan.steps.outputs:
             job.keep()
             records = any(outlet.output.lossless for outlet in watchers)
-            limit = (None if job.waits else WAITING) if records else 1
+            limit = (None if job.backpressure else WAITING) if records else 1
             if self._mailbox.put(None, (job, self._route.latest), limit):
                 for outlet in watchers:
                     outlet.lose(job.plan.spec.name)

@@ -29,7 +29,7 @@ class Route:
         self.name, self.info, self._stop_source = info.name, info, stop_source
         self.meter = Meter()
         self.outlets: Sequence[Outlet] = ()
-        self.waits = False  # whether its source waits for the sinks and the caller, so that nothing is lost
+        self.backpressure = False  # whether its source waits for the sinks and the caller
         self.latest: Mapping[RegionName, Result] = {}  # replaced and never altered, for other threads
         self.online = self.ended = self.has_worked = self._end_announced = False
         self.outage: Event | None = None
@@ -44,7 +44,7 @@ class Route:
     def join(self, caller: Mailbox[list[Result]], on_end: Callable[["Route"], None]) -> None:
         self._caller, self._on_end = caller, on_end
 
-    def attach(self, info: StreamInfo, outlets: Sequence[Outlet], waits: bool) -> None:
+    def attach(self, info: StreamInfo, outlets: Sequence[Outlet], backpressure: bool) -> None:
         """From the next result on, the stream is as `info` says, and goes to these sinks."""
         with self._lock:
             if self._caller is None:  # it has been removed
@@ -60,7 +60,7 @@ class Route:
                 if outlet not in self.outlets and outlet.output.catches_up:
                     for event in [*self._changes.standing.values(), *filter(None, [self.outage])]:
                         outlet.call(partial(outlet.output.catch_up, event), self.name)
-            self.info, self.outlets, self.waits = info, outlets, waits
+            self.info, self.outlets, self.backpressure = info, outlets, backpressure
             self.latest = {name: result for name, result in self.latest.items() if name in info.regions}
 
     def remove(self) -> None:
@@ -96,9 +96,9 @@ class Route:
                 self._tell(events, Still(evidence(first.region).picture) if evidence and stills else jpeg)
             for outlet in self.outlets:
                 outlet.write(self, results)
-                if evidence and (wanted := [each for each in results if outlet.output.examines(each)]):
-                    outlet.examine(self, [(each, evidence(each.region)) for each in wanted])
-            self._caller.put(self.name, results, None if self.waits else FRAMES_FOR_CALLER)
+                if evidence and (wanted := [each for each in results if outlet.output.wants_evidence(each)]):
+                    outlet.take_evidence(self, [(each, evidence(each.region)) for each in wanted])
+            self._caller.put(self.name, results, None if self.backpressure else FRAMES_FOR_CALLER)
 
     def watchers(self) -> list[Outlet]:
         return [outlet for outlet in self.outlets if outlet.output.watches(self.name)]
@@ -108,7 +108,7 @@ class Route:
             watchers = self.watchers() if wanted() else []
             for outlet in watchers:
                 outlet.show(self, picture)
-        for outlet in watchers if self.waits else ():
+        for outlet in watchers if self.backpressure else ():
             outlet.wait_for_room(self.name)
 
     def wait_for_room(self, stop: threading.Event) -> None:

@@ -16,7 +16,7 @@ from streamproc.runtime.mailbox import Mailbox
 from streamproc.runtime.outlet import Outlet
 from streamproc.runtime.route import Route
 from streamproc.runtime.statistics import Tally
-from streamproc.sinks.base import Output, Run, StreamInfo
+from streamproc.sinks.base import Output, PipelineView, StreamInfo
 
 log = logging.getLogger(__name__)
 
@@ -49,7 +49,7 @@ class Router:
             undo.callback(join_all, [outlet.thread], Grace.SINKS)
             undo.callback(outlet.close)
             replaces = [old.output for old in self._replaced_by(output, served)]
-            view = Run(self.stats, self._pace, self._life.stop, replaces, frozenset(self._written))
+            view = PipelineView(self.stats, self._pace, self._life.stop, replaces, frozenset(self._written))
             output.open(
                 replace(view, stopping=lambda: self._life.stopped < math.inf, sinks=lambda: self.outlets)
             )

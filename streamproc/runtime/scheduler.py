@@ -107,7 +107,7 @@ class Lane:
             self._order.append(job)
             if job.due or self._waiting or self._crowded:
                 self._waiting.append(job)
-                while len(self._waiting) > self.size and not job.waits:
+                while len(self._waiting) > self.size and not job.backpressure:
                     self._drop_oldest()
                 self._ask_for_turn()
             else:  # it needs no turn: it only follows the jobs that are running

@@ -5,6 +5,7 @@ import math
 import threading
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 
 from streamproc.analysis.plan import Planner, StreamPlan
@@ -21,7 +22,7 @@ from streamproc.runtime.painter import Painter
 from streamproc.runtime.reader import Reader
 from streamproc.runtime.route import Route
 from streamproc.runtime.scheduler import STUCK_SECONDS, Lane, Scheduler
-from streamproc.sinks.base import StreamInfo
+from streamproc.sinks.base import StreamInfo, Taught
 from streamproc.sources.base import Capture, Item, Offline, Source, Undecoded
 
 log = logging.getLogger(__name__)
@@ -40,7 +41,18 @@ def describe(spec: StreamSpec, source: Source, plan: StreamPlan | None = None) -
         drawn_on,
         ring=source.ring,
         settling=spec.state.settling,
+        rects=plan.rects if plan else {},
+        size=plan.size if plan else None,
     )
+
+
+def _taught(planner: Planner) -> dict[RegionName, Taught]:
+    models = {name: region.model for name, region in planner.spec.regions.items()}
+    return {
+        name: Taught(model.teach, planner.classifiers[name], model.arguments.get("backbone"))
+        for name, model in models.items()
+        if model.teach
+    }
 
 
 class Stream:
@@ -68,7 +80,7 @@ class Stream:
         self._outlets: Sequence[Outlet] | None = None
         self._targets: dict[RegionName, Target] = {}
         self._pool = Pool()
-        self._waits = False
+        self._backpressure = False
         self._count = 0
         self._file: str | None = None  # of the last frame, unless there has been a break since
         self._next_allowed = -math.inf
@@ -123,7 +135,7 @@ class Stream:
                 self._needs.note(job, self._next_allowed)
             if self._count >= (self.planner.spec.frames or math.inf):
                 reader.stop()
-        if self._waits:
+        if self._backpressure:
             self.lane.wait_for_room(reader.stopping)
             self.painter.wait_for_room(reader.stopping)
             self.route.wait_for_room(reader.stopping)
@@ -170,13 +182,14 @@ class Stream:
 
     def _adopt(self, plan: StreamPlan | None) -> None:
         spec, source, outlets = self.planner.spec, self.reader.source, self._outlets or ()
-        self.plan, self._waits = plan, spec.waits(source.live)
+        self.plan, self._backpressure = plan, spec.backpressure(source.live)
         self.lane.size = spec.queue_length(source.live)
         self._targets = {region: self._targets.get(region) or Target() for region in spec.regions}
         for region, branch in plan.regions.items() if plan else ():
             self._targets[region].aim_gate(branch)
-        self._needs.adopt(source.demand, spec, plan, self._targets, self._waits)
-        self.lane.then(partial(self.route.attach, describe(spec, source, plan), outlets, self._waits))
+        self._needs.adopt(source.demand, spec, plan, self._targets, self._backpressure)
+        info = replace(describe(spec, source, plan), taught=_taught(self.planner))
+        self.lane.then(partial(self.route.attach, info, outlets, self._backpressure))
 
     def _job(self, source: Source, capture: Capture, seconds_reading: float) -> Job:
         assert self.plan
@@ -202,7 +215,7 @@ class Stream:
             timestamp=timestamp,
             clock=capture.clock,
             live=source.live,
-            waits=self._waits,
+            backpressure=self._backpressure,
             lent=self._pool if source.lends else None,
             stages={"capture": 0.0 if source.live else seconds_reading},  # a live source's read is a wait
         )
@@ -210,12 +223,12 @@ class Stream:
         return job
 
     def _submit(self, job: Job) -> None:
-        if not job.waits:  # a live picture does not wait for its own results
+        if not job.backpressure:  # a live picture does not wait for its own results
             self.painter.paint(job)
         job.skipped = self._over_rate(job.time)
         if not job.skipped:
             job.ask_gates()
-        if job.skipped and not job.waits:
+        if job.skipped and not job.backpressure:
             self._analyser.drop(job, None)
         elif not job.due and self.lane.idle:  # nothing to run and nothing to wait for: no copy, no worker
             self._analyser.finish(job)

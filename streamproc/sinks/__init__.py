@@ -1,7 +1,7 @@
 """Results, events and pictures out. `base.py` is the contract, and `registry.py` lists the built-in sinks."""
 
 from streamproc.events import Event, Evidence, Latency, Pace, Picture, Result, Rgb, Stats
-from streamproc.sinks.base import Output, Run, Sink, StreamInfo
+from streamproc.sinks.base import Output, PipelineView, Sink, StreamInfo
 
 __all__ = [
     "Event",
@@ -10,9 +10,9 @@ __all__ = [
     "Output",
     "Pace",
     "Picture",
+    "PipelineView",
     "Result",
     "Rgb",
-    "Run",
     "Sink",
     "Stats",
     "StreamInfo",

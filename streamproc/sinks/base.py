@@ -1,14 +1,15 @@
 """What the runtime asks of a sink."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, Literal, NamedTuple, Protocol, Self, runtime_checkable
 
 from streamproc.events import Event, Evidence, Pace, Picture, Result, Stats
-from streamproc.frames import Size
+from streamproc.frames import Rect, Size
 
 if TYPE_CHECKING:
+    from streamproc.models import ImageClassifier
     from streamproc.settings.section import Section
     from streamproc.sources.ring import PacketRing
 
@@ -25,6 +26,14 @@ class Sink(Protocol):
         """Take one result."""
 
 
+class Taught(NamedTuple):
+    """A region's `teach` folder, and what has been learned from it so far."""
+
+    folder: Path
+    classifier: "ImageClassifier"
+    backbone: str | Path | None  # as the configuration names it
+
+
 @dataclass(frozen=True)
 class StreamInfo:
     """What a sink is told of a stream."""
@@ -39,6 +48,10 @@ class StreamInfo:
     ended: bool = False  # it has been read to its end, while other streams go on
     ring: "PacketRing | None" = None  # its latest packets, if it is encoded video
     settling: float = 0.0  # the seconds that its `state` rules take to establish a state
+    followed: tuple[str | None, ...] = ()  # the regions that give a result for each subject
+    taught: Mapping[str | None, Taught] = field(default_factory=dict)  # the regions that have `teach`
+    rects: Mapping[str, Rect] = field(default_factory=dict)  # where the regions lie in its picture
+    size: Size | None = None  # of that picture, which is upright and preprocessed
 
 
 class States(NamedTuple):
@@ -52,7 +65,7 @@ RegionStates = Mapping[str | None, States]
 
 
 @dataclass(frozen=True)
-class Run:
+class PipelineView:
     """A sink's view of the pipeline. Its callables are safe on any thread."""
 
     stats: Callable[[], Stats]
@@ -69,10 +82,9 @@ class Output:
     """Base of the built-in sinks, each of which overrides what it needs.
 
     `files`, the checks and `open` are called while a configuration is being tried, and it may yet be refused.
-    `watches`, `examines`, `trouble` and `losses` are asked on busy threads, so they only read a value. The
-    rest are called in order on one thread of the sink's own, where they may block or raise: with a live
-    source the runtime reports the error and calls again with the next item, and with a file it ends that
-    stream.
+    `watches`, `wants_evidence`, `trouble` and `losses` are asked on busy threads, so they only read a value.
+    The rest are called in order on one thread of the sink's own, where they may block or raise. With a live
+    source the runtime then reports the error and goes on to the next item. With a file it ends that stream.
 
     A sink that falls behind loses its oldest items, unless it is `lossless` and the source is a file.
     """
@@ -108,14 +120,14 @@ class Output:
     def check_states(self, streams: Mapping[str, RegionStates]) -> None:
         """Raise ConfigError if it waits for a state that cannot come. It is asked once models are loaded."""
 
-    def open(self, run: Run) -> None:
+    def open(self, run: PipelineView) -> None:
         """Take a port or connect, or raise SinkError. It damages nothing. `close` always follows."""
 
     def watches(self, stream: str) -> bool:
         """Whether it wants this stream's pictures now. While none does, no picture is made."""
         return self.takes_pictures
 
-    def examines(self, result: Result) -> bool:
+    def wants_evidence(self, result: Result) -> bool:
         """Whether it wants this result's evidence."""
         return False
 
@@ -154,7 +166,7 @@ class Output:
         for result in results:
             self.write(result)
 
-    def examine(self, result: Result, evidence: Evidence) -> None:
+    def take_evidence(self, result: Result, evidence: Evidence) -> None:
         """Take the evidence that it asked for. Evidence holds a frame, so only a few wait at a time."""
 
     def show(self, picture: Picture) -> None:

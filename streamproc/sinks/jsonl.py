@@ -6,7 +6,7 @@ from pathlib import Path
 from streamproc.events import Event, Result
 from streamproc.settings.section import Section
 from streamproc.settings.values import FileOrStdout
-from streamproc.sinks.base import Output, Run, StreamInfo
+from streamproc.sinks.base import Output, PipelineView, StreamInfo
 from streamproc.sinks.lines import LineFile
 from streamproc.sinks.text import to_json
 
@@ -39,7 +39,7 @@ class _LineSink(Output):
     def check(self, streams: Mapping[str, StreamInfo]) -> None:
         self._file.check()
 
-    def open(self, run: Run) -> None:
+    def open(self, run: PipelineView) -> None:
         self._file.open(run)
 
     def start(self) -> None:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from io import FileIO
 from pathlib import Path
 
-from streamproc.sinks.base import Run
+from streamproc.sinks.base import PipelineView
 from streamproc.sinks.files import check_writable, writing
 
 log = logging.getLogger(__name__)
@@ -32,7 +32,7 @@ class LineFile:
         if self._path:
             check_writable(self._path)
 
-    def open(self, run: Run) -> None:
+    def open(self, run: PipelineView) -> None:
         self._stop = run.stop
         self._replace &= self._path is not None and self._path.resolve() not in run.written
         if self._path and not self._path.is_fifo():  # opening that waits for its reader

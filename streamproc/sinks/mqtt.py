@@ -15,7 +15,7 @@ from streamproc.events import Event, Result
 from streamproc.settings.values import File, Port
 from streamproc.sinks.alerts.base import Retried, SendingSink
 from streamproc.sinks.alerts.courier import Undelivered
-from streamproc.sinks.base import Run, StreamInfo
+from streamproc.sinks.base import PipelineView, StreamInfo
 from streamproc.sinks.text import slug, to_json
 
 _REFRESH_SECONDS = 10.0  # between messages while a state holds
@@ -92,7 +92,7 @@ class MqttSink(SendingSink):
     def create(cls, keys: Any) -> Self:
         return cls(**dict(keys))
 
-    def open(self, run: Run) -> None:
+    def open(self, run: PipelineView) -> None:
         super().open(run)
         self._broker.start()
 

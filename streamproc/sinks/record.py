@@ -11,7 +11,7 @@ from streamproc.errors import ArgumentError, SinkError
 from streamproc.events import Picture
 from streamproc.settings.section import Section
 from streamproc.settings.values import File, Positive
-from streamproc.sinks.base import Output, Run, StreamInfo
+from streamproc.sinks.base import Output, PipelineView, StreamInfo
 from streamproc.sinks.files import check_folder, check_writable, claim, writing
 from streamproc.sinks.text import slug
 
@@ -73,7 +73,7 @@ class RecordSink(Output):
             else:
                 check_writable(path)
 
-    def open(self, run: Run) -> None:
+    def open(self, run: PipelineView) -> None:
         self._written = set(run.written)
 
     def add_stream(self, stream: StreamInfo) -> None:

@@ -13,7 +13,7 @@ from streamproc.events import Event, Evidence, Result
 from streamproc.settings.section import Section
 from streamproc.settings.values import File, Positive, Score
 from streamproc.sinks.album import Album, write_new
-from streamproc.sinks.base import Output, Run, StreamInfo
+from streamproc.sinks.base import Output, PipelineView, StreamInfo
 from streamproc.sinks.files import check_folder, check_writable, writing
 from streamproc.sinks.text import slug
 
@@ -74,7 +74,7 @@ class SnapshotSink(Output):
         for kind in _KINDS:
             check_folder(self._folder / kind)
 
-    def open(self, run: Run) -> None:
+    def open(self, run: PipelineView) -> None:
         with writing(self._folder):
             self._album.count()
 
@@ -85,16 +85,16 @@ class SnapshotSink(Output):
         if self._changes and event.kind == "change" and (jpeg := event.jpeg()):
             self._save("changes", event, jpeg)
 
-    def examines(self, result: Result) -> bool:
+    def wants_evidence(self, result: Result) -> bool:
         if self._uncertain is None or result.reused or not result.categories:
             return False
         due = self._crop_due.get((result.stream, result.region), -math.inf)
         return self._uncertain[0] <= result.categories[0].score <= self._uncertain[1] and result.time >= due
 
-    def examine(self, result: Result, evidence: Evidence) -> None:
+    def take_evidence(self, result: Result, evidence: Evidence) -> None:
         from streamproc.sinks.images import still
 
-        if self.examines(result):  # several results may have been asked for before the first was saved
+        if self.wants_evidence(result):  # several results may have been asked for before the first was saved
             self._save("uncertain", result, still(evidence.crop()))
             self._crop_due[result.stream, result.region] = result.time + self._interval
 
@@ -143,13 +143,13 @@ class ModelInputSink(Output):
     def remove_stream(self, name: str) -> None:
         del self._streams[name]
 
-    def examines(self, result: Result) -> bool:
+    def wants_evidence(self, result: Result) -> bool:
         return not result.reused and (result.stream, result.region) not in self._saved
 
-    def examine(self, result: Result, evidence: Evidence) -> None:
+    def take_evidence(self, result: Result, evidence: Evidence) -> None:
         from streamproc.sinks.images import encoded
 
-        if self.examines(result):
+        if self.wants_evidence(result):
             with writing(path := self._path_of(self._streams, result.stream, result.region)):
                 path.write_bytes(encoded(evidence.model_input(), path.suffix.lower()))
             self._saved.add((result.stream, result.region))

@@ -16,7 +16,7 @@ from streamproc.events import Event, Picture, Rgb
 from streamproc.frames import Size
 from streamproc.settings.section import Section
 from streamproc.sinks import viewer
-from streamproc.sinks.base import Output, Run, StreamInfo
+from streamproc.sinks.base import Output, PipelineView, StreamInfo
 
 log = logging.getLogger(__name__)
 
@@ -61,7 +61,7 @@ class WindowSink(Output):
         if len(streams) == 1:
             self._title = f"streamproc - {next(iter(streams.values())).source}"
 
-    def open(self, run: Run) -> None:
+    def open(self, run: PipelineView) -> None:
         self._viewer = _Viewer(self._title.encode(errors="replace").decode())
         if not self._viewer.ready():
             raise SinkError(
@@ -105,7 +105,7 @@ class WindowSink(Output):
         if self._viewer and self._showing:
             self._viewer.send(list(self._latest).index(stream), len(self._latest), rgb, video)
 
-    def _listen(self, run: Run) -> None:
+    def _listen(self, run: PipelineView) -> None:
         while self._viewer and (words := self._viewer.hear()):
             if words[0] == "tile":
                 self._tile = int(words[1]), int(words[2])

@@ -14,12 +14,23 @@ from streamproc.runtime.scheduler import ROUND, Lane, Scheduler
 class Camera:
     """A lane, and a record of what became of its jobs."""
 
-    def __init__(self, scheduler, size=1, waits=False):
-        self.lane, self.waits = Lane(scheduler, self, size), waits
+    def __init__(self, scheduler, size=1, backpressure=False):
+        self.lane, self.backpressure = Lane(scheduler, self, size), backpressure
         self.count, self.finished, self.dropped = 0, [], []
 
     def capture(self, need=Need.CHANGED):
-        job = Job(None, {}, None, "", self.count, 0, 0, 0, live=not self.waits, waits=self.waits)
+        job = Job(
+            None,
+            {},
+            None,
+            "",
+            self.count,
+            0,
+            0,
+            0,
+            live=not self.backpressure,
+            backpressure=self.backpressure,
+        )
         job.due, self.count = {None: need} if need else {}, self.count + 1
         self.lane.submit(job)
 
@@ -105,7 +116,7 @@ def test_changes_go_before_refreshes_which_never_starve():
 
 def test_a_file_drops_nothing_and_waits_for_room():
     scheduler, stop, seen = Scheduler(), threading.Event(), []
-    file = Camera(scheduler, size=2, waits=True)
+    file = Camera(scheduler, size=2, backpressure=True)
     for _ in range(3):
         file.capture()
     reader = threading.Thread(target=lambda: (file.lane.wait_for_room(stop), seen.extend(file.finished)))
@@ -143,7 +154,8 @@ def test_order_fairness_and_accounting_hold_in_any_interleaving(seed):
     rng = random.Random(seed)
     scheduler = Scheduler(workers=rng.randint(1, 4))
     cameras = [
-        Camera(scheduler, rng.randint(1, 3), waits=rng.random() < 0.2) for _ in range(rng.randint(1, 8))
+        Camera(scheduler, rng.randint(1, 3), backpressure=rng.random() < 0.2)
+        for _ in range(rng.randint(1, 8))
     ]
     running, passed_over = [], Counter()
     for _ in range(1500):
@@ -168,4 +180,4 @@ def test_order_fairness_and_accounting_hold_in_any_interleaving(seed):
         frames = [number for number in camera.finished if isinstance(number, int)]
         assert camera.finished == sorted(camera.finished) and camera.lane.idle
         assert sorted(frames + [number for number, _ in camera.dropped]) == list(range(camera.count))
-        assert frames[-1] == camera.count - 1 and not (camera.waits and camera.dropped)
+        assert frames[-1] == camera.count - 1 and not (camera.backpressure and camera.dropped)

@@ -13,7 +13,7 @@ import numpy as np
 from streamproc.analysis.changes import Changes
 from streamproc.events import Event, with_picture
 from streamproc.ops import Category
-from streamproc.sinks import Evidence, Latency, Pace, Picture, Result, Run, Stats, StreamInfo
+from streamproc.sinks import Evidence, Latency, Pace, Picture, PipelineView, Result, Stats, StreamInfo
 from streamproc.sinks.images import still
 from tests.support import ROOT, need
 
@@ -79,7 +79,7 @@ def running(sink, streams=("main",), regions=(None,), live=True, figures=None):
     """Check, open and close a sink as the runtime does. Gives the event that `run.stop` sets."""
     stopped, sink.changes, sink.outages = threading.Event(), defaultdict(Changes), {}
     infos = {name: StreamInfo(name, "clip.mp4", tuple(regions), live, 20.0) for name in streams}
-    run = Run(
+    run = PipelineView(
         figures or (lambda: stats(streams={name: stats() for name in streams})),
         lambda stream: Pace(30.0, 22.0, 41.0),
         stopped.set,
@@ -149,8 +149,8 @@ def playing(sink, scenes, pictures=True):
             for stream, (rgb, *results) in list(scenes.items()):
                 for each in results:
                     tell(sink, each)
-                    if pictures and sink.examines(each):
-                        sink.examine(each, evidence(rgb))
+                    if pictures and sink.wants_evidence(each):
+                        sink.take_evidence(each, evidence(rgb))
                 if pictures and sink.watches(stream):
                     sink.show(picture(rgb, stream=stream))
 

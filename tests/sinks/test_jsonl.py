@@ -45,6 +45,9 @@ def test_a_line_has_the_documented_fields(tmp_path):
             "reused": False,
             "state": "cat",
             "state_score": 0.8,
+            "track": None,
+            "box": None,
+            "detected": None,
             "categories": [{"label": "cat", "display_name": "", "score": 0.93, "index": 0}],
         }
     ]

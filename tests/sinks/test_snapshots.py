@@ -13,8 +13,8 @@ from tests.sinks.helpers import evidence, flat, lose, noise, on_small_disk, resu
 def feed(sink, results, rgb=None):
     for each in results:
         tell(sink, each, noise(0) if rgb is None else rgb)
-        if sink.examines(each):
-            sink.examine(each, evidence(noise(0) if rgb is None else rgb))
+        if sink.wants_evidence(each):
+            sink.take_evidence(each, evidence(noise(0) if rgb is None else rgb))
 
 
 def states(*labels, start=0):
@@ -28,7 +28,7 @@ def names(folder):
 def test_each_change_of_state_is_saved_once(tmp_path):
     with running(sink := SnapshotSink(tmp_path / "new")):
         feed(sink, states(None, "cat", "cat", None, "tabby cat"), flat((200, 40, 10)))
-        assert not sink.examines(result("tabby cat"))
+        assert not sink.wants_evidence(result("tabby cat"))
         lose(sink, "main", "unplugged")
         feed(sink, states("tabby cat", start=20), flat((200, 40, 10)))
     assert names(tmp_path / "new" / "changes") == [
@@ -49,8 +49,8 @@ def test_the_files_do_not_depend_on_how_far_the_sink_lags(tmp_path):
     with running(late := SnapshotSink(tmp_path / "b", uncertain=(0, 1), interval=0.5)):
         for each in results:
             tell(late, each, noise(0))
-        for each in [each for each in results if late.examines(each)]:
-            late.examine(each, evidence(noise(0)))
+        for each in [each for each in results if late.wants_evidence(each)]:
+            late.take_evidence(each, evidence(noise(0)))
     assert len(names(tmp_path / "a")) > 30 and names(tmp_path / "a") == names(tmp_path / "b")
 
 
@@ -129,8 +129,8 @@ def test_mistakes_are_named(tmp_path):
 def test_the_first_model_input_is_saved_exactly(tmp_path, name):
     with running(sink := ModelInputSink(tmp_path / name)):
         for seed in range(2):
-            sink.examine(result(), Evidence(pytest.fail, pytest.fail, noise(seed).copy))
-        assert not sink.examines(result())
+            sink.take_evidence(result(), Evidence(pytest.fail, pytest.fail, noise(seed).copy))
+        assert not sink.wants_evidence(result())
     assert np.array_equal(Image.open(tmp_path / name), noise(0))
 
 

@@ -132,15 +132,15 @@ def test_pictures_are_made_only_while_asked_for_and_are_never_stale(sink, monkey
     monkeypatch.setattr(gallery, "time", SimpleNamespace(monotonic=lambda: time.monotonic() + skipped[0]))
     scenes = {"main": (noise(1), result()), "yard": (flat((200, 40, 10), (2000, 100)),)}
     with playing(sink, scenes):
-        assert not sink.watches("main") and not sink.watches("yard") and not sink.examines(result())
+        assert not sink.watches("main") and not sink.watches("yard") and not sink.wants_evidence(result())
         assert np.array_equal(image(sink, "input.png"), noise(1)[:16, :16])
         snapshot = image(sink, "snapshot.jpg?stream=yard")
         assert snapshot.shape == (100, 2000, 3) and np.allclose(snapshot, (200, 40, 10), atol=3)
         assert not sink.watches("main")
     skipped[0] = 10.0
-    assert sink.watches("yard") and sink.examines(result())
+    assert sink.watches("yard") and sink.wants_evidence(result())
     skipped[0] = 1000.0
-    assert not sink.watches("yard") and not sink.examines(result())
+    assert not sink.watches("yard") and not sink.wants_evidence(result())
     with playing(sink, {"yard": (flat(90),)}):
         assert np.allclose(image(sink, "snapshot.jpg?stream=yard"), 90, atol=3)
 

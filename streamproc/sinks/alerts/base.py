@@ -13,7 +13,7 @@ from streamproc.sinks.alerts.courier import Courier
 from streamproc.sinks.alerts.memory import Memory
 from streamproc.sinks.alerts.selector import Selector
 from streamproc.sinks.alerts.when import Chosen, Seconds, When
-from streamproc.sinks.base import Output, RegionStates, Run, StreamInfo
+from streamproc.sinks.base import Output, PipelineView, RegionStates, StreamInfo
 
 log = logging.getLogger(__name__)
 
@@ -57,7 +57,7 @@ class ChoosingSink(Output):
             log.warning("%s", warning)
         self._warned = warnings
 
-    def open(self, run: Run) -> None:
+    def open(self, run: PipelineView) -> None:
         self.run = run
 
     def start(self) -> None:

@@ -20,7 +20,7 @@ from streamproc.sinks.album import Album, name_parts
 from streamproc.sinks.alerts.base import ChoosingSink
 from streamproc.sinks.alerts.history import HistorySink
 from streamproc.sinks.alerts.when import Chosen
-from streamproc.sinks.base import Run, StreamInfo
+from streamproc.sinks.base import PipelineView, StreamInfo
 from streamproc.sinks.files import check_folder, claim, writing
 from streamproc.sources.ring import MOST_BYTES, Encoded, PacketRing
 
@@ -98,7 +98,7 @@ class ClipSink(ChoosingSink):
     def check(self, streams: Mapping[str, StreamInfo]) -> None:
         check_folder(self._keys.folder)
 
-    def open(self, run: Run) -> None:
+    def open(self, run: PipelineView) -> None:
         with writing(self._keys.folder):
             self._album.count()
         super().open(run)
@@ -172,12 +172,12 @@ class ClipSink(ChoosingSink):
             # A later event could overlap a clip until `before` seconds after its end.
             self._finish(camera, [c for c in camera.clips if result.time > c.end + self._keys.before])
 
-    def examines(self, result: Result) -> bool:
+    def wants_evidence(self, result: Result) -> bool:
         if (camera := self._cameras.get(result.stream)) is None:
             return True
         return (not camera.ring or bool(camera.encoder)) and result.region == camera.info.regions[0]
 
-    def examine(self, result: Result, evidence: Evidence) -> None:
+    def take_evidence(self, result: Result, evidence: Evidence) -> None:
         camera = self._cameras[result.stream]
         if self._ring_of(camera) and camera.encoder and result.region == camera.info.regions[0]:
             camera.encoder.add(evidence.picture(), result.time)

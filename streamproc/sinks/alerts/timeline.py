@@ -10,7 +10,7 @@ from streamproc.settings.values import FileOrStdout
 from streamproc.sinks.alerts.base import ChoosingSink
 from streamproc.sinks.alerts.spans import Span, Spans
 from streamproc.sinks.alerts.when import Chosen
-from streamproc.sinks.base import Run, StreamInfo
+from streamproc.sinks.base import PipelineView, StreamInfo
 from streamproc.sinks.lines import LineFile
 
 _HEADINGS = b"stream,region,track,label,start,end,score\r\n"
@@ -46,7 +46,7 @@ class TimelineSink(ChoosingSink):
     def check(self, streams: Mapping[str, StreamInfo]) -> None:
         self._file.check()
 
-    def open(self, run: Run) -> None:
+    def open(self, run: PipelineView) -> None:
         self._file.open(run)
 
     def start(self) -> None:

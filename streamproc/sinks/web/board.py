@@ -7,7 +7,7 @@ from typing import Any
 
 from streamproc.events import Event, Picture, Result
 from streamproc.frames import Size
-from streamproc.sinks.base import Run, StreamInfo
+from streamproc.sinks.base import PipelineView, StreamInfo
 from streamproc.sinks.text import UNKNOWN, StateNames
 
 _RECENT_CHANGES = 20  # of each stream, in the state
@@ -30,7 +30,7 @@ class _Stream:
 class Board:
     """Written by the sink's thread and read by the server's."""
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: PipelineView) -> None:
         self._run = run
         self._streams: dict[str, _Stream] = {}
         self._changes: deque[Json] = deque(maxlen=_QUEUED_CHANGES)

@@ -12,7 +12,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from streamproc.errors import suggest
-from streamproc.sinks.base import Run
+from streamproc.sinks.base import PipelineView
 from streamproc.sinks.text import to_json
 from streamproc.sinks.web.access import Access
 from streamproc.sinks.web.board import Board
@@ -43,7 +43,7 @@ _HEADERS = {
 class Routes:
     """The handlers. Everything here runs on the server's thread."""
 
-    def __init__(self, run: Run, board: Board, gallery: Gallery) -> None:
+    def __init__(self, run: PipelineView, board: Board, gallery: Gallery) -> None:
         self._run, self._board, self._gallery = run, board, gallery
         self._metrics = Metrics(run, board.statuses)
         self._news = asyncio.Event()

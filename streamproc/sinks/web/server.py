@@ -8,7 +8,7 @@ import threading
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
-from streamproc.sinks.base import Run
+from streamproc.sinks.base import PipelineView
 from streamproc.sinks.web.access import Access
 from streamproc.sinks.web.board import Board
 from streamproc.sinks.web.gallery import Gallery
@@ -27,7 +27,7 @@ class Server:
     """Serves from the moment that it is made."""
 
     def __init__(
-        self, listening: socket.socket, access: Access, run: Run, board: Board, gallery: Gallery
+        self, listening: socket.socket, access: Access, run: PipelineView, board: Board, gallery: Gallery
     ) -> None:
         self._socket, self._access, self._routes = listening, access, Routes(run, board, gallery)
         self._runner = asyncio.Runner(loop_factory=asyncio.new_event_loop)

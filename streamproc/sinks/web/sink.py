@@ -12,7 +12,7 @@ from streamproc.errors import ArgumentError, SinkError
 from streamproc.events import Event, Evidence, Picture, Result
 from streamproc.settings.section import Section
 from streamproc.settings.values import Port
-from streamproc.sinks.base import Output, Run, StreamInfo
+from streamproc.sinks.base import Output, PipelineView, StreamInfo
 
 if TYPE_CHECKING:
     from streamproc.sinks.web.server import Server
@@ -67,7 +67,7 @@ class WebSink(Output):
         host = socket.gethostname() if self._host in ("", "0.0.0.0", "::") else self._host
         return f"http://[{host}]:{self.port}/" if ":" in host else f"http://{host}:{self.port}/"
 
-    def open(self, run: Run) -> None:
+    def open(self, run: PipelineView) -> None:
         from streamproc.sinks.web.board import Board
         from streamproc.sinks.web.gallery import Gallery
 
@@ -92,7 +92,7 @@ class WebSink(Output):
         slot = self._gallery.videos.get(stream)
         return slot is not None and slot.is_wanted()
 
-    def examines(self, result: Result) -> bool:
+    def wants_evidence(self, result: Result) -> bool:
         slot = self._gallery.inputs.get(result.stream, {}).get(result.region)
         return slot is not None and slot.is_wanted()
 
@@ -113,8 +113,8 @@ class WebSink(Output):
     def write(self, result: Result) -> None:
         self._board.take(result)
 
-    def examine(self, result: Result, evidence: Evidence) -> None:
-        if self.examines(result):
+    def take_evidence(self, result: Result, evidence: Evidence) -> None:
+        if self.wants_evidence(result):
             self._gallery.put(self._gallery.inputs[result.stream][result.region], evidence.model_input())
             self._wake()
 
