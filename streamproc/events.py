@@ -50,7 +50,7 @@ def new_id() -> str:
 class Event:
     """Something that happened. A field that does not apply to its kind is None."""
 
-    kind: str  # change, offline or online
+    kind: str  # change, enter, leave, offline or online
     stream: str
     source: str | None = None
     region: str | None = None
@@ -59,12 +59,13 @@ class Event:
     state: str | None = None  # the label now; None is unknown
     display_name: str | None = None  # of that label
     score: float | None = None
+    detected: str | None = None  # the detector's label for a subject
     previous: str | None = None
-    duration: float | None = None  # seconds that `previous`, or the outage, lasted
+    duration: float | None = None  # seconds that `previous`, the visit or the outage lasted
     frame: int | None = None
     time: float | None = None  # seconds into the stream
     timestamp: float  # Unix time
-    reason: str | None = None  # why the stream is offline, or what else made a state unknown
+    reason: str | None = None  # why the stream is offline, or what else ended a state or a visit
     id: str = field(default_factory=new_id)  # the same for every sink, and on every attempt to deliver it
     version: int = 1  # of the JSON
 
@@ -75,10 +76,10 @@ class Event:
 
     def to_dict(self) -> dict[str, Any]:
         """Its JSON, as plain values."""
-        return asdict(self)
+        return asdict(self) | {"box": self.box and list(self.box)}
 
     def __getstate__(self) -> dict[str, Any]:
-        return self.to_dict()  # a frame cannot be pickled
+        return asdict(self)  # a frame cannot be pickled
 
 
 def with_picture(event: Event, encode: Callable[[], bytes]) -> Event:
@@ -93,7 +94,7 @@ class Evidence:
     """The pictures behind a result. Each is made only when called for, and must not be altered."""
 
     picture: Callable[[], Rgb]  # the whole upright picture after `preprocess`, with no overlay
-    crop: Callable[[], Rgb]  # the result's region of it
+    crop: Callable[[], Rgb]  # the result's region of it, or the square around its subject
     model_input: Callable[[], Rgb]  # exactly what the model was given, before normalisation
 
 

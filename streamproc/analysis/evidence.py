@@ -6,25 +6,38 @@ from collections.abc import Callable
 import numpy as np
 
 from streamproc import ops
+from streamproc.analysis.following.plan import FollowPlan
 from streamproc.analysis.plan import PICTURE, StreamPlan
-from streamproc.analysis.spec import RegionName
-from streamproc.events import Evidence, Rgb
+from streamproc.events import Evidence, Result, Rgb
+from streamproc.frames import Frame
+from streamproc.frames.geometry import square_around
 from streamproc.graph.plan import Evaluation
 from streamproc.ops.image import Bgr
 
 
-def evidence(plan: StreamPlan, evaluation: Evaluation, region: RegionName) -> Evidence:
+def subject_pixels(follow: FollowPlan, evaluation: Evaluation) -> Frame:
+    """The frame that subjects are cut from, at its full size."""
+    return Frame.from_array(evaluation.value(PICTURE)) if follow.from_picture else evaluation.frame
+
+
+def evidence(plan: StreamPlan, evaluation: Evaluation, result: Result) -> Evidence:
+    branch = plan.regions[result.region]
+    rect = square_around(result.box, plan.size) if result.box else plan.rects.get(result.region or "")
+
     def picture() -> Rgb:
         rgb: Rgb = evaluation.value(PICTURE)
         return rgb
 
     def crop() -> Rgb:
-        return picture() if region is None else ops.Crop(plan.rects[region]).apply(picture())
+        return ops.Crop(rect).apply(picture()) if rect else picture()
 
     def model_input() -> Rgb:
         """The very tensor that the model gets, with the classifier's arithmetic undone."""
-        branch = plan.regions[region]
-        tensor = evaluation.value(plan.steps.graph.producer(branch.model).name)
+        if branch.follow:
+            tensor = np.empty(branch.classifier.input.shape, branch.classifier.input.dtype)
+            branch.follow.fill(subject_pixels(branch.follow, evaluation), rect, tensor)
+        else:
+            tensor = evaluation.value(plan.steps.graph.producer(branch.model).name)
         for step in reversed(branch.classifier.preprocess):
             if isinstance(step, ops.Arrange) and step.layout == "nchw":
                 tensor = np.moveaxis(tensor, 0, -1)

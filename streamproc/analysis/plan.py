@@ -6,9 +6,11 @@ Its graph has the stream's preprocessing, then a branch for each region and one 
 import math
 from collections.abc import Mapping
 from contextlib import nullcontext, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import TYPE_CHECKING
 
+from streamproc.analysis.following.plan import Area, FollowPlan, grid_size
 from streamproc.analysis.spec import RegionName, StreamSpec
 from streamproc.errors import ArgumentError, ConfigError
 from streamproc.frames import Descriptor, PixelFormat, Rect, Size, as_rect
@@ -16,13 +18,14 @@ from streamproc.graph import PASSES, Graph, InputNode, ModelNode, Node, Operator
 from streamproc.graph.passes import Pass
 from streamproc.graph.plan import footprint
 from streamproc.kernels.summary import Summariser
-from streamproc.ops import Cast, Crop, Flip, Grayscale, Rgb, Rot90
+from streamproc.ops import Cast, Crop, Flip, Grayscale, Resize, Rgb, Rot90
 from streamproc.ops.base import upright
 from streamproc.ops.fusion import Fused
 from streamproc.sinks.base import RegionStates, States
 
 if TYPE_CHECKING:
     from streamproc.models import ImageClassifier
+    from streamproc.models.detector import Detector
 
 PICTURE = "picture"
 
@@ -38,6 +41,7 @@ class RegionPlan:
     labels: tuple[str, ...]  # none where a user's node stands in for the model
     watched: tuple[Descriptor, Rect] | None  # the stored pixels that its gate watches
     summarise: Summariser | None
+    follow: FollowPlan | None = None  # if so, the branch ends in what its finder looks at
 
 
 @dataclass(frozen=True)
@@ -52,14 +56,19 @@ class StreamPlan:
 
     @property
     def classifiers(self) -> list["ImageClassifier"]:
-        return [node.classifier for node in self.steps.graph if isinstance(node, ModelNode)]
+        in_graph = [node.classifier for node in self.steps.graph if isinstance(node, ModelNode)]
+        return [*in_graph, *(follow.classifier for follow in self.followed.values())]
+
+    @cached_property
+    def followed(self) -> dict[RegionName, FollowPlan]:
+        return {name: region.follow for name, region in self.regions.items() if region.follow}
 
     def smallest(self) -> Size | None:
         """The size that its frames may be shrunk to with no loss to the models or the gates, if they may."""
         graph, scale = self.steps.graph, 0.0
         fused = all(isinstance(node.operator, Fused) for node in graph if isinstance(node, OperatorNode))
         own = all(type(node) in (InputNode, OperatorNode, ModelNode, OutputNode) for node in graph)
-        if PICTURE in self.steps.outputs or self.added_outputs or not (fused and own):
+        if PICTURE in self.steps.outputs or self.added_outputs or self.followed or not (fused and own):
             return None
         if not all(isinstance(step, Crop | Rot90 | Flip | Grayscale) for step in self.spec.preprocess):
             return None
@@ -78,6 +87,8 @@ class StreamPlan:
         for region in self.regions.values():
             if region.summarise:
                 region.summarise.compile()
+            if region.follow:
+                region.follow.compile()
 
 
 @dataclass(frozen=True)
@@ -88,6 +99,7 @@ class Planner:
     classifiers: Mapping[RegionName, "ImageClassifier"]
     passes: tuple[Pass, ...]  # the user's
     picture: bool  # whether any sink may ask for the upright picture
+    detectors: Mapping[RegionName, "Detector"] = field(default_factory=dict, compare=False)
 
     def prepare(self, source: Descriptor | None, first: Descriptor | None) -> StreamPlan | None:
         """A compiled plan. For a source that is not up yet, compile what it will almost surely need."""
@@ -120,36 +132,72 @@ class Planner:
                 now, drawn = step.output(now), written.output(drawn)
             except ValueError:
                 break  # the graph reports it, by name
-        rects = {}
+        rects, follows = {}, {}
+        altered = bool(spec.preprocess or self.passes)
         for region, classifier in self.classifiers.items():
             branch, rect = tail, spec.regions[region].rect
             if region is not None and rect is not None:
                 rects[region] = _scaled(name := _named("regions", region), rect, drawn, now)
                 branch = graph.add(OperatorNode(name, Crop(rects[region])), tail)
+            if spec.regions[region].follow:
+                area = self._area(region, rects.get(region or "", Rect(0, 0, *now.size)), drawn, now)
+                pixels = Descriptor(now.size, PixelFormat.RGB) if altered else source
+                follows[region] = FollowPlan(area, self.detectors.get(region), classifier, pixels, altered)
+                _add_finder(graph, _named("follow", region), follows[region], branch)
+                continue
             model = graph.add_classifier(_named("classifier", region), classifier, branch)
             graph.add(OutputNode(_named("categories", region)), model)
-        if self.picture:
+        if self.picture or (follows and altered):
             if now.dtype != "uint8":
                 tail = graph.add(OperatorNode("picture.cast", Cast("uint8", round=True)), tail)
             graph.add(OutputNode(PICTURE), graph.add(OperatorNode("picture.rgb", Rgb()), tail))
         steps = Plan(graph, (*self.passes, *PASSES))
-        regions = {region: self._region(steps, region) for region in self.classifiers}
+        regions = {region: self._region(steps, region, follows.get(region)) for region in self.classifiers}
         added = tuple(name for name in steps.outputs if name not in graph.nodes)
         return StreamPlan(spec, steps, regions, rects, now.size, drawn.size, added)
 
-    def _region(self, steps: Plan, name: RegionName) -> RegionPlan:
-        spec, graph, output = self.spec, steps.graph, _named("categories", name)
+    def _area(self, name: RegionName, bounds: Rect, drawn: Descriptor, now: Descriptor) -> Area:
+        follow = self.spec.regions[name].follow
+        assert follow
+        rules, node = follow.rules, _named("follow.mask", name)
+        try:
+            masks = tuple(
+                _scaled(node, as_rect(each, drawn.size, "the rectangle"), drawn, now) for each in rules.mask
+            )
+        except ArgumentError as error:
+            raise ConfigError(f"{node}: {error}") from None
+        min_size = rules.min_size and max(1, round(rules.min_size * max(now.size) / max(drawn.size)))
+        return Area(rules, now.size, bounds, masks, min_size, (follow.files, self.spec.preprocess))
+
+    def _region(self, steps: Plan, name: RegionName, follow: FollowPlan | None) -> RegionPlan:
+        spec, graph, output = self.spec, steps.graph, _named("follow" if follow else "categories", name)
         chain: list[Node] = [graph[output]]
         while not isinstance(chain[-1], ModelNode | InputNode | OperatorNode):
             chain.append(graph.producer(chain[-1]))
-        if isinstance(model := chain[-1], ModelNode):
+        if follow:
+            node, classifier, labels = output, follow.classifier, follow.classifier.labels
+        elif isinstance(model := chain[-1], ModelNode):
             node, classifier, labels = model.name, model.classifier, model.classifier.labels
         else:
             node, classifier, labels = chain[-2].name, self.classifiers[name], ()
         watched = (steps.source, footprint(graph, node)) if spec.gate.enabled else None
         question = spec.regions[name], spec.preprocess, spec.reference_size, labels
         summarise = Summariser(*watched) if watched else None
-        return RegionPlan(question, node, output, classifier, labels, watched, summarise)
+        return RegionPlan(question, node, output, classifier, labels, watched, summarise, follow)
+
+
+def _add_finder(graph: Graph, name: str, follow: FollowPlan, after: Node) -> None:
+    """The steps that make what a finder looks at. A user's function needs none."""
+    steps = follow.detector.preprocess if follow.detector else ()
+    if follow.area.rules.by_motion:
+        steps = (
+            Resize(grid_size(follow.area.bounds.size, follow.area.min_size)),
+            Grayscale(),
+            Cast("uint8", round=True),
+        )
+    for step in steps:
+        after = graph.add(OperatorNode(f"{name}.{type(step).__name__.lower()}", step), after)
+    graph.add(OutputNode(name), after)
 
 
 def _named(kind: str, region: RegionName) -> str:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from streamproc.analysis.following.rules import FollowRules
 from streamproc.analysis.gate import GateRules
 from streamproc.analysis.state import StateRules
 from streamproc.frames import Rect, Size
@@ -27,9 +28,16 @@ class ModelSpec:
 
 
 @dataclass(frozen=True)
+class FollowSpec:
+    rules: FollowRules = field(hash=False)
+    files: Hashable  # the stamps of its detector and labels
+
+
+@dataclass(frozen=True)
 class RegionSpec:
     rect: Rect | None
     model: ModelSpec
+    follow: FollowSpec | None = None
 
 
 @dataclass(frozen=True)

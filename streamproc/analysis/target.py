@@ -12,7 +12,9 @@ class Target:
     Its gate is asked as each frame is captured. The rest changes later, as that frame's result is made.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, *, at_once: bool = False) -> None:
+        """With `at_once`, its first answer gives it a state, with no wait for `hold`."""
+        self._at_once = at_once
         self.gate: Gate | None = None
         self.answer: Classification | None = None  # the model's last
         self.label: str | None = None  # the state
@@ -40,7 +42,7 @@ class Target:
 
     def restart(self) -> None:
         """What was seen says nothing of what comes next."""
-        self._state, self._index = State(), -1
+        self._state, self._index = State(resumes=self._at_once), -1
 
     def update(
         self, region: RegionPlan, rules: StateRules, answer: Classification, time: float, refresh: bool

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from streamproc.cli.terminal import MOST_ROWS, count_of_frames, place, say
 from streamproc.events import Event, Result
 from streamproc.sinks.base import Output, StreamInfo
-from streamproc.sinks.text import UNKNOWN, StateNames
+from streamproc.sinks.text import UNKNOWN, StateNames, in_units
 
 SURE = 0.5  # the score from which a frame's top label counts, where there never was a state
 
@@ -30,15 +30,24 @@ class Findings(Output):
     def __init__(self) -> None:
         self.logs_changes: Callable[[], bool] = lambda: False
         self._streams: set[str] = set()
+        self._visits: dict[tuple[str, str | None], Counter[str]] = {}  # of the regions that are followed
         self._seen: defaultdict[tuple[str, str | None], _Seen] = defaultdict(_Seen)
 
     def add_stream(self, stream: StreamInfo) -> None:
         self._streams.add(stream.name)
+        for region in stream.followed:
+            self._visits.setdefault((stream.name, region), Counter())
 
     def on_event(self, event: Event) -> None:
-        if event.kind == "change" and not event.reason and self.logs_changes():
-            where = place(event.stream, event.region, len(self._streams) > 1)
-            say(f"{event.time:8.1f} s  {where}{event.state or UNKNOWN}")
+        what = event.state or UNKNOWN
+        if event.track is not None:
+            what = event.display_name or (f"{UNKNOWN} ({event.detected})" if event.detected else UNKNOWN)
+            if event.kind == "leave":
+                self._visits[event.stream, event.region][what] += 1
+            verb = "came" if event.kind == "enter" else f"left after {in_units(event.duration or 0.0)}"
+            what = f"subject {event.track} {verb}: {what}"
+        if (event.track is not None or (event.kind == "change" and not event.reason)) and self.logs_changes():
+            say(f"{event.time:8.1f} s  {place(event.stream, event.region, len(self._streams) > 1)}{what}")
 
     def write(self, result: Result) -> None:
         seen = self._seen[result.stream, result.region]
@@ -50,7 +59,10 @@ class Findings(Output):
     def lines(self) -> Iterator[str]:
         """Each region's commonest states. Photos have none: they give top labels, and a lone one scores."""
         for (stream, region), seen in list(self._seen.items())[:MOST_ROWS]:
-            if seen.last and seen.tops.total() == 1:
+            if (visits := self._visits.get((stream, region))) is not None:
+                found = [f"{label}: {n} visit{'s' * (n > 1)}" for label, n in visits.most_common(8)]
+                found += [f"{visits.total()} in all"] * (len(visits) > 1) if visits else ["no visits"]
+            elif seen.last and seen.tops.total() == 1:
                 found = [f"{c.display_name or c.label} {c.score:.0%}" for c in seen.last.categories]
             else:
                 counts = seen.states if seen.had_state else seen.tops

@@ -68,10 +68,12 @@ _FLAGS = {
     "seconds": _Flag("", float, "S", "Stop S seconds after warm-up."),
     "max_fps": _Flag("", float, "F", "Classify at most F frames a second."),
     "gate": _Flag("", bool, " ", "Skip the model while nothing changes."),
+    "follow": _Flag("", str, "motion|FILE", "Follow each subject that moves, or that this .tflite detector "
+                    "finds, and classify it by itself."),
     "headless": _Flag("sinks", bool, " ", "Open no window."),
     "jsonl": _Flag("sinks", str, "PATH|-", "Write a JSON line for each result."),
-    "events": _Flag("sinks", str, "PATH|-", "Write a JSON line for each change of state and outage."),
-    "timeline": _Flag("sinks", str, "PATH|-", "Write a CSV row for each span of a known state."),
+    "events": _Flag("sinks", str, "PATH|-", "Write a JSON line for each change of state, visit and outage."),
+    "timeline": _Flag("sinks", str, "PATH|-", "Write a CSV row for each visit, or span of a known state."),
     "history": _Flag("sinks", Path, "FOLDER", "Keep each event and its picture, for `streamproc history`."),
     "record": _Flag("sinks", Path, "PATH", "Record the video with its overlay."),
     "web": _Flag("sinks", str, "[HOST:]PORT", "Serve the browser view. Off loopback, set STREAMPROC_TOKEN."),
@@ -157,6 +159,10 @@ def document_for(source: str, flags: Flags) -> "Document":
             value = [part.strip() for part in value.split(",")]
         elif name == "gate" and isinstance(document.data, dict) and isinstance(document.data.get(name), dict):
             value = document.data[name] | {"enabled": True}  # the file's own thresholds stay
+        elif name == "follow":  # the file's own masks and limits stay
+            kept = document.data.get(name) if isinstance(document.data, dict) else None
+            value = value if is_model_name(value) else Path(value)
+            value = (kept if isinstance(kept, dict) else {}) | {"detector": value, "enabled": True}
         elif name == "history":  # the default `days` and quota might delete what the file's own keep
             value = edits.sink_keys(document, name) | {"folder": value}
         elif name == "no_optimize":

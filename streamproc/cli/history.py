@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from streamproc.sinks.alerts.database import Query, Reader
 
 PAGE = 50
+_VERBS = {"enter": "came", "leave": "left"}
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 
 Names = Annotated[list[str] | None, typer.Option(metavar="NAME", help="Only this one. It may be repeated.")]
@@ -37,7 +38,9 @@ def history(
         int | None,
         typer.Option(min=1, max=10**12, metavar="N", help=f"The latest N events ({PAGE}; with --json, all)."),
     ] = None,
-    counts: Annotated[bool, typer.Option("--counts", help="Count and time each state, day by day.")] = False,
+    counts: Annotated[
+        bool, typer.Option("--counts", help="Count and time states and visits, by day.")
+    ] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")] = False,
 ) -> None:
     """List what has happened, oldest first. The pipeline may be running meanwhile."""
@@ -92,8 +95,10 @@ def _print_events(events: list[Mapping[str, Any]]) -> None:
     for event in events:
         what = event["display_name"] or event["state"] or UNKNOWN
         if event["kind"] != "change":
-            what = f"{event['kind']} {what}" if event["track"] is not None else event["kind"]
-        if event["state"] and event["lasted"] is not None:
+            what = f"{what} {_VERBS[event['kind']]}" if event["track"] is not None else event["kind"]
+        if event["kind"] == "leave":
+            what += f" after {in_units(event['duration'])}"
+        elif event["state"] and event["lasted"] is not None:
             what += f" for {in_units(event['lasted'])}"
         if event["reason"]:
             what += f" ({event['reason']})"

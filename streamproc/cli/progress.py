@@ -5,6 +5,7 @@ import os
 import signal
 import sys
 import threading
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
 from contextlib import nullcontext
@@ -91,13 +92,21 @@ def _rows(router: "Router") -> Iterator[list[Any]]:
     for name, route in router.routes.items():
         pace, total = route.meter.pace(), route.info.length
         rates = f"{pace.captured_fps:.0f} fps in, {pace.results_fps:.0f} out, {pace.latency_ms:.0f} ms"
+        by_region = defaultdict(list)
+        for each in route.latest:
+            by_region[each.region].append(each)
         for region in route.info.regions:
-            result, where = route.latest.get(region), plain(place(name, region, len(router.routes) > 1))
+            result, where = (
+                next(iter(by_region[region]), None),
+                plain(place(name, region, len(router.routes) > 1)),
+            )
             if route.info.ended or not result:
                 status = "ended" if route.info.ended else "offline" if route.outage else "waiting"
                 yield [where + Text(status, "yellow")]
                 continue
             top = "".join(f"{c.display_name or c.label:.28} {c.score:4.0%}" for c in result.categories[:1])
+            if len(by_region[region]) > 1:
+                top += f" +{len(by_region[region]) - 1}"
             row: list[Any] = [where + plain(f"{top or 'nothing':<26}", "bold"), Text(rates, "dim")]
             if total:
                 row += [ProgressBar(total, result.frame + 1, width=12), f"{result.frame + 1}/{total}"]

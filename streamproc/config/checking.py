@@ -42,6 +42,7 @@ def check(document: Document, *, has_source: bool = False) -> Config:
                 faults.append((key, _explain(key, details)))
     if config:
         faults += [*_thresholds_out_of_order(config), *_backbone_with_nothing_to_teach(config)]
+        faults += _detector_keys_with_motion(config)
     if not has_source:  # unless it is there, and misspelt
         faults += [
             f for f in _missing_sources(document.data) if not any(k[: len(f[0])] == f[0] for k, _ in faults)
@@ -144,3 +145,14 @@ def _backbone_with_nothing_to_teach(config: Config) -> Iterator[tuple[Key, str]]
     sections += [region.classifier for stream in streams for region in stream.regions.values()]
     if any(each.backbone for each in sections) and not any(each.teach for each in sections):
         yield ("classifier", "backbone"), "it has no effect without `teach`"
+
+
+def _detector_keys_with_motion(config: Config) -> Iterator[tuple[Key, str]]:
+    for name, stream in config.each_stream().items():
+        for rules in (rules for rules in stream.followed().values() if rules.by_motion):
+            for key in (key for key in ("allow", "labels") if getattr(rules, key)):
+                where = ("streams", name, "follow") if config.streams else ("follow",)
+                yield (
+                    where,
+                    f"motion has no labels, so `{key}` needs a `detector`, or belongs under `classifier`",
+                )

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
 
 from pydantic import BeforeValidator, Field, WrapValidator, create_model
 
+from streamproc.analysis.following.rules import FollowRules
 from streamproc.analysis.gate import GateRules
 from streamproc.analysis.state import StateRules
 from streamproc.config.classifier_schema import Classifier
@@ -104,6 +105,7 @@ class Region(Section):
     rect: Rectangle
     """[x, y, width, height], in the upright picture after `preprocess`."""
     classifier: Classifier = Classifier.model_construct()
+    follow: FollowRules | None = None
 
 
 class Queue(Section):
@@ -151,6 +153,7 @@ class Stream(Section):
     queue: Annotated[Queue, _empty_is({})] = Queue.model_construct()
     state: StateRules = StateRules.model_construct()
     gate: GateRules = GateRules.model_construct(enabled=False)
+    follow: FollowRules = FollowRules.model_construct(enabled=False)
     overlay: Annotated[Overlay, _empty_is({})] = Overlay.model_construct()
     max_fps: Positive | None = None
     """Classify no more frames a second than this, in stream time."""
@@ -166,6 +169,14 @@ class Stream(Section):
                 value = value.over(merged[name])
             merged[name] = merged[name] | value if isinstance(value, dict) else value
         return Stream.model_construct(**merged)
+
+    def followed(self) -> dict[str | None, FollowRules]:
+        """The complete `follow` of each region that has one, or of the whole picture."""
+        every: dict[str | None, FollowRules] = {
+            name: part.follow.over(self.follow) if part.follow else self.follow
+            for name, part in self.regions.items()
+        }
+        return {name: rules for name, rules in (every or {None: self.follow}).items() if rules.enabled}
 
 
 class Config(Stream):

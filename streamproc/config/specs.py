@@ -5,11 +5,13 @@ from pathlib import Path
 from typing import Any
 
 from streamproc import ops
-from streamproc.analysis.spec import ModelSpec, PipelineSpec, RegionSpec, SinkSpec, StreamSpec
+from streamproc.analysis.following.rules import FollowRules
+from streamproc.analysis.spec import FollowSpec, ModelSpec, PipelineSpec, RegionSpec, SinkSpec, StreamSpec
 from streamproc.config import schema
 from streamproc.config.checking import check
 from streamproc.config.classifier_schema import Classifier
 from streamproc.config.document import Document
+from streamproc.host import file_stamp
 from streamproc.ops.base import as_operator
 from streamproc.runtime.loading import files_of, model_spec
 from streamproc.settings.section import Choice
@@ -25,12 +27,18 @@ def pipeline_spec(config: schema.Config, file: Path | None = None) -> PipelineSp
     models: list[ModelSpec] = []
     for name, stream in streams.items():
         rects = {region: part.rect for region, part in stream.regions.items()}
+        follows = {
+            region: FollowSpec(rules, tuple(map(file_stamp, _follow_files(rules))))
+            for region, rules in stream.followed().items()
+        }
         specs[name] = StreamSpec(
             name=name,
             source=stream.source.options(),
             preprocess=tuple(map(_operator, stream.preprocess)),
             regions={
-                region: RegionSpec(None if region is None else rects[region], _model(settings, models))
+                region: RegionSpec(
+                    None if region is None else rects[region], _model(settings, models), follows.get(region)
+                )
                 for region, settings in classifiers(stream).items()
             },
             reference_size=stream.reference_size,
@@ -53,8 +61,13 @@ def classifiers(stream: schema.Stream) -> dict[str | None, Classifier]:
     return {name: part.classifier.for_region_of(stream.classifier) for name, part in stream.regions.items()}
 
 
+def _follow_files(rules: FollowRules) -> list[Path]:
+    return [path for path in (rules.detector, rules.labels) if isinstance(path, Path)]
+
+
 def files_read(stream: schema.Stream) -> list[Path]:
     named = [path for settings in classifiers(stream).values() for path in files_of(settings.arguments())]
+    named += [path for rules in stream.followed().values() for path in _follow_files(rules)]
     return [*named, *filter(None, [stream.overlay.font])]
 
 

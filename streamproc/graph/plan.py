@@ -58,7 +58,7 @@ class Evaluation:
     def __init__(self, plan: Plan, frame: Frame) -> None:
         if as_frame(frame).descriptor != plan.source:
             raise ArgumentError(f"the plan is for {plan.source}, but the frame is {frame.descriptor}")
-        self._plan = plan
+        self._plan, self.frame = plan, frame
         self._values: dict[str, Any] = {plan._input.name: frame}
         self._locks: dict[str, threading.Lock] = {}
         self.preparing = 0.0  # seconds spent filling the inputs of models

@@ -338,14 +338,14 @@ def when(condition: Vec) -> AbstractContextManager[None]:
     return block
 
 
-def loop(stop: Vec | int, step: Vec | int = 1) -> Iterator[Vec]:
-    """`range(0, stop, step)` at run time. The body must not `break` or `continue`."""
+def loop(stop: Vec | Variable | int, step: Vec | int = 1) -> Iterator[Vec]:
+    """`range(0, stop, step)` at run time. The body may change `stop`, but must not `break` or `continue`."""
     b, counter = _builder(), Variable(full(1, 0, np.int64))
     test, body, end = (b.append_basic_block(name) for name in ("test", "body", "end"))
     b.branch(test)
     b.position_at_end(test)
     index = counter.get()
-    b.cbranch((index < stop).value, body, end)
+    b.cbranch((index < (stop.get() if isinstance(stop, Variable) else stop)).value, body, end)
     b.position_at_end(body)
     yield index
     counter.set(Vec(b.add(index.value, index._like(step).value, flags=["nsw"]), np.int64))

@@ -5,9 +5,10 @@ import re
 import threading
 import weakref
 import zipfile
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 from streamproc.errors import ArgumentError, ModelError
 from streamproc.frames import Size
@@ -17,6 +18,9 @@ from streamproc.models.labels import MAX_BYTES, Numbered
 from streamproc.models.labels.files import parse_labels
 from streamproc.models.model import MAX_MODEL_BYTES, Model, Stated
 from streamproc.models.published import from_configs
+
+if TYPE_CHECKING:
+    from streamproc.models.litert.detection import LiteRtDetector
 
 _TFLITE, _ONNX, _ZIP = rb".{4}TFL3", rb"\x08[\x01-\x1f][\x12\x1a\x22\x28\x32\x3a\x42]", rb"PK\x03\x04"
 _CONVERT = "convert it to .tflite or .onnx"
@@ -43,10 +47,31 @@ def open_model(path: Path, size: Size | None = None, signature: str | None = Non
     return _shared((path.resolve(), stamps, size, signature), lambda: _load(path, size, signature))
 
 
+def open_detector(path: Path) -> "LiteRtDetector":
+    from streamproc.models.litert.detection import LiteRtDetector
+
+    def load() -> Model:
+        if not _begins(data := read_model(path), _TFLITE):
+            raise ModelError("a detector must be a .tflite file, in the form of TFLite's Task Library")
+        return LiteRtDetector(path, data)
+
+    return cast(LiteRtDetector, _shared((path.resolve(), stamp(path), "detector"), load))
+
+
 def open_function(function: Callable[..., Any], size: Size | None) -> Model:
     """A bound method is a new object each time that it is named, so it is known by its two parts."""
     key = id(getattr(function, "__self__", None)), id(getattr(function, "__func__", function)), size
     return _shared(key, lambda: FunctionModel(function, size))
+
+
+@contextmanager
+def blaming(model: object) -> Iterator[None]:
+    """Name the model in an error. A function's own error stays its cause."""
+    try:
+        yield
+    except (ModelError, OSError) as error:
+        cause = getattr(error, "strerror", error)
+        raise ModelError(f"cannot use the model {model}: {cause}") from error.__cause__
 
 
 def _shared(key: Hashable, make: Callable[[], Model]) -> Model:

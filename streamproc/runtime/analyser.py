@@ -1,9 +1,11 @@
-"""Turns a stream's finished jobs into results. It alone changes the targets' answers and states."""
+"""Turns a stream's finished jobs into results. It alone changes the regions' answers and states."""
 
 import logging
 import time
 from collections.abc import Mapping
+from functools import partial
 
+from streamproc.analysis.following.regions import Followers
 from streamproc.analysis.gate import Need
 from streamproc.analysis.spec import RegionName
 from streamproc.analysis.target import Target
@@ -20,8 +22,8 @@ LASTING_SECONDS = 1.0  # for which every frame must fail before a live stream co
 class Analyser:
     """Its lane calls it one job at a time, in the order of capture. Only `drop` comes out of turn."""
 
-    def __init__(self, route: Route, painter: Painter) -> None:
-        self._route, self._painter = route, painter
+    def __init__(self, route: Route, painter: Painter, followers: Followers) -> None:
+        self._route, self._painter, self._followers = route, painter, followers
         self._targets: Mapping[RegionName, Target] = {}  # of the last job
         self._failing_since: float | None = None
         self._warnings = Warnings()
@@ -36,7 +38,8 @@ class Analyser:
             else:
                 self._failing_since = None
                 route.meter.time(job.stages)
-                route.publish(results, job.evidence)
+                self._followers.keep(job.plan)
+                route.publish(results, job.evidence, tracks=self._followers.tracks)
         except BaseException as error:
             for region in job.due:  # no older answer may stand in for this frame's
                 job.targets[region].forget_answer()
@@ -74,6 +77,7 @@ class Analyser:
         """What was seen says nothing of what comes next."""
         for target in self._targets.values():
             target.restart()
+        self._followers.restart()
 
     def lose_source(self, reason: str) -> None:
         self.start_afresh()
@@ -81,27 +85,33 @@ class Analyser:
 
     def _results(self, job: Job) -> list[Result]:
         """There are none if a region would reuse the answer of a frame that failed."""
-        answers = {name: job.answers.get(name, target.answer) for name, target in job.targets.items()}
-        spec, results = job.plan.spec, []
-        latency_ms = round(1000 * (time.monotonic() - job.clock), 3)
+        spec, results, whole = job.plan.spec, list[Result](), True
+        of_frame = partial(
+            Result,
+            stream=spec.name,
+            source=job.source,
+            frame=job.number,
+            time=round(job.time, 6),
+            timestamp=round(job.timestamp, 6),
+            latency_ms=round(1000 * (time.monotonic() - job.clock), 3),
+        )
         for region, target in job.targets.items():
-            if (answer := answers[region]) is None:
-                continue
-            target.update(
-                job.plan.regions[region], spec.state, answer, job.time, job.due.get(region) is Need.STALE
-            )
-            result = Result(
-                stream=spec.name,
-                source=job.source,
-                region=region,
-                frame=job.number,
-                time=round(job.time, 6),
-                timestamp=round(job.timestamp, 6),
-                latency_ms=latency_ms,
-                reused=region not in job.answers,
-                state=target.label,
-                categories=list(answer.categories),
-                state_score=target.score,
-            )
-            results.append(result)
-        return results if len(results) == len(answers) else []
+            if region in job.plan.followed:
+                subjects = [
+                    of_frame(region=region, **seen._asdict()) for seen in job.subjects.get(region, ())
+                ]
+                results += subjects or [of_frame(region=region, reused=True, state=None, categories=[])]
+            elif answer := job.answers.get(region, target.answer):
+                refresh = job.due.get(region) is Need.STALE
+                target.update(job.plan.regions[region], spec.state, answer, job.time, refresh)
+                result = of_frame(
+                    region=region,
+                    reused=region not in job.answers,
+                    state=target.label,
+                    categories=list(answer.categories),
+                    state_score=target.score,
+                )
+                results.append(result)
+            else:
+                whole = False
+        return results if whole else []

@@ -51,6 +51,18 @@ def _settings(plan: StreamPlan, source: Source) -> list[str]:
         lines.append(f"rate: at most {spec.max_fps:g} fps")
     if (gate := spec.gate).enabled:
         lines.append(f"gate: reuse for up to {gate.max_age:g} s, until a cell changes by {gate.threshold:g}")
+    for name, follow in plan.followed.items():
+        rules, where = follow.area.rules, "follow" if name is None else f"follow[{name}]"
+        finder = (
+            follow.detector.name if follow.detector else getattr(rules.detector, "__name__", rules.detector)
+        )
+        steps = [
+            finder,
+            f"up to {rules.max_subjects} subjects",
+            "a square around each",
+            *follow.classifier.preprocess,
+        ]
+        lines.append(f"{where}: {' > '.join(map(str, steps))} > {follow.classifier.name}")
     if (state := spec.state).enabled:
         lines.append(f"state: enter {state.enter:g}, exit {state.floor:g}, hold {state.hold:g} s")
     return lines

@@ -3,19 +3,24 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from time import perf_counter
+from typing import TYPE_CHECKING
 
 from streamproc.analysis.evidence import evidence
+from streamproc.analysis.following.regions import Followers
 from streamproc.analysis.gate import Gate, Need
 from streamproc.analysis.plan import StreamPlan
 from streamproc.analysis.spec import RegionName
 from streamproc.analysis.target import Target
 from streamproc.errors import ArgumentError
-from streamproc.events import Evidence
+from streamproc.events import Evidence, Result
 from streamproc.frames import Frame
 from streamproc.frames.pool import Pool
 from streamproc.graph.plan import Evaluation
 from streamproc.kernels.summary import Summary
 from streamproc.models import Classification
+
+if TYPE_CHECKING:
+    from streamproc.analysis.following.follower import Seen
 
 
 @dataclass(eq=False)
@@ -30,11 +35,13 @@ class Job:
     clock: float  # time.monotonic() at capture
     live: bool
     backpressure: bool  # whether its stream must lose nothing
+    followers: Followers | None = None  # its stream's
     lent: Pool | None = None  # where to copy the frame, while that is still the source's own memory
     skipped: bool = False  # by the rate cap: it has no results, but a recording still needs its picture
     due: dict[RegionName, Need] = field(default_factory=dict)
     summaries: dict[RegionName, tuple[Gate, Summary]] = field(default_factory=dict)
     answers: dict[RegionName, Classification] = field(default_factory=dict)
+    subjects: dict[RegionName, list["Seen"]] = field(default_factory=dict)
     stages: dict[str, float] = field(default_factory=dict)
     queued: float = 0.0
     error: BaseException | None = None
@@ -44,6 +51,11 @@ class Job:
     @property
     def urgent(self) -> bool:
         return not self.due or Need.CHANGED in self.due.values()
+
+    @property
+    def serial(self) -> bool:
+        """Whether it must run after the job before it has finished, since it carries on that one's tracks."""
+        return bool(self.followers and self.plan.followed)
 
     def keep(self) -> Evaluation:
         """Call it before another thread is given the job. Most of a still scene's frames never are."""
@@ -55,8 +67,8 @@ class Job:
             self._evaluation = Evaluation(self.plan.steps, self.frame)
         return self._evaluation
 
-    def evidence(self, region: RegionName) -> Evidence:
-        return evidence(self.plan, self.keep(), region)
+    def evidence(self, result: Result) -> Evidence:
+        return evidence(self.plan, self.keep(), result)
 
     def ask_gates(self) -> None:
         """Find the regions that need the model."""
@@ -82,11 +94,21 @@ class Job:
 
     def run(self) -> None:
         """Run the kernels and the model, on a worker. An error is kept for the analyser."""
-        if not self.due:
+        if self.skipped or not (self.due or self.serial):
             return
         began, evaluation = perf_counter(), self.keep()
         try:
-            for region in self.due:
+            if self.followers and self.plan.followed:
+                for region, follower in self.followers.under(self.plan).items():
+                    self.subjects[region] = follower.step(
+                        self.plan.regions[region],
+                        self.plan.spec.state,
+                        evaluation,
+                        self.time,
+                        look=region in self.due,
+                        live=not self.backpressure,
+                    )
+            for region in (region for region in self.due if region not in self.subjects):
                 self.answers[region] = answer = evaluation.value(output := self.plan.regions[region].output)
                 if not isinstance(answer, Classification):
                     raise ArgumentError(

@@ -2,11 +2,14 @@
 
 from collections.abc import Hashable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from streamproc import models, teaching
-from streamproc.analysis.spec import ModelSpec
+from streamproc.analysis.spec import ModelSpec, RegionName, StreamSpec
 from streamproc.host import file_stamp
+
+if TYPE_CHECKING:
+    from streamproc.models.detector import Detector
 
 
 def load(model: ModelSpec) -> "models.ImageClassifier":
@@ -16,6 +19,17 @@ def load(model: ModelSpec) -> "models.ImageClassifier":
     if isinstance(ready := arguments.get("model"), models.ImageClassifier):
         return ready
     return models.ImageClassifier(**arguments)
+
+
+def load_detectors(spec: StreamSpec) -> dict[RegionName, "Detector"]:
+    """Those on one file share a model, so a second costs little."""
+    detectors = {}
+    for name, follow in ((name, region.follow) for name, region in spec.regions.items()):
+        if follow and not (follow.rules.by_motion or callable(follow.rules.detector)):
+            from streamproc.models.detector import Detector
+
+            detectors[name] = Detector(follow.rules.detector, follow.rules.labels, follow.rules.allow)
+    return detectors
 
 
 def files_of(arguments: Mapping[str, Any]) -> list[Path]:

@@ -4,11 +4,10 @@ import logging
 import math
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from streamproc.analysis.plan import PICTURE
-from streamproc.analysis.spec import RegionName
 from streamproc.errors import in_words
 from streamproc.events import Picture, Result
 from streamproc.frames.pool import Pool
@@ -28,7 +27,7 @@ class Painter:
 
     def __init__(self, route: Route) -> None:
         self._route, self._pool, self._warnings = route, Pool(), Warnings()
-        self._mailbox: Mailbox[tuple[Job, Mapping[RegionName, Result]]] = Mailbox()
+        self._mailbox: Mailbox[tuple[Job, Sequence[Result]]] = Mailbox()
         self._first_wanted = 0
         self.overlay: Overlay | None = None
         self.title: str | None = None
@@ -79,7 +78,7 @@ class Painter:
             self._route.show(picture, lambda: job.number >= self._first_wanted)
         return True
 
-    def _picture(self, job: Job, latest: Mapping[RegionName, Result]) -> Picture:
+    def _picture(self, job: Job, latest: Sequence[Result]) -> Picture:
         from streamproc.sinks.overlay import Scene
 
         began, meter = time.perf_counter(), self._route.meter
@@ -89,7 +88,9 @@ class Painter:
         if overlay := self.overlay:
             pace = meter.pace()
             rates = pace.captured_fps, pace.results_fps, pace.latency_ms
-            overlay.draw(rgb, Scene(latest, job.plan.rects, *rates, self.title))
+            results = {each.region: each for each in latest if each.region not in job.plan.followed}
+            subjects = {name: [r for r in latest if r.box and r.region == name] for name in job.plan.followed}
+            overlay.draw(rgb, Scene(results, job.plan.rects, *rates, self.title, subjects))
         rgb.flags.writeable = False
         meter.time({"picture": time.perf_counter() - began})
         return Picture(job.plan.spec.name, rgb, job.number, job.time, job.timestamp)

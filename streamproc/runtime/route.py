@@ -3,12 +3,13 @@
 import logging
 import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from functools import partial
 
 from streamproc.analysis.changes import Changes
 from streamproc.analysis.evidence import Still
+from streamproc.analysis.following.visits import Visits
 from streamproc.analysis.spec import RegionName
 from streamproc.errors import in_words
 from streamproc.events import Event, Evidence, Picture, Result, new_id
@@ -30,7 +31,7 @@ class Route:
         self.meter = Meter()
         self.outlets: Sequence[Outlet] = ()
         self.backpressure = False  # whether its source waits for the sinks and the caller
-        self.latest: Mapping[RegionName, Result] = {}  # replaced and never altered, for other threads
+        self.latest: Sequence[Result] = ()  # one frame's. It is replaced and never altered, for other threads
         self.online = self.ended = self.has_worked = self._end_announced = False
         self.outage: Event | None = None
         self._lost_at = 0.0
@@ -38,7 +39,7 @@ class Route:
         self.error: BaseException | None = None  # what ended it, or what is wrong with every frame
         self._caller: Mailbox[list[Result]] | None = None
         self._on_end: Callable[[Route], None] = lambda route: None
-        self._changes = Changes()
+        self._changes, self._visits = Changes(), Visits()
         self._lock = threading.RLock()
 
     def join(self, caller: Mailbox[list[Result]], on_end: Callable[["Route"], None]) -> None:
@@ -49,7 +50,9 @@ class Route:
         with self._lock:
             if self._caller is None:  # it has been removed
                 return
-            self._tell(self._changes.forget("the region was removed", keep=info.regions))
+            fixed = [region for region in info.regions if region not in info.followed]
+            self._tell(self._changes.forget("the region was removed", keep=fixed))
+            self.end_visits("the region was removed", keep=info.followed)
             info = replace(info, ended=self.info.ended)
             for outlet in self.outlets:
                 if outlet not in outlets:
@@ -58,27 +61,32 @@ class Route:
                 if outlet not in self.outlets or info != self.info:
                     outlet.add_stream(info)
                 if outlet not in self.outlets and outlet.output.catches_up:
-                    for event in [*self._changes.standing.values(), *filter(None, [self.outage])]:
+                    for event in filter(
+                        None, [*self._changes.standing.values(), *self._visits.standing, self.outage]
+                    ):
                         outlet.call(partial(outlet.output.catch_up, event), self.name)
             self.info, self.outlets, self.backpressure = info, outlets, backpressure
-            self.latest = {name: result for name, result in self.latest.items() if name in info.regions}
+            self.latest = [result for result in self.latest if result.region in info.regions]
 
     def remove(self) -> None:
         with self._lock:
             self._tell(self._changes.forget("the stream was removed"))
+            self.end_visits("the stream was removed")
             self.attach(self.info, (), False)
             self._caller, self.ended = None, True
 
     def publish(
         self,
         results: list[Result],
-        evidence: Callable[[RegionName], Evidence] | None = None,
+        evidence: Callable[[Result], Evidence] | None = None,
         changes: Changes | None = None,
         jpeg: Callable[[], bytes] | None = None,
+        tracks: Collection[int | None] = (),
     ) -> None:
         """One frame's results. A file that runs beside others of its folder brings its own `changes`.
 
         A frame from another machine has no `evidence`, and brings its `jpeg` if it changed a state.
+        `tracks` are the subjects whose visits go on.
         """
         with self._lock:
             if self.ended or self._caller is None:
@@ -90,15 +98,24 @@ class Route:
             if self.outage:
                 self._come_back(self.outage, first)
             self.online, self.has_worked, self.error = True, True, None
-            self.latest = {result.region: result for result in results}
-            if events := (changes or self._changes).among(results):
-                stills = any(outlet.output.takes_stills for outlet in self.outlets)
-                self._tell(events, Still(evidence(first.region).picture) if evidence and stills else jpeg)
+            self.latest, followed = results, self.info.followed
+            events = (changes or self._changes).among(r for r in results if r.region not in followed)
+            if evidence and (events or tracks) and any(outlet.output.takes_stills for outlet in self.outlets):
+                jpeg = Still(evidence(first).picture)
+            if events:
+                self._tell(events, jpeg)
+            for event, picture in self._visits.among(results, tracks, jpeg) if followed else ():
+                self._tell([event], picture)
             for outlet in self.outlets:
                 outlet.write(self, results)
                 if evidence and (wanted := [each for each in results if outlet.output.wants_evidence(each)]):
-                    outlet.take_evidence(self, [(each, evidence(each.region)) for each in wanted])
+                    outlet.take_evidence(self, [(each, evidence(each)) for each in wanted])
             self._caller.put(self.name, results, None if self.backpressure else FRAMES_FOR_CALLER)
+
+    def end_visits(self, reason: str | None = None, keep: Collection[RegionName] = ()) -> None:
+        with self._lock:
+            for event, picture in self._visits.end(reason, keep):
+                self._tell([event], picture)
 
     def watchers(self) -> list[Outlet]:
         return [outlet for outlet in self.outlets if outlet.output.watches(self.name)]
@@ -128,6 +145,7 @@ class Route:
         with self._lock:
             if self.ended and (self.error or not error):
                 return
+            self.end_visits(in_words(error) if error else None)
             self.ended, self.error = True, error or self.error
             self.online &= self.error is None
             self._end_announced = False
@@ -166,7 +184,8 @@ class Route:
                 outlet.add_stream(self.info)
 
     def _announce_outage(self, reason: str) -> None:
-        last = next(iter(self.latest.values()), None)
+        last = next(iter(self.latest), None)
+        self.end_visits(reason)
         events = self._changes.forget(reason)
         self.outage = Event(
             kind="offline",
@@ -177,7 +196,7 @@ class Route:
             timestamp=round(time.time(), 6),
             reason=reason,
         )
-        self.online, self.latest, self._lost_at = False, {}, time.monotonic()
+        self.online, self.latest, self._lost_at = False, (), time.monotonic()
         self._tell([*events, self.outage])
 
     def _come_back(self, outage: Event, first: Result) -> None:

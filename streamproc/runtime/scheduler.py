@@ -105,7 +105,7 @@ class Lane:
                 self._client.drop(job, None)
                 return
             self._order.append(job)
-            if job.due or self._waiting or self._crowded:
+            if job.due or job.serial or self._waiting or self._crowded:
                 self._waiting.append(job)
                 while len(self._waiting) > self.size and not job.backpressure:
                     self._drop_oldest()
@@ -200,6 +200,8 @@ class Lane:
 
     @property
     def _crowded(self) -> bool:
+        if self._waiting and self._waiting[0].serial:
+            return self._order[0] is not self._waiting[0]
         return self._taken >= 2 * self._scheduler.workers
 
     def _ask_for_turn(self) -> None:

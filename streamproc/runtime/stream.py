@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
+from streamproc.analysis.following.regions import Followers
 from streamproc.analysis.plan import Planner, StreamPlan
 from streamproc.analysis.spec import RegionName, StreamSpec
 from streamproc.analysis.target import Target
@@ -41,6 +42,7 @@ def describe(spec: StreamSpec, source: Source, plan: StreamPlan | None = None) -
         drawn_on,
         ring=source.ring,
         settling=spec.state.settling,
+        followed=tuple(name for name, region in spec.regions.items() if region.follow),
         rects=plan.rects if plan else {},
         size=plan.size if plan else None,
     )
@@ -73,7 +75,8 @@ class Stream:
         self.route = Route(describe(planner.spec, reader.source), reader.stop)
         self.route.online = reader.first is not None
         self.painter = Painter(self.route)
-        self._analyser = Analyser(self.route, self.painter)
+        self._followers = Followers()
+        self._analyser = Analyser(self.route, self.painter, self._followers)
         self.lane = Lane(scheduler, self._analyser)
         self._needs = Needs(self.lane, self.route, self.painter)
         self._lock = threading.Lock()  # an update falls between two frames
@@ -216,6 +219,7 @@ class Stream:
             clock=capture.clock,
             live=source.live,
             backpressure=self._backpressure,
+            followers=self._followers,
             lent=self._pool if source.lends else None,
             stages={"capture": 0.0 if source.live else seconds_reading},  # a live source's read is a wait
         )
@@ -230,8 +234,8 @@ class Stream:
             job.ask_gates()
         if job.skipped and not job.backpressure:
             self._analyser.drop(job, None)
-        elif not job.due and self.lane.idle:  # nothing to run and nothing to wait for: no copy, no worker
-            self._analyser.finish(job)
+        elif not job.due and self.lane.idle and not self._followers.tracks:
+            self._analyser.finish(job)  # nothing to run and nothing to wait for: no copy, no worker
         else:
             job.keep()
             job.queued = time.perf_counter()

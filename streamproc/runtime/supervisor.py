@@ -20,7 +20,7 @@ from streamproc.graph.passes import Pass
 from streamproc.host import usable_cores
 from streamproc.runtime.draft import Draft
 from streamproc.runtime.lifetime import Grace, Lifetime, join_all, wait_for_turns
-from streamproc.runtime.loading import load
+from streamproc.runtime.loading import load, load_detectors
 from streamproc.runtime.opening import open_sources
 from streamproc.runtime.reader import Reader
 from streamproc.runtime.router import Router
@@ -91,7 +91,7 @@ class Supervisor:
             loaded[model] = self._models.get(model) or load(model)
         classifiers = {name: loaded[region.model] for name, region in spec.regions.items()}
         picture = any(output.takes_pictures or output.takes_stills for output in draft.outputs(spec))
-        return Planner(spec, classifiers, self._passes, picture)
+        return Planner(spec, classifiers, self._passes, picture, load_detectors(spec))
 
     @property
     def classifiers(self) -> list["models.ImageClassifier"]:
@@ -209,6 +209,7 @@ class Supervisor:
         life.join([stream.painter.thread for stream in streams], Grace.PICTURES, progress)
         for stream in streams:
             stream.painter.close(discard=True)
+            stream.route.end_visits()
             stream.route.warn_if_empty()
 
     def release(self) -> None:

@@ -1,8 +1,9 @@
 """Finished pictures at other sizes, and as image files."""
 
-from typing import Any
+from typing import Any, cast
 
 import cv2
+import numpy as np
 from numpy.typing import NDArray
 
 from streamproc.events import Rgb
@@ -29,6 +30,11 @@ def encoded(rgb: Rgb, suffix: str, quality: int = 90) -> bytes:
     """The picture as an image file of this kind, such as ".png". `quality` is JPEG's."""
     options = [cv2.IMWRITE_JPEG_QUALITY, quality] if suffix == ".jpg" else []
     return cv2.imencode(suffix, cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR), options)[1].tobytes()
+
+
+def decoded(jpeg: bytes) -> Rgb:
+    """A picture that `still` made."""
+    return cast(Rgb, cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_COLOR_RGB))
 
 
 def still(rgb: Rgb) -> bytes:

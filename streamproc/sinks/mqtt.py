@@ -4,7 +4,6 @@ import re
 import ssl
 from base64 import b64encode
 from dataclasses import replace
-from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -13,10 +12,11 @@ from pydantic import Field
 from streamproc.errors import ArgumentError, SinkError
 from streamproc.events import Event, Result
 from streamproc.settings.values import File, Port
+from streamproc.sinks import assistant
 from streamproc.sinks.alerts.base import Retried, SendingSink
 from streamproc.sinks.alerts.courier import Undelivered
 from streamproc.sinks.base import PipelineView, StreamInfo
-from streamproc.sinks.text import slug, to_json
+from streamproc.sinks.text import StateNames, slug, to_json
 
 _REFRESH_SECONDS = 10.0  # between messages while a state holds
 _UNKNOWN = dict.fromkeys(["state", "display_name", "score", "time", "timestamp", "since"])
@@ -86,6 +86,7 @@ class MqttSink(SendingSink):
         super().__init__(f"mqtt {host}:{address.port}", Retried(**choosing), self._topic)
         self._broker = Broker(address, f"{self._topic}/status")
         self._regions: dict[str, tuple[str | None, ...]] = {}  # of each stream
+        self._present: dict[tuple[str, str | None], dict[int | None, Event]] = {}  # in each followed region
         self._sent: dict[str, dict[str, Any]] = {}  # by topic
 
     @classmethod
@@ -105,10 +106,12 @@ class MqttSink(SendingSink):
         if stream.ended or stream.name not in self._regions:
             self._broker.retain(self._status_topic(stream.name), _OFFLINE)
         self._set_regions(stream.name, stream.regions)
+        self._set_followed(stream.name, stream.followed)
 
     def remove_stream(self, name: str) -> None:
         super().remove_stream(name)
         self._set_regions(name, ())
+        self._set_followed(name, ())
         del self._regions[name]
         self._broker.forget(self._status_topic(name))
 
@@ -139,13 +142,33 @@ class MqttSink(SendingSink):
             for region in self._regions[event.stream]:
                 self._clear(event.stream, region)
         elif event.kind == "change" and not event.reason:
-            score = None if event.score is None else round(event.score, 4)
-            values = event.state, event.display_name, score, event.time, event.timestamp, event.timestamp
-            self._send(
-                self._state_topic(event.stream, event.region), dict(zip(_UNKNOWN, values, strict=True))
-            )
+            self._send_state(event)
+        elif event.track is not None:
+            present = self._present[event.stream, event.region]
+            present[event.track] = replace(event)  # a copy has no picture
+            if event.kind == "leave":
+                del present[event.track]
+            self._broker.retain(self._topic_of(event.stream, event.region, "count"), b"%d" % len(present))
+            nobody = replace(event, state=None, display_name=None, score=None)
+            self._send_state(next(reversed(present.values()), nobody))
+
+    def _send_state(self, event: Event) -> None:
+        score = None if event.score is None else round(event.score, 4)
+        values = event.state, event.display_name, score, event.time, event.timestamp, event.timestamp
+        self._send(self._state_topic(event.stream, event.region), dict(zip(_UNKNOWN, values, strict=True)))
 
     def write(self, result: Result) -> None:
+        if (present := self._present.get((result.stream, result.region))) is None:
+            self._refresh(result)
+        elif (entered := present.get(result.track)) and result.state not in (None, entered.state):
+            name = StateNames().of(result)
+            self._show_state(
+                replace(entered, state=result.state, display_name=name, score=result.state_score)
+            )
+        self._broker.retain(self._status_topic(result.stream), _ONLINE)
+        super().write(result)
+
+    def _refresh(self, result: Result) -> None:
         """Keeps the score and the time fresh while a state holds."""
         topic = self._state_topic(result.stream, result.region)
         sent = self._sent.get(topic)
@@ -156,8 +179,6 @@ class MqttSink(SendingSink):
             self._broker.retain(topic, to_json(message), quietly=True)
         else:
             self._send(topic, message)
-        self._broker.retain(self._status_topic(result.stream), _ONLINE)
-        super().write(result)
 
     def close(self) -> None:
         super().close()
@@ -174,15 +195,30 @@ class MqttSink(SendingSink):
     def _set_regions(self, stream: str, regions: tuple[str | None, ...]) -> None:
         before, self._regions[stream] = self._regions.get(stream, ()), regions
         for region in (region for region in regions if region not in before):
-            if self._discovery:
-                self._announce(stream, region)
+            state, picture = self._state_topic(stream, region), self._topic_of(stream, region, "picture")
+            self._announce("sensor", state, stream, assistant.state_sensor(state, region))
+            if self.takes_stills:
+                self._announce("image", picture, stream, assistant.image(picture, region))
+            elif self._discovery:  # an earlier run may have left it
+                self._withdraw("image", picture)
             self._clear(stream, region)
         for region in (region for region in before if region not in regions):
             self._sent.pop(self._state_topic(stream, region), None)
             for last, component in (("state", "sensor"), ("picture", "image")):
-                self._broker.forget(topic := self._topic_of(stream, region, last))
-                if self._discovery:
-                    self._broker.forget(self._discovery_topic(component, topic))
+                self._withdraw(component, self._topic_of(stream, region, last))
+
+    def _set_followed(self, stream: str, regions: tuple[str | None, ...]) -> None:
+        """A followed region also has a count of the subjects in it."""
+        for region in {region for of, region in self._present if of == stream} ^ set(regions):
+            topic = self._topic_of(stream, region, "count")
+            if region in regions:
+                self._present[stream, region] = {}
+                self._broker.retain(topic, b"0")
+                self._clear(stream, region)
+                self._announce("sensor", topic, stream, assistant.count_sensor(topic, region))
+            else:
+                del self._present[stream, region]
+                self._withdraw("sensor", topic)
 
     def _status_topic(self, stream: str) -> str:
         return f"{self._topic}/{slug(stream)}/status"
@@ -197,44 +233,16 @@ class MqttSink(SendingSink):
         """Home Assistant takes only letters, digits, _ and - in it."""
         return f"{self._discovery}/{component}/{slug(topic, ascii=True)}/config"
 
-    def _announce(self, stream: str, region: str | None) -> None:
-        """To Home Assistant, a stream is a device, and each of its regions a sensor and an image."""
-        topic, picture = self._state_topic(stream, region), self._topic_of(stream, region, "picture")
-        sensor = {
-            "name": "State" if region is None else region,
-            "unique_id": slug(topic, ascii=True),
-            "icon": "mdi:cctv",
-            "state_topic": topic,
-            "value_template": "{{ value_json.state }}",  # null renders as None, which it takes as unknown
-            "json_attributes_topic": topic,
-            "json_attributes_template": "{{ {'display_name': value_json.display_name, "
-            "'score': value_json.score, 'since': value_json.since} | tojson }}",
-        }
-        image = {
-            "name": "Picture" if region is None else f"{region} picture",
-            "unique_id": slug(picture, ascii=True),
-            "image_topic": picture,
-            "image_encoding": "b64",  # a program that subscribes to everything may expect text
-            "content_type": "image/jpeg",
-        }
-        shared = {
-            "availability": [{"topic": f"{self._topic}/status"}, {"topic": self._status_topic(stream)}],
-            "availability_mode": "all",
-            "qos": 1,
-            "device": {
-                "identifiers": [f"{self._topic}/{stream}"],
-                "name": f"{self._topic} {stream}",
-                "model": "streamproc",
-                "sw_version": version("streamproc"),
-            },
-            "origin": {"name": "streamproc", "sw_version": version("streamproc")},
-        }
-        self._broker.retain(self._discovery_topic("sensor", topic), to_json(sensor | shared))
-        if self.takes_stills:
-            self._broker.retain(self._discovery_topic("image", picture), to_json(image | shared))
-        else:  # an earlier run may have left them
-            self._broker.forget(self._discovery_topic("image", picture))
-            self._broker.forget(picture)
+    def _announce(self, component: str, topic: str, stream: str, entity: dict[str, Any]) -> None:
+        if self._discovery:
+            shared = assistant.device(self._topic, stream, self._status_topic(stream))
+            config = entity | {"unique_id": slug(topic, ascii=True)} | shared
+            self._broker.retain(self._discovery_topic(component, topic), to_json(config))
+
+    def _withdraw(self, component: str, topic: str) -> None:
+        self._broker.forget(topic)
+        if self._discovery:
+            self._broker.forget(self._discovery_topic(component, topic))
 
 
 def _prefix(what: str, topic: str) -> str:

@@ -1,9 +1,10 @@
 """The overlay: states, top categories and rates, drawn over the upright picture."""
 
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 import cv2
 
@@ -18,6 +19,7 @@ _UNITS = 500
 _SMALLEST_UNIT = 0.85  # pixels: text would be illegible below this
 _MARGIN, _PADDING, _WIDTH = 12, 14, 256
 _TITLE, _HEADING, _ROW, _FOOTER = 18, 36, 29, 24  # the heights of the panel's parts
+_TAG = 23
 
 _SMALLEST_FOR_PANEL = 280  # pixels on the shorter side; a smaller picture gets a tag alone
 _ROWS = {1: 5, 2: 2, 3: 1, 4: 1}  # categories shown for each region, by the number of regions
@@ -36,6 +38,16 @@ class Scene:
     results_fps: float  # reused ones included
     latency_ms: float
     title: str | None = None  # the stream's name, where there are several
+    subjects: Mapping[str | None, Sequence[Result]] = field(default_factory=dict)  # of each followed region
+
+
+class _Status(NamedTuple):
+    text: str
+    known: bool
+
+    @property
+    def ink(self) -> Colour:
+        return WHITE if self.known else MUTED
 
 
 class Overlay:
@@ -46,6 +58,7 @@ class Overlay:
         self._names = StateNames()
         self._rows = 0  # the most categories seen, so that the panel holds still as they come and go
         self._unit = 1.0
+        self._taken: list[Rect] = []  # by the panel and the tags, in the picture being drawn
 
     def draw(self, rgb: Rgb, scene: Scene) -> None:
         """Draw on an upright (height, width, 3) picture, in place."""
@@ -55,13 +68,19 @@ class Overlay:
         colours = {name: _REGION_COLOURS[i % len(_REGION_COLOURS)] for i, name in enumerate(scene.regions)}
         for name, rect in scene.regions.items():
             self._outline(rgb, rect, colours[name])
+        subjects = [(each, each.box) for results in scene.subjects.values() for each in results if each.box]
+        for subject, box in subjects:
+            self._outline(rgb, box, _subject_colour(subject))
+        self._taken, inset = [], 5 * self._unit
         if shorter >= _SMALLEST_FOR_PANEL:
             self._panel(rgb, scene, dict(colours.items()) or {None: GREEN})
         elif not scene.regions:
-            self._tag(rgb, 4, 4, scene.title, scene.results.get(None), GREEN)
+            self._tag(rgb, 4, 4, scene.title, self._status(scene, None), GREEN)
         for name, (x, y, _, _) in scene.regions.items():
-            inset = 5 * self._unit
-            self._tag(rgb, x + inset, y + inset, name, scene.results.get(name), colours[name])
+            self._tag(rgb, x + inset, y + inset, name, self._status(scene, name), colours[name])
+        for subject, (x, y, _, _) in subjects:
+            y -= round((_TAG + 3) * self._unit)
+            self._tag(rgb, x, y, str(subject.track), self._subject_status(subject), _subject_colour(subject))
 
     def _outline(self, rgb: Rgb, rect: Rect, colour: Colour) -> None:
         """A bright line between two dark ones, which shows on any scene."""
@@ -71,22 +90,33 @@ class Overlay:
                 far = (rect.x + rect.width - 1 - inset, rect.y + rect.height - 1 - inset)
                 cv2.rectangle(rgb, (rect.x + inset, rect.y + inset), far, ink)
 
-    def _tag(
-        self, rgb: Rgb, x: float, y: float, name: str | None, result: Result | None, colour: Colour
-    ) -> None:
-        """A name and its state on one line, moved if need be to stay in the picture."""
+    def _tag(self, rgb: Rgb, x: float, y: float, name: str | None, status: _Status, colour: Colour) -> None:
+        """A name and its state on one line, moved if need be to stay in the picture and off other tags."""
         u = self._unit
         room = min(rgb.shape[1] - 24 * u, 300 * u)
         words = [self._font.line(name, 13 * u, colour, 500, room * 0.4)] if name else []
         room -= sum(word.width for word in words)
-        words.append(self._font.line(self._state(result), 13 * u, _state_ink(result), 500, room))
-        width, height = round(sum(word.width + 6 * u for word in words) + 10 * u), round(23 * u)
-        x, middle = max(min(x, rgb.shape[1] - width), 0), max(min(y, rgb.shape[0] - height), 0) + height / 2
+        words.append(self._font.line(status.text, 13 * u, status.ink, 500, room))
+        width, height = round(sum(word.width + 6 * u for word in words) + 10 * u), round(_TAG * u)
+        x, y = max(min(x, rgb.shape[1] - width), 0), max(min(y, rgb.shape[0] - height), 0)
+        middle = self._free_row(Rect(round(x), round(y), width, height), rgb.shape[0]) + height / 2
         rounded(width, height, 6 * u, NIGHT, _OPACITY).draw(rgb, x, middle)
         x += 8 * u
         for word in words:
             word.draw(rgb, x, middle)
             x += word.width + 6 * u
+
+    def _free_row(self, tag: Rect, height: int) -> int:
+        """The top of the nearest place above or below `tag` that is free, or its own if none is."""
+        near = [other for other in self._taken if _overlap(other, tag._replace(y=other.y))]
+        rows = [tag.y, *(y for other in near for y in (other.y + other.height + 2, other.y - tag.height - 2))]
+        places = (
+            tag._replace(y=y)
+            for y in sorted(rows, key=lambda y: abs(y - tag.y))
+            if 0 <= y <= height - tag.height
+        )
+        self._taken.append(next((p for p in places if not any(_overlap(p, other) for other in near)), tag))
+        return self._taken[-1].y
 
     def _panel(self, rgb: Rgb, scene: Scene, blocks: dict[str | None, Colour]) -> None:
         u = self._unit
@@ -94,7 +124,8 @@ class Overlay:
             blocks = {}
         rows = min(self._rows, _ROWS.get(len(blocks), 0))
         units = _PADDING + bool(scene.title) * _TITLE + len(blocks) * (_HEADING + rows * _ROW) + _FOOTER
-        x, y, width, height = self._place(rgb, scene, round(_WIDTH * u), round(units * u))
+        x, y, width, height = place = self._place(rgb, scene, round(_WIDTH * u), round(units * u))
+        self._taken.append(place)
         rounded(width, height, 11 * u, NIGHT, _OPACITY).draw(rgb, x, y + height / 2)
         left, right, top = x + _PADDING * u, x + width - _PADDING * u, y + _PADDING * u / 2
         if scene.title:
@@ -102,7 +133,7 @@ class Overlay:
             top += _TITLE * u
         for name, colour in blocks.items():
             result = scene.results.get(name)
-            self._heading(rgb, left, right, top + 17 * u, name, result, colour)
+            self._heading(rgb, left, right, top + 17 * u, name, self._status(scene, name), colour)
             top += _HEADING * u
             for row, category in enumerate(result.categories[:rows] if result else ()):
                 leads = result is not None and category.label == result.state
@@ -133,11 +164,11 @@ class Overlay:
         right: float,
         middle: float,
         name: str | None,
-        result: Result | None,
+        status: _Status,
         colour: Colour,
     ) -> None:
-        u, state = self._unit, self._state(result)
-        lit = colour if result and result.state is not None else GREY
+        u, state = self._unit, status.text
+        lit = colour if status.known else GREY
         rounded(round(9 * u), round(9 * u), 9 * u, lit).draw(rgb, left, middle)
         left += 16 * u
         if name:
@@ -145,9 +176,9 @@ class Overlay:
             label.draw(rgb, right - label.width, middle)
             right -= label.width + 6 * u
         for size in (18, 16, 14) if name else (22, 19, 16, 14):  # a long state shrinks before it is cut
-            if self._font.line(state, size * u, _state_ink(result), 500).width <= right - left:
+            if self._font.line(state, size * u, status.ink, 500).width <= right - left:
                 break
-        self._font.line(state, size * u, _state_ink(result), 500, right - left).draw(rgb, left, middle)
+        self._font.line(state, size * u, status.ink, 500, right - left).draw(rgb, left, middle)
 
     def _category(
         self, rgb: Rgb, left: float, right: float, top: float, category: Category, colour: Colour | None
@@ -177,12 +208,24 @@ class Overlay:
             figure.draw(rgb, x, middle)
             caption.draw(rgb, x + figure.width + 3 * u, middle)
 
-    def _state(self, result: Result | None) -> str:
-        return self._names.of(result) if result else UNKNOWN
+    def _status(self, scene: Scene, region: str | None) -> _Status:
+        if region in scene.subjects:
+            count = len(scene.subjects[region])
+            return _Status(f"{count or 'nothing'} in view", count > 0)
+        result = scene.results.get(region)
+        return (
+            _Status(self._names.of(result), result.state is not None) if result else _Status(UNKNOWN, False)
+        )
+
+    def _subject_status(self, subject: Result) -> _Status:
+        name = self._names.of(subject)
+        if subject.state is None:
+            return _Status(subject.detected.label if subject.detected else name, False)
+        return _Status(f"{name} {subject.state_score or 0:.0%}", True)
 
 
-def _state_ink(result: Result | None) -> Colour:
-    return WHITE if result and result.state is not None else MUTED
+def _subject_colour(subject: Result) -> Colour:
+    return _REGION_COLOURS[((subject.track or 1) - 1) % len(_REGION_COLOURS)]
 
 
 def _figure(value: float) -> str:

@@ -1,4 +1,4 @@
-"""Stills: one for each change of state, crops that the model was unsure of, and the model's own input."""
+"""Stills: each change of state and subject, crops that the model was unsure of, and the model's own input."""
 
 import logging
 import math
@@ -10,6 +10,7 @@ from pydantic import Field
 
 from streamproc.errors import ArgumentError
 from streamproc.events import Event, Evidence, Result
+from streamproc.frames.geometry import square_around
 from streamproc.settings.section import Section
 from streamproc.settings.values import File, Positive, Score
 from streamproc.sinks.album import Album, write_new
@@ -21,7 +22,7 @@ log = logging.getLogger(__name__)
 
 _Key = tuple[str, str | None]  # stream and region
 
-_KINDS = ("changes", "uncertain")
+_KINDS = ("changes", "subjects", "uncertain")
 _LOSSLESS_SUFFIXES = (".png", ".bmp", ".ppm", ".tif", ".tiff")
 
 
@@ -33,6 +34,8 @@ class Snapshots(Section):
     folder: File
     changes: bool = True
     """Save the picture at each change of state."""
+    subjects: bool = True
+    """With `follow`: save the best crop of each visit, to teach from."""
     uncertain: tuple[Score, Score] | None = None
     """Save crops whose top score is in this range."""
     interval: Annotated[float, Field(ge=0)] = 10.0
@@ -43,8 +46,9 @@ class Snapshots(Section):
 class SnapshotSink(Output):
     """Saves JPEGs under `folder`, deleting its own oldest to stay within `quota_mb`.
 
-    `changes/` gets the whole picture at each change of state. `uncertain/` gets the region's crop when its
-    top score lies in the range `uncertain`, at most once in `interval` seconds of stream time.
+    `changes/` gets the whole picture at each change of state, and `subjects/` the best crop of each visit.
+    `uncertain/` gets a region's or subject's crop when its top score lies in the range `uncertain`, at most
+    once in `interval` seconds of stream time for each region.
     """
 
     keys = Snapshots
@@ -59,6 +63,7 @@ class SnapshotSink(Output):
         uncertain: tuple[float, float] | None = None,
         interval: float = 10.0,
         quota_mb: float = 500,
+        subjects: bool = True,
     ) -> None:
         if uncertain is not None and not (len(uncertain) == 2 and uncertain[0] <= uncertain[1]):
             raise ArgumentError(f"uncertain must be two scores, the lower first, not {uncertain}")
@@ -68,6 +73,7 @@ class SnapshotSink(Output):
         self._folder = Path(folder)
         self._album = Album([self._folder / kind for kind in _KINDS], [".jpg"], quota_mb, "snapshot")
         self._changes, self._uncertain, self._interval = changes, uncertain, interval
+        self._subjects = subjects
         self._crop_due: dict[_Key, float] = {}
 
     def check(self, streams: Mapping[str, StreamInfo]) -> None:
@@ -84,6 +90,12 @@ class SnapshotSink(Output):
     def on_event(self, event: Event) -> None:
         if self._changes and event.kind == "change" and (jpeg := event.jpeg()):
             self._save("changes", event, jpeg)
+        elif self._subjects and event.kind == "leave" and event.box and (jpeg := event.jpeg()):
+            from streamproc.sinks.images import decoded, still
+
+            rgb = decoded(jpeg)
+            x, y, width, height = square_around(event.box, (rgb.shape[1], rgb.shape[0]))
+            self._save("subjects", event, still(rgb[y : y + height, x : x + width]))
 
     def wants_evidence(self, result: Result) -> bool:
         if self._uncertain is None or result.reused or not result.categories:

@@ -29,7 +29,7 @@ from tests.support.scenes import (
 )
 
 FIELDS = {"kind", "stream", "region", "track", "box", "state", "score", "previous", "duration", "frame"}
-FIELDS |= {"time", "timestamp", "reason", "source", "display_name", "id", "version"}
+FIELDS |= {"time", "timestamp", "reason", "source", "display_name", "id", "version", "detected"}
 
 
 def test_a_change_has_its_facts_and_its_upright_picture(model, tmp_path):

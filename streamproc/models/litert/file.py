@@ -28,6 +28,7 @@ from streamproc.models.model import (
 from streamproc.models.pool import RunnerPool
 
 WEIGHTED = {"CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED"}  # their inputs: values, weights, bias
+DETECTION_OPERATOR = "TFLite_Detection_PostProcess"
 _USUAL_SIGNATURE = "serving_default"
 
 
@@ -45,8 +46,7 @@ class LiteRtModel(Model):
         signature: str | None = None,
     ) -> None:
         self.path, self.data = path, data
-        if b"TFLite_Detection_PostProcess" in data:  # first, since LiteRT crashes on one with no options
-            raise ModelError("it is an object detector, not an image classifier")
+        self._check_kind()
         cpu.verify(data)
         try:
             self._read(path.name, Graph(data), stated, size, signature)
@@ -54,6 +54,11 @@ class LiteRtModel(Model):
             raise
         except (ValueError, IndexError, TypeError):
             raise ModelError("it is a .tflite file, but its graph is incomplete") from None
+
+    def _check_kind(self) -> None:
+        """Before LiteRT sees the file, since it crashes on a detection operator that has no options."""
+        if DETECTION_OPERATOR.encode() in self.data:
+            raise ModelError("it is an object detector, not an image classifier: a detector goes in `follow`")
 
     def _read(
         self, name: str, graph: Graph, stated: Sequence[Stated], size: Size | None, signature: str | None

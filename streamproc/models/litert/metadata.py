@@ -15,8 +15,18 @@ _MAX_TEXT = 4096
 
 # Members of the ProcessUnitOptions union, and of the AssociatedFileType enum.
 _NORMALIZATION, _CALIBRATION, _THRESHOLD = 1, 2, 3
-_AXIS_LABELS, _AXIS_CALIBRATION = 2, 4
+_AXIS_LABELS, _VALUE_LABELS, _AXIS_CALIBRATION = 2, 3, 4
+_BOUNDING_BOX = 3  # of the ContentProperties union
 _TRANSFORMS = ("identity", "log", "logit")
+
+
+@dataclass(frozen=True)
+class BoxForm:
+    """How a detector writes its boxes: the metadata's BoundingBoxProperties."""
+
+    edges: tuple[int, ...]
+    kind: int
+    units: int
 
 
 @dataclass(frozen=True)
@@ -25,6 +35,7 @@ class OutputMetadata:
     label_files: tuple[tuple[str, str], ...] = ()  # name and locale
     threshold: float | None = None
     calibration: tuple[str, str, float] | None = None  # file, transform and default score
+    boxes: BoxForm | None = None
 
 
 @dataclass(frozen=True)
@@ -67,11 +78,15 @@ def _output(tensor: "_Table") -> OutputMetadata:
         if not names or (transform := options.number(0, "B")) >= len(_TRANSFORMS):
             raise ValueError("its score calibration has no file, or an unknown transformation")
         calibration = names[0], _TRANSFORMS[transform], options.number(1, "f")
+    boxes, content = None, tensor.table(3)
+    if content and content.number(0, "B") == _BOUNDING_BOX and (form := content.table(1)):
+        boxes = BoxForm(form.integers(0), form.number(1, "b"), form.number(2, "b"))
     return OutputMetadata(
         tensor.text(0),
-        tuple((name, locale) for kind, name, locale in files if kind == _AXIS_LABELS),
+        tuple((name, locale) for kind, name, locale in files if kind in (_AXIS_LABELS, _VALUE_LABELS)),
         units[_THRESHOLD].number(0, "f") if _THRESHOLD in units else None,
         calibration,
+        boxes,
     )
 
 
@@ -114,6 +129,9 @@ class _Table:
 
     def floats(self, slot: int) -> tuple[float, ...]:
         return tuple(self._read("f", at) for at in self._vector(slot, 4, _MAX_ITEMS))
+
+    def integers(self, slot: int) -> tuple[int, ...]:
+        return tuple(self._read("I", at) for at in self._vector(slot, 4, _MAX_ITEMS))
 
     def text(self, slot: int) -> str:
         span = self._vector(slot, 1, _MAX_TEXT)

@@ -31,6 +31,7 @@ log = logging.getLogger(__name__)
 
 LONGEST_SECONDS = 300.0  # beyond this, or MOST_BYTES, the next event starts another clip
 _LARGEST_BYTES = 4 * MOST_BYTES  # a clip is held in memory, and is cut short here
+VISIT_DELAY = 5.0  # seconds by which an `enter` or a `leave` may come after its own time
 _STEP_SECONDS = 0.5  # of stream time, between two looks at the ring
 _SUFFIXES = (".mp4", ".mkv", ".webm")
 _PART = ".streamproc-{}.part"
@@ -80,6 +81,7 @@ class _Camera:
     clips: list[_Clip] = field(default_factory=list)
     undecided: dict[str, _Clip] = field(default_factory=dict)  # of events that wait for `for`, by id
     looked_at: float = -math.inf
+    encoded_frame: int = -1
 
 
 class ClipSink(ChoosingSink):
@@ -166,11 +168,12 @@ class ClipSink(ChoosingSink):
             camera.looked_at = result.time
             for clip in (*camera.clips, *camera.undecided.values()):
                 clip.collect(ring)
-            ring.keep_from(camera, result.time - self._keys.before - _STEP_SECONDS)
+            before = self._keys.before + VISIT_DELAY * bool(camera.info.followed)
+            ring.keep_from(camera, result.time - before - _STEP_SECONDS)
             if camera.encoder and camera.info.ring:
                 camera.info.ring.keep_from(camera, None)
             # A later event could overlap a clip until `before` seconds after its end.
-            self._finish(camera, [c for c in camera.clips if result.time > c.end + self._keys.before])
+            self._finish(camera, [c for c in camera.clips if result.time > c.end + before])
 
     def wants_evidence(self, result: Result) -> bool:
         if (camera := self._cameras.get(result.stream)) is None:
@@ -179,7 +182,8 @@ class ClipSink(ChoosingSink):
 
     def take_evidence(self, result: Result, evidence: Evidence) -> None:
         camera = self._cameras[result.stream]
-        if self._ring_of(camera) and camera.encoder and result.region == camera.info.regions[0]:
+        if self._ring_of(camera) and camera.encoder and result.frame != camera.encoded_frame:
+            camera.encoded_frame = result.frame  # each subject has a result, and all have the same picture
             camera.encoder.add(evidence.picture(), result.time)
 
     def close(self) -> None:

@@ -41,7 +41,9 @@ def _template(text: str) -> str:
         if spec and re.search(r"\d{4}|\{", spec):
             raise ValueError(f"the format of {{{name}}} is too wide")
     numbers: Any = dict.fromkeys(["score", "duration", "time", "timestamp"], 0.5) | {"track": 1, "frame": 1}
-    words: Any = dict.fromkeys(["kind", "stream", "source", "region", "state", "previous", "reason"], "a")
+    words: Any = dict.fromkeys(
+        ["kind", "stream", "source", "region", "state", "previous", "reason", "detected"], "a"
+    )
     _Template().format(text, **_values(Event(**numbers, **words), 0.0))  # such as {state:.2f}
     return text
 
@@ -136,6 +138,8 @@ def _values(event: Event, lasted: float) -> dict[str, Any]:
         values |= {key: values[key] or UNKNOWN for key in ("state", "previous", "display_name")}
     place = "/".join(filter(None, [event.stream, event.region]))
     name, took = event.display_name or event.state or UNKNOWN, in_units(event.duration or 0.0)
+    if event.track is not None and not event.state:
+        name = event.detected or "something"
     verb, span = ("has been", f" for {in_units(lasted)}") if lasted else ("is", "")
     summaries = {
         "change": f"{place} {verb} {name}{span}",

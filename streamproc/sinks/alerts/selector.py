@@ -99,7 +99,7 @@ class Selector:
                     self._consider(before.change, since=before.back)
         if tracks := self._waiting.get(result.region):
             for track, each in list(tracks.items()):
-                if track is None and result.state != each.event.state:
+                if track != result.track or (track is None and result.state != each.event.state):
                     continue
                 if each.paused is not None:  # the time that was not seen does not count
                     each.due, each.paused = each.due + result.time - each.paused, None
@@ -159,7 +159,8 @@ class Selector:
         if self._cooldown:
             key = event.kind, event.region, event.state
             now = event.timestamp if event.kind in OUTAGES else event.time or 0.0
-            if 0 <= now - self._last_chosen.get(key, -math.inf) < self._cooldown - 1e-6:
+            # Visits are not told in the order of their times.
+            if abs(now - self._last_chosen.get(key, -math.inf)) < self._cooldown - 1e-6:
                 self._dealt_with(event)
                 return
             self._last_chosen[key] = now

@@ -1,0 +1,1 @@
+"""Following: a finder sees boxes, a tracker numbers them, each subject is classified, and visits result."""

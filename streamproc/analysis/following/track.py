@@ -1,0 +1,77 @@
+"""One thing's path: where it was last seen, and where it should be by now."""
+
+import math
+
+from streamproc.analysis.following.boxes import Box, Sighting
+
+_SPEED_SECONDS = 0.25  # the time constants with which a track's speed and usual size follow what is seen
+_SIZE_SECONDS = 1.5
+
+
+class Track:
+    """It has no `number` until it has been seen for long enough to be a subject."""
+
+    def __init__(self, sighting: Sighting, time: float) -> None:
+        self.number: int | None = None
+        self.box = self.origin = self._resting = self._shape = sighting.box
+        self.size = sighting.box.width, sighting.box.height  # with the parts that are hidden for the moment
+        self.speed = 0.0, 0.0  # pixels a second
+        self.detected, self.shade = sighting.detected, sighting.shade
+        # When it was first and last seen; and when it last went somewhere, and last changed its box at all.
+        self.began = self.seen = self.moved = self.changed = time
+        self.alone = self.solid = time  # when it last had a blob to itself, and one that was no ghost
+        self.sightings, self.sure_sightings = 1, int(sighting.sure)
+
+    @property
+    def side(self) -> float:
+        return math.sqrt(self.size[0] * self.size[1])
+
+    def expected(self, time: float) -> Box:
+        return self.box.moved(self.speed[0] * (time - self.seen), self.speed[1] * (time - self.seen))
+
+    def see(self, sighting: Sighting, time: float) -> None:
+        box, elapsed = sighting.box, time - self.seen
+        if elapsed > 0:
+            share = max(1 - math.exp(-elapsed / _SPEED_SECONDS), 1 / self.sightings)
+            across, down = (
+                _shift(box[n] - self.box[n], box[n + 2] - self.box[n + 2]) / elapsed for n in (0, 1)
+            )
+            self.speed = _towards(self.speed[0], across, share), _towards(self.speed[1], down, share)
+            share = 1 - math.exp(-min(elapsed, 0.5) / _SIZE_SECONDS)
+            self.size = (
+                max(box.width, _towards(self.size[0], box.width, share)),
+                max(box.height, _towards(self.size[1], box.height, share)),
+            )
+        self.sightings, self.sure_sightings = self.sightings + 1, self.sure_sightings + sighting.sure
+        self.shade, self.alone = sighting.shade, time
+        if sighting.sure or not self.detected:
+            self.detected = sighting.detected
+        if not sighting.is_ghost:
+            self.solid = time
+        self.place(box, time)
+
+    def place(self, box: Box, time: float) -> None:
+        """It is here. While it shares a blob with others, that is all that is known of it."""
+        self.box, self.seen = box, time
+        if math.dist(box.centre, self._resting.centre) > 0.25 * self.side:
+            self._resting, self.moved = box, time
+        if math.dist(box, self._shape) > 0.05 * self.side:
+            self._shape, self.changed = box, time
+
+    @property
+    def has_travelled(self) -> bool:
+        """Whether both of two opposite edges have moved the same way, as a shadow that spreads does not."""
+        shifts = [(self.box[n] - self.origin[n], self.box[n + 2] - self.origin[n + 2]) for n in (0, 1)]
+        return any(a * b > 0 and min(abs(a), abs(b)) > 0.5 * self.size[n] for n, (a, b) in enumerate(shifts))
+
+
+def _towards(value: float, target: float, share: float) -> float:
+    return value + share * (target - value)
+
+
+def _shift(first: float, second: float) -> float:
+    """How far a thing went, from how far two opposite edges did.
+
+    One edge stays put where the thing is coming into view or going behind something.
+    """
+    return first + second if min(abs(first), abs(second)) < 1e-6 else (first + second) / 2

@@ -1,0 +1,210 @@
+"""A background model over a small grid of luma cells, and the blobs that differ from it.
+
+Each layer of the grid is one flat row of a table, with a border of cells that are never watched. So a cell's
+neighbours lie at fixed offsets, and no kernel checks for an edge.
+"""
+
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from streamproc.frames import Size
+from streamproc.kernels.program import Plane, Program
+from streamproc.kernels.vector import Variable, Vec, full, load, loop, store, when, where
+
+BORDER = 2
+NOISE_MARGIN = 4.0  # a cell has changed once it is off by this many times its usual noise
+EDGE_MARGIN = 0.12  # of the background's gradient: shake and compression disturb edges most
+NOVEL_MARGIN = 1.5
+_LANES = 16
+
+# The layers of bytes. A NOVEL cell has changed clearly, and not as a shift of the camera would change it.
+LUMA, WATCHED, CHANGED, NOVEL, GROWN, UNVISITED, HELD = range(7)
+SCENE, NOISE, CHANGE, LIMIT = range(4)  # the layers of floats
+
+
+class Blob(NamedTuple):
+    """Sums over one group of changed cells. Its edges are in cells, border included."""
+
+    left: float
+    top: float
+    right: float
+    bottom: float
+    area: float
+    novel: float  # cells
+    # Across its outline: the steps in luma now, the steps in the background, and how many there are.
+    outline_now: float
+    outline_before: float
+    outline: float
+    # The same steps between each cell and its neighbours, over all of it.
+    detail_now: float
+    detail_before: float
+    detail_change: float  # the steps in the difference between the two
+    # Of luma now (n) and in the background (b), for their correlation.
+    n: float
+    b: float
+    nn: float
+    bb: float
+    nb: float
+
+
+_FIELDS = len(Blob._fields)
+
+
+def _magnitude(value: Vec) -> Vec:
+    return value.max(value * -1.0)
+
+
+def _byte(flags: Plane, layer: int, at: Vec, lanes: int = _LANES) -> Vec:
+    return load(flags.row(layer) + at, np.uint8, lanes)
+
+
+def _float(values: Plane, layer: int, at: Vec, lanes: int = _LANES) -> Vec:
+    return load(values.row(layer) + 4 * at, np.float32, lanes)
+
+
+def compare(flags: Plane, values: Plane, least: Plane, row: Vec, cells: Vec) -> None:
+    """Mark the cells that differ from the background by more than their limit, which is at least `least`."""
+    for n in loop(cells, _LANES):
+        at = n + BORDER * row
+        luma = _byte(flags, LUMA, at).astype(np.float32)
+        change = luma - _float(values, SCENE, at).clamp(0, 255)
+        across, down = (_float(values, SCENE, at + d) - _float(values, SCENE, at - d) for d in (1, row))
+        limit = (_float(values, NOISE, at) * NOISE_MARGIN).max(load(least.address, np.float32))
+        around = [_float(values, SCENE, at + row * y + x) for y in (-1, 0, 1) for x in (-1, 0, 1)]
+        beyond = (luma - reduce(Vec.max, around)).max(reduce(Vec.min, around) - luma)
+        store(flags.row(NOVEL) + at, (beyond > limit * NOVEL_MARGIN).astype(np.uint8))
+        limit += (_magnitude(across) + _magnitude(down)) * EDGE_MARGIN
+        store(values.row(CHANGE) + 4 * at, change)
+        store(values.row(LIMIT) + 4 * at, limit)
+        store(flags.row(CHANGED) + at, where(_magnitude(change) > limit, _byte(flags, WATCHED, at), 0))
+
+
+def grow(flags: Plane, row: Vec, cells: Vec) -> None:
+    """Mark each cell with two changed cells in or around it. That drops specks and bridges small gaps."""
+    for n in loop(cells, _LANES):
+        at = n + BORDER * row
+        around = [_byte(flags, CHANGED, at + row * y + x) for y in (-1, 0, 1) for x in (-1, 0, 1)]
+        grown = where(sum(around[1:], around[0]) > 1, _byte(flags, WATCHED, at), 0)
+        for layer in GROWN, UNVISITED:
+            store(flags.row(layer) + at, grown)
+
+
+def label(
+    flags: Plane, values: Plane, queue: Plane, blobs: Plane, count: Plane, row: Vec, cells: Vec
+) -> None:
+    """Flood each group of grown cells, and write its `Blob`."""
+    found = Variable(full(1, 0, np.int64))
+    for word in loop(cells, 8):
+        with when(load(flags.row(UNVISITED) + word + BORDER * row, np.uint64) > 0):
+            for n in loop(8):
+                with when(_byte(flags, UNVISITED, seed := word + n + BORDER * row, 1) > 0):
+                    _flood(flags, values, queue, blobs.row(found.get()), seed, row)
+                    found.set(found.get() + 1)
+    store(count.address, found.get())
+
+
+def _flood(flags: Plane, values: Plane, queue: Plane, blob: Vec, seed: Vec, row: Vec) -> None:
+    length = Variable(full(1, 0, np.int64))
+    sums = {name: Variable(full(1, 1e9 * (name in ("left", "top")), np.float32)) for name in Blob._fields}
+
+    def visit(cell: Vec) -> None:
+        store(flags.row(UNVISITED) + cell, full(1, 0, np.uint8))
+        store(queue.address + 8 * length.get(), cell)
+        length.set(length.get() + 1)
+
+    visit(seed)
+    for n in loop(length):
+        at = load(queue.address + 8 * n, np.int64)
+        for neighbour in at - 1, at + 1, at - row, at + row:
+            with when(_byte(flags, UNVISITED, neighbour, 1) > 0):
+                visit(neighbour)
+        with when(_byte(flags, CHANGED, at, 1) > 0):
+            _add_cell(flags, values, sums, at, row)
+    for n, total in enumerate(sums.values()):
+        store(blob + 4 * n, total.get())
+
+
+def _add_cell(flags: Plane, values: Plane, sums: dict[str, Variable], at: Vec, row: Vec) -> None:
+    def add(**terms: Vec | float) -> None:
+        for name, term in terms.items():
+            sums[name].set(sums[name].get() + term)
+
+    def levels(cell: Vec) -> tuple[Vec, Vec]:
+        return _byte(flags, LUMA, cell, 1).astype(np.float32), _float(values, SCENE, cell, 1)
+
+    y = (at.astype(np.int32) // row.astype(np.int32)).astype(np.int64)
+    x, y = (at - y * row).astype(np.float32), y.astype(np.float32)
+    for name, value in ("left", x), ("top", y):
+        sums[name].set(sums[name].get().min(value))
+    for name, value in ("right", x + 1), ("bottom", y + 1):
+        sums[name].set(sums[name].get().max(value))
+    now, before = levels(at)
+    add(area=1, novel=_byte(flags, NOVEL, at, 1).astype(np.float32))
+    add(n=now, b=before, nn=now * now, bb=before * before, nb=now * before)
+    for other in at - 2, at + 2, at - 2 * row, at + 2 * row:
+        now_there, before_there = levels(other)
+        watched = _byte(flags, WATCHED, other, 1).astype(np.float32)
+        outside = watched - _byte(flags, GROWN, other, 1).astype(np.float32)
+        step_now, step_before = _magnitude(now - now_there), _magnitude(before - before_there)
+        add(outline_now=step_now * outside, outline_before=step_before * outside, outline=outside)
+        add(detail_change=_magnitude(now - now_there - (before - before_there)) * watched)
+        add(detail_now=step_now * watched, detail_before=step_before * watched)
+
+
+def learn(flags: Plane, values: Plane, rate: Plane, row: Vec, cells: Vec) -> None:
+    """Move the background and its noise towards this frame. `rate` has the share, and the overall drift.
+
+    What a held subject covers only drifts. The cells beside it may be part of it too, so they learn slowly.
+    """
+    share, drift = (load(rate.address + 4 * n, np.float32) for n in range(2))
+    for n in loop(cells, _LANES):
+        at = n + BORDER * row
+        held, change = _byte(flags, HELD, at), _float(values, CHANGE, at)
+        scene, noise = _float(values, SCENE, at), _float(values, NOISE, at)
+        off = _magnitude(change).min(_float(values, LIMIT, at))
+        own = where((held & _byte(flags, GROWN, at)) < 1, change - drift, 0)
+        step = where(held > 0, own * 0.1 + drift, change)
+        store(values.row(SCENE) + 4 * at, scene + step * share)
+        store(values.row(NOISE) + 4 * at, where(held > 0, noise, noise + (off - noise) * share.min(0.1)))
+
+
+class Background:
+    """The kernels and their memory, for a grid of `size` cells. One thread at a time may use it.
+
+    `flags` and `values` are its layers, each with its border.
+    """
+
+    def __init__(self, size: Size) -> None:
+        row, rows = size[0] + 2 * BORDER, size[1] + 2 * BORDER
+        cells, length = row * size[1], row * rows + _LANES  # the last vector may run past the last cell
+        flags, values = np.zeros((HELD + 1, length), np.uint8), np.zeros((LIMIT + 1, length), np.float32)
+        self.flags = flags[:, : row * rows].reshape(-1, rows, row)
+        self.values = values[:, : row * rows].reshape(-1, rows, row)
+        self._blobs = np.zeros((cells // 2 + 1, _FIELDS), np.float32)  # a chequerboard has the most
+        self._count, self._number = np.zeros(1, np.int64), np.zeros(2, np.float32)
+
+        self._find = find = Program()
+        grid, number = (find.table(flags), find.table(values)), find.table(self._number)
+        lists = map(find.table, (np.zeros(cells, np.int64), self._blobs, self._count))
+        find.add(compare, *grid, number, row, cells)
+        find.add(grow, grid[0], row, cells)
+        find.add(label, *grid, *lists, row, cells)
+        self._learn = Program()
+        self._learn.add(learn, *grid, number, row, cells)
+
+    def blobs(self, least_change: float, least_area: int, most: int) -> list[Blob]:
+        """The largest groups of cells in which LUMA differs from SCENE, largest first."""
+        self._number[0] = least_change
+        self._find.run((), ())
+        found = self._blobs[: self._count[0]]
+        if len(found) > most:
+            found = found[np.argpartition(-found[:, Blob._fields.index("area")], most)[:most]]
+        blobs = (blob for blob in map(Blob._make, found.tolist()) if blob.area >= least_area)
+        return sorted(blobs, key=lambda blob: -blob.area)
+
+    def learn(self, share: float, drift: float) -> None:
+        """Take in this share of the change that `blobs` last saw. `drift` is that of the whole scene."""
+        self._number[:] = share, drift
+        self._learn.run((), ())
