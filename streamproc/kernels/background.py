@@ -122,8 +122,8 @@ def _flood(flags: Plane, values: Plane, queue: Plane, blob: Vec, seed: Vec, row:
                 visit(neighbour)
         with when(_byte(flags, CHANGED, at, 1) > 0):
             _add_cell(flags, values, sums, at, row)
-    for n, total in enumerate(sums.values()):
-        store(blob + 4 * n, total.get())
+    for field, total in enumerate(sums.values()):
+        store(blob + 4 * field, total.get())
 
 
 def _add_cell(flags: Plane, values: Plane, sums: dict[str, Variable], at: Vec, row: Vec) -> None:
@@ -187,7 +187,7 @@ class Background:
 
         self._find = find = Program()
         grid, number = (find.table(flags), find.table(values)), find.table(self._number)
-        lists = map(find.table, (np.zeros(cells, np.int64), self._blobs, self._count))
+        lists = find.table(np.zeros(cells, np.int64)), find.table(self._blobs), find.table(self._count)
         find.add(compare, *grid, number, row, cells)
         find.add(grow, grid[0], row, cells)
         find.add(label, *grid, *lists, row, cells)

@@ -65,9 +65,8 @@ class Subject(Target):
         """Call it before `update`."""
         if not self.is_answered_by(classifier):
             self._answered_by, self.answer, self._tries = classifier, None, 0
-        scores, before = answer.heads[0].scores, self.answer and self.answer.heads[0].scores
-        top = scores.argmax()
-        agrees = before is not None and min(scores[top], before[top]) >= enter
+        top = answer.heads[0].scores.argmax()
+        agrees = all(each and each.heads[0].scores[top] >= enter for each in (answer, self.answer))
         self._agreements, self._tries = (self._agreements + 1, 0) if agrees else (0, self._tries + 1)
         self._credit, self._classified = max(0.0, self._credit - 1), time
         self._area, self._glance = area, glance
