@@ -19,6 +19,14 @@ from streamproc.kernels.compiler import host_register_bytes
 
 SIZES = {"480p": (640, 480), "720p": (1280, 720), "1080p": (1920, 1080), "4K": (3840, 2160)}
 DOCS = Path(__file__).parents[1] / "docs"
+# The cases that share a row in docs/kernels.md, by a pattern for their names.
+GROUPS = {
+    "(NV21|NV12|YV12|I420) to RGB": "4:2:0 to RGB",
+    "(NV21|NV12|YV12|I420) to RGB, quarter turn": "4:2:0 to RGB, quarter turn",
+    "orient .* from [234]": "orient: flips and half turns",
+    "orient (NV21|YV12) from [5678]": "orient 4:2:0: quarter turns and transpositions",
+    "orient RGB from [5678]": "orient RGB: quarter turns and transpositions",
+}
 
 
 class Result(NamedTuple):
@@ -64,6 +72,29 @@ def table(results: dict[str, dict[str, Result]], sizes: list[str], main: str) ->
 
     header = ["work", f"ours at {main}, µs", "fastest peer, µs", "target at 1080p", *sizes]
     return markdown(header, (cells(name, row) for name, row in results.items()))
+
+
+def summary(results: dict[str, dict[str, Result]]) -> str:
+    """A shorter table, in which similar cases share a row that shows their range."""
+    groups: dict[str, list[dict[str, Result]]] = {}
+    for name, row in results.items():
+        title = next((title for pattern, title in GROUPS.items() if re.fullmatch(pattern, name)), name)
+        groups.setdefault(title, []).append(row)
+
+    def span(values: list[float], form: str) -> str:
+        return "-".join(dict.fromkeys(format(value, form) for value in (min(values), max(values))))
+
+    def cells(title: str, rows: list[dict[str, Result]]) -> list[str]:
+        main = [row["1080p"] for row in rows]
+        target = f"{main[0].target:g}x"
+        if missed := sum(r.ratio < r.target for r in main):
+            target += " **missed**" + (f" in {missed} of {len(main)}" if len(main) > 1 else "")
+        peers = ", ".join(sorted({r.peer for r in main}, key=str.lower))
+        ratios = (span([row[size].ratio for row in rows], ".2f") + "x" for size in SIZES)
+        return [title, span([r.ours for r in main], ",.0f"), peers, target, *ratios]
+
+    header = ["work", "ours at 1080p, µs", "fastest peer", "target at 1080p", *SIZES]
+    return markdown(header, (cells(title, rows) for title, rows in groups.items()))
 
 
 def chart(results: dict[str, Result], path: Path) -> None:
@@ -137,6 +168,7 @@ def main() -> None:
         text = table(results, options.sizes, "1080p" if "1080p" in options.sizes else options.sizes[0])
         if options.write:
             chart({name: row["1080p"] for name, row in results.items()}, DOCS / "images" / "kernels.svg")
+            text = summary(results)
     text = f"{machine()}, OpenCV {cv2.__version__}.\n\n{text}"
     print(text)
     if options.write:
