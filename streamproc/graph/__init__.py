@@ -1,4 +1,4 @@
-"""Nodes describe, passes rewrite, visitors read, and a plan runs."""
+"""A graph of processing steps. Passes rewrite it, visitors read it, and a `Plan` runs it."""
 
 from streamproc.graph.graph import Graph
 from streamproc.graph.nodes import InputNode, ModelNode, Node, OperatorNode, OutputNode, Visitor

@@ -1,4 +1,4 @@
-"""Nodes, the edges between them, and the checks that come before any frame."""
+"""The graph: its nodes and edges, and the checks that are made before any frame runs."""
 
 from collections.abc import Iterator
 from graphlib import CycleError, TopologicalSorter
@@ -25,7 +25,7 @@ class Graph:
 
     def __init__(self) -> None:
         self.nodes: dict[str, Node] = {}
-        self.descriptors: dict[str, Any] = {}  # of each node's output, as last forwarded
+        self.descriptors: dict[str, Any] = {}  # of each node's output, from `forward_descriptors`
         self._ranks: dict[str, int] = {}
         self._producers: dict[str, str] = {}
         self._consumers: dict[str, tuple[str, ...]] = {}  # the same edges, the other way round
@@ -86,7 +86,7 @@ class Graph:
         self.nodes[self[node].name] = node
 
     def remove(self, node: Node | str) -> None:
-        """Take a node out. Its producer feeds what it fed."""
+        """Remove a node, and connect its consumers to its producer."""
         name = self[node].name
         producer = self._disconnect(name)
         for consumer in self.consumers(name):
@@ -102,7 +102,7 @@ class Graph:
         return self.nodes[self._producers[name]]
 
     def consumers(self, node: Node | str) -> list[Node]:
-        """In the order that they were added."""
+        """The nodes that this one feeds, in the order that they were added."""
         names = self._consumers.get(self[node].name, ())
         return [self.nodes[name] for name in sorted(names, key=self._ranks.__getitem__)]
 
@@ -118,7 +118,7 @@ class Graph:
 
     def forward_descriptors(self) -> dict[str, Any]:
         """Work out every node's output, in order. Every fault is reported at once, by node name."""
-        faults = list(self._faults_of_shape())
+        faults = list(self._connection_faults())
         self.descriptors = {}
         found = self.descriptors
         for node in self:
@@ -132,7 +132,7 @@ class Graph:
             raise ConfigError("\n".join(faults))
         return found
 
-    def _faults_of_shape(self) -> Iterator[str]:
+    def _connection_faults(self) -> Iterator[str]:
         inputs = [name for name, node in self.nodes.items() if isinstance(node, InputNode)]
         if len(inputs) != 1:
             yield f"a graph needs one input node, but has {', '.join(map(repr, inputs)) or 'none'}"

@@ -34,7 +34,7 @@ class Visitor:
 
 
 class Node(ABC):
-    """One step, with one input. Next to the input node it is given a Frame; after an operator, an array."""
+    """One step, with one input. After the input node it receives a Frame, and after an operator an array."""
 
     type = "node"
 

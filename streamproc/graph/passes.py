@@ -1,4 +1,4 @@
-"""Rewrites that leave a graph's outputs as they were. Each is given a graph with fresh descriptors."""
+"""Optimisations that do not change a graph's outputs. Each is given a graph with up-to-date descriptors."""
 
 from collections.abc import Callable
 
@@ -22,7 +22,7 @@ def merge_orientations(graph: Graph) -> None:
 
 
 def drop_identities(graph: Graph) -> None:
-    """Operators that change nothing go, unless one is all that turns a frame into an array."""
+    """Remove operators that change nothing, unless one is needed to turn the frame into an array."""
     for node in graph:
         if isinstance(operator := _operator(node), Fusable):
             producer = graph.producer(node)
@@ -66,7 +66,7 @@ def _operator(node: Node) -> Operator | None:
 
 
 def _absorb_producer(graph: Graph, node: Node, both: Operator) -> None:
-    """`node` now does its producer's work too. The producer goes once nothing else needs it."""
+    """Replace `node` with `both`, which also does its producer's work. Remove the producer if unused."""
     producer = graph.producer(node)
     graph.replace(OperatorNode(node.name, both))
     graph.connect(graph.producer(producer), node)

@@ -53,7 +53,7 @@ class Plan:
 
 
 class Evaluation:
-    """One frame's way through a plan. A node runs once, when any thread first asks for its value."""
+    """The values of a plan's nodes for one frame. A node runs once, when any thread first asks for it."""
 
     def __init__(self, plan: Plan, frame: Frame) -> None:
         if as_frame(frame).descriptor != plan.source:
@@ -80,7 +80,7 @@ class Evaluation:
         return self._checked(name, node.run(self.value(producer)))
 
     def write(self, name: str, out: Array) -> None:
-        """Put a node's value in `out`: straight from the kernel, where it ends in one."""
+        """Write a node's value into `out`. If the node is a kernel call, it writes there with no copy."""
         plan = self._plan
         if isinstance(plan.graph.nodes[name], OutputNode):
             name = plan._producers[name]
@@ -95,7 +95,7 @@ class Evaluation:
         self.preparing += perf_counter() - began
 
     def _checked(self, name: str, value: Any) -> Any:
-        """A user's step must give what it said that it would."""
+        """Raise if a user's step returned another shape or dtype than it declared."""
         stated = self._plan.graph.descriptors[name]
         if isinstance(stated, Descriptor) and not isinstance(value, Frame):
             found = (value.shape, value.dtype.name) if isinstance(value, np.ndarray) else type(value).__name__
@@ -108,7 +108,7 @@ class Evaluation:
 
 
 def footprint(graph: Graph, model: str) -> Rect:
-    """The part of the stored frame that a model sees: all of it, where a step cannot say."""
+    """The part of the stored frame that a model sees, or the whole frame if a step cannot be mapped back."""
     node = graph.producer(model)
     corners: list[Point] = [(0, 0), getattr(graph.descriptors[node.name], "upright_size", (0, 0))]
     while isinstance(node, OperatorNode) and _maps_back(node.operator):

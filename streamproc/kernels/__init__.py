@@ -1,4 +1,4 @@
-"""Pixel work in Numba: a small vector type, kernels written on it, and checked entry points.
+"""Pixel work in Numba: a small vector type, kernels written with it, and functions that check and call them.
 
 docs/kernels.md explains how the modules fit together.
 """

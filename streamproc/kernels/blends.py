@@ -10,7 +10,7 @@ to fill a vector with a column of the strip, and picks its channel by its choice
     v u v u v u    E e F f
     ...            G g H h
 
-Between the blends a sample is an int16: less 128, with 256 steps to a level.
+Between the blends, a sample is the int16 `(value - 128) * 256`.
 """
 
 from typing import NamedTuple
@@ -62,7 +62,7 @@ class _Tap(NamedTuple):
 
 
 def _byte_sum(start: Vec, tap: _Tap) -> Vec:
-    """Flipping a byte's top bit subtracts 128."""
+    """The weighted sum of a tap's two rows, in int16. Flipping a byte's top bit subtracts 128."""
     rows = [(row ^ 128).view(np.int8) for row in tap.rows(start)]
     zipping = [n + row for n in _zipped(rows[0].lanes) for row in (0, rows[0].lanes)]
     return pair_sums(join(rows, zipping), tap.weights)
@@ -75,7 +75,7 @@ def _float_sum(start: Vec, tap: _Tap) -> Vec:
 
 
 def _store_columns(address: Vec, rows: list[Vec]) -> None:
-    """A register from each row of a group."""
+    """Transpose one register from each row of a group, and store the result."""
     for n, columns in enumerate(moves.transposed_pieces([row.view(np.uint32) for row in rows])):
         store(address + n * register_bytes(), columns)
 
@@ -106,7 +106,7 @@ def first_blend_of_two(source: Plane, target: Plane, table: Plane, length: Vec, 
 def first_blend_of_many(
     source: Plane, target: Plane, table: Plane, length: Vec, height: Vec, *, fine: bool
 ) -> None:
-    """The same for any number of taps. Memory serves so many rows best from end to end, so they go whole."""
+    """The first blend for any number of taps. It reads each row from end to end, which suits memory best."""
     size, group, taps = register_bytes(), group_rows(register_bytes()), load(table.address, np.int64)
     registers, weighted = (1, _float_sum) if fine else (STEP_REGISTERS, _byte_sum)
     for top in loop(height, group):
@@ -135,7 +135,7 @@ def second_blend(
     source: Plane,
     target: Plane,
     table: Plane,
-    soon: Plane,
+    upcoming: Plane,
     width: Vec,
     one: Vec,
     height: Vec,
@@ -144,8 +144,8 @@ def second_blend(
 ) -> None:
     """Blend the pairs that each column of the table names, into a column of float32, or a row if `turned`.
 
-    It works in square tiles a register wide, so the target needs room for whole ones. Memory would be idle
-    during this, so the start of each of `width` rows of `soon` is fetched.
+    It works in square tiles a register wide, so the target needs room for whole tiles. The memory bus would
+    be idle meanwhile, so it prefetches the start of `width` rows of `upcoming`, the next kernel's output.
     """
     side, group = register_bytes() // 4, group_rows(register_bytes())
     scale = full(1, 1 / LEVEL, np.float32) / one.astype(np.float32)
@@ -153,7 +153,7 @@ def second_blend(
         for y in loop(height, side):
             groups = [source.row(y // group + n) for n in range(side // group)]
             for n in range(side // 2):
-                prefetch(soon.row(x + n), near=False)
+                prefetch(upcoming.row(x + n), near=False)
             totals = [Variable(full(side, 0, np.int32)) for _ in range(side)]
             for tap in loop(load(table.address + 4 * x, np.uint32).astype(np.int64)):
                 for n, total in enumerate(totals):
@@ -162,7 +162,7 @@ def second_blend(
                     pairs = join([load(start + offset, np.int16, 2 * group) for start in groups])
                     total.set(total.get() + pair_sums(pairs, load(entry.row(1), np.uint32)))
             for n in range(side // 2, side):
-                prefetch(soon.row(x + n), near=False)
+                prefetch(upcoming.row(x + n), near=False)
             tile = [total.get().astype(np.float32).multiply_add(scale, 128) for total in totals]
             corner = target.at(4 * y, x) if turned else target.at(4 * x, y)
             for n, row in enumerate(tile if turned else moves.transposed_whole(tile)):

@@ -1,4 +1,4 @@
-"""What is made sure of before a kernel runs, since the kernels check nothing."""
+"""Checks of the arguments, made before a kernel runs, since kernels check nothing themselves."""
 
 from typing import Any
 

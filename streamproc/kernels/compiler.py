@@ -40,7 +40,7 @@ if hasattr(os, "register_at_fork"):  # a child must not inherit the lock from a 
 
 
 def address_of(name: str, body: Body) -> int:
-    """The address of `body` as a C function, int64 to int64. `name` must tell it from every other."""
+    """The address of `body` as a C function, int64 to int64. `name` must be unique to `body`."""
     if name not in _loaded:
         with global_compiler_lock:
             if name not in _loaded:
@@ -63,7 +63,7 @@ def host_register_bytes() -> int:
 
 @cache
 def _fingerprint() -> bytes:
-    """Of the sources, the compiler and the processor."""
+    """A hash of the kernels' source, Numba's version and the processor."""
     return hashlib.sha256(repr((_SOURCES, numba.__version__, _codegen().magic_tuple())).encode()).digest()
 
 
@@ -73,7 +73,7 @@ def _announce() -> None:
 
 
 def _compile(name: str, key: str, body: Body) -> tuple[str, Any]:
-    """Straight to Numba's code generator. Its front end has nothing to add, and takes a second to load."""
+    """Compile with Numba's code generator alone. Its front end is not needed, and takes a second to load."""
     _announce()
     log.debug("Compiling %s", name)
     symbol = f"kernel_{key}"  # all of a process's kernels share one table of symbols

@@ -13,13 +13,13 @@ from streamproc.kernels.sampling import Sampling
 from streamproc.kernels.taps import axis
 from streamproc.kernels.tensors import tensor_table, write_tensor
 from streamproc.kernels.unknowns import above, within
-from streamproc.kernels.views import Count, Extent, Picture, View
+from streamproc.kernels.views import Count, Extent, PictureView, View
 
 CHANNELS = {"rgb": PixelFormat.RGB, "bgr": PixelFormat.BGR, "gray": PixelFormat.GRAY}
 
 
 def add_sampling(
-    program: Program, s: Sampling, exact: bool, source: Picture, size: Size, space: Space
+    program: Program, s: Sampling, exact: bool, source: PictureView, size: Size, space: Space
 ) -> None:
     """The output is the program's first array. `size` is the source's, as stored.
 
@@ -30,16 +30,16 @@ def add_sampling(
     (_add_exact if exact else _add_resampled)(program, s, source, size, space, output.at(*s.at))
 
 
-def _output(s: Sampling) -> Picture:
+def _output(s: Sampling) -> PictureView:
     (width, height), size = s.size, np.dtype(s.dtype).itemsize
     depth = 1 if s.channels == "gray" else 3
     planes, step = (depth, size) if s.layout == "nchw" else (1, depth * size)
     views = [View(FIRST_ARRAY, n * height * width * step, width * step, step) for n in range(planes)]
-    return Picture(CHANNELS[s.channels], views)
+    return PictureView(CHANNELS[s.channels], views)
 
 
-def _add_border(program: Program, s: Sampling, output: Picture) -> None:
-    """Black around the picture, copied from one row."""
+def _add_border(program: Program, s: Sampling, output: PictureView) -> None:
+    """Fill the padding around the picture with black, by copying one prepared row."""
     (left, top), (width, height) = s.at, s.size
     right, bottom = left + s.keep.width, top + s.keep.height
     black = np.array(s.offset[: 1 if s.channels == "gray" else 3], np.float32)
@@ -60,7 +60,7 @@ def _add_border(program: Program, s: Sampling, output: Picture) -> None:
 
 
 def _add_exact(
-    program: Program, s: Sampling, source: Picture, size: Size, space: Space, target: Picture
+    program: Program, s: Sampling, source: PictureView, size: Size, space: Space, target: PictureView
 ) -> None:
     """With nothing to resample, pixels are converted just as `to_rgb` converts them."""
     upright = Rect(s.roi.x + s.keep.x, s.roi.y + s.keep.y, *s.keep.size)
@@ -74,7 +74,7 @@ def _add_exact(
 
 
 def _add_resampled(
-    program: Program, s: Sampling, source: Picture, size: Size, space: Space, target: Picture
+    program: Program, s: Sampling, source: PictureView, size: Size, space: Space, target: PictureView
 ) -> None:
     """The taps do the cropping and the mirrors. A strip comes out transposed, which suits a quarter turn."""
     transposes, *mirrors = s.orientation.moves
@@ -87,7 +87,7 @@ def _add_resampled(
     width, rows = across.count, Count(down.count, resample.STRIP)
     target = target.advancing(rows.strip, 0) if transposes else target.advancing(0, rows.strip)
     planes = resample.add_resampling(
-        program, source, size, across, down, transposes, _thirds(target, width, transposes)
+        program, source, size, across, down, transposes, _prefetch_targets(target, width, transposes)
     )
     if s.channels == "bgr":
         planes = [planes[n] for n in ((0, 2, 1) if space else (2, 1, 0))]
@@ -96,8 +96,8 @@ def _add_resampled(
     )
 
 
-def _thirds(target: Picture, width: int, transposed: bool) -> list[View]:
-    """A strip of the output, as three sets of `width` places to prefetch. Each is a piece's last byte."""
+def _prefetch_targets(target: PictureView, width: int, transposed: bool) -> list[View]:
+    """Split a strip of the output into three sets of `width` pieces, and point at each piece's last byte."""
     piece = target.planes[0].step * resample.STRIP * len(target.planes) // 3
     gap = 0 if len(target.planes) == 3 else piece if transposed else piece * width
     return [
@@ -114,10 +114,10 @@ def _add_finish(
     format: PixelFormat,
     space: Space,
     strip: list[View],
-    target: Picture,
+    target: PictureView,
     extent: Extent,
 ) -> None:
-    """From a strip of RGB or YUV; or, for BGR output, of BGR or YVU."""
+    """Add the kernel that converts, normalises and stores. `strip` is RGB or YUV (BGR or YVU for BGR)."""
     matrix = colour.between(space, None)
     if space and s.channels == "bgr":
         matrix = matrix[::-1, [0, 2, 1, 3]]

@@ -1,4 +1,4 @@
-"""`to_tensor`: its arguments as a `Sampling`."""
+"""`to_tensor`, which turns its arguments into a `Sampling` and runs that."""
 
 from collections.abc import Hashable, Sequence
 from functools import lru_cache
@@ -62,7 +62,7 @@ def to_tensor(
 
 
 def _hashable(value: Any) -> Any:
-    """A list or an array as a tuple. Anything else that cannot be a key is text, to be refused by name."""
+    """A list or an array as a tuple. Other unhashable values become text, which the checks then refuse."""
     if isinstance(value, np.ndarray):
         value = value.ravel().tolist()
     if isinstance(value, list | tuple):

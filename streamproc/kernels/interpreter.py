@@ -21,11 +21,11 @@ FIRST_UNKNOWN = FIRST_ARRAY + 6
 MAX_SLOTS = 320
 MAX_WORDS = 20  # in the arguments of one call
 
-DONE, DOUBTFUL, OTHER_STRIDES = range(3)  # what a run returns
+DONE, MAYBE_UNSAFE, OTHER_STRIDES = range(3)  # what a run returns
 
 
 class Word(NamedTuple):
-    """An argument: its buffer's address + offset + advance * strip, up to `limit` for each strip done."""
+    """A kernel's argument: buffer address + offset + advance * strip, capped at `limit` times the strips."""
 
     offset: int  # may be an unknown
     advance: int = 0
@@ -77,8 +77,9 @@ _WRITEABLE = 0x400
 def interpreter() -> Callable[[Request], int]:
     """Runs a request without the GIL, and returns `DONE`.
 
-    Having done nothing, it returns `OTHER_STRIDES` if an array's are not those planned for, and `DOUBTFUL` if
-    an output is read-only or may overlap an input. Asking NumPy would take as long as flipping a small frame.
+    If an array's strides differ from the plan's, it runs nothing and returns `OTHER_STRIDES`. If an output is
+    read-only or may overlap an input, it runs nothing and returns `MAYBE_UNSAFE`. Making these checks in
+    NumPy would take as long as flipping a small frame.
     """
     return ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.py_object)(address_of("interpreter", _interpret))
 
@@ -110,7 +111,7 @@ def _interpret(request: Vec) -> Vec:
     store(slots + 8 * SCRATCH, scratch)
     verdict, written = Variable(zero), _word(outputs + _LENGTH)
     with when(checked > 0):
-        verdict.set(_doubtful(outputs, inputs))
+        verdict.set(_check_outputs(outputs, inputs))
     for n in loop(written + _word(inputs + _LENGTH)):
         array = _word(where(n < written, outputs, inputs - 8 * written) + _ITEMS, n)
         store(slots + 8 * (FIRST_ARRAY + n), _word(array + _DATA))
@@ -135,7 +136,7 @@ def _operand(encoded: Vec, slots: Vec) -> Vec:
 
 
 def _step(encoded: Vec, slots: Vec) -> Vec:
-    """Every operation is worked out, and one kept, which is quicker than a branch."""
+    """Evaluate one step. It computes every operation and selects one, which is faster than branching."""
     wanted, a, b = _word(encoded), _operand(encoded + 8, slots), _operand(encoded + 24, slots)
     result = a
     for number, operation in enumerate(OPERATIONS):
@@ -158,8 +159,8 @@ def _axes(array: Vec) -> Vec:
     return load(array + _NDIM, np.int32).astype(np.int64)
 
 
-def _doubtful(outputs: Vec, inputs: Vec) -> Vec:
-    doubt, yes = Variable(full(1, DONE, np.int64)), full(1, DOUBTFUL, np.int64)
+def _check_outputs(outputs: Vec, inputs: Vec) -> Vec:
+    doubt, yes = Variable(full(1, DONE, np.int64)), full(1, MAYBE_UNSAFE, np.int64)
     for output in _items(outputs):
         doubt.set(where(load(output + _FLAGS, np.int32) & _WRITEABLE < 1, yes, doubt.get()))
         start, stop = _bounds(output)

@@ -51,7 +51,7 @@ def prefetch_lines(address: Vec, length: int) -> None:
 
 
 def _prefetch_ahead(source: Plane, target: Plane, length: int) -> None:
-    """The processor would not foresee the jump to the source's next row, which may be backwards."""
+    """Prefetch the source's next row. The hardware would not predict that jump, which may be backwards."""
     prefetch_lines(source.row(1), length)
     prefetch_lines(target.address + 8 * CACHE_LINE, length)
 
@@ -68,7 +68,7 @@ def copy_rows(source: Plane, target: Plane, width: Vec, height: Vec, size: Vec) 
 
 
 def squeeze(source: Plane, target: Plane, width: Vec, height: Vec) -> None:
-    """Every second byte. The byte after a row's last may not exist, so that one goes by itself."""
+    """Copy every second byte. A row's last is copied by itself, since the byte after it may not exist."""
     for y in loop(height):
         for x, lanes in pieces(width - 1, 32):
             store(target.row(y) + x, load(source.row(y) + 2 * x, np.uint16, lanes).astype(np.uint8))
@@ -92,7 +92,7 @@ def mirror(source: Plane, target: Plane, width: Vec, height: Vec, *, size: int) 
 
 
 def _reversed_registers(address: Vec, start: int, elements: int, size: int) -> Vec:
-    """What a mirror makes of two registers of a run of elements, `start` bytes in. They are not swapped.
+    """Load two registers, `start` bytes into a run of elements, and reverse each. The caller swaps them.
 
     Three-byte elements straddle registers, so each is picked from one load a little before it and one after.
     """
@@ -113,8 +113,8 @@ def _reversed_registers(address: Vec, start: int, elements: int, size: int) -> V
 def transpose(source: Plane, target: Plane, width: Vec, height: Vec, *, size: int) -> None:
     """Row y of the source becomes column y of the target, for elements of `size` bytes.
 
-    It goes down the source two cache lines wide. No processor foresees that, or the target's many rows, so
-    each step asks for its share of the lines that come next in both.
+    It walks down the source in columns two cache lines wide. Hardware prefetching predicts neither that nor
+    the target's many rows, so each step prefetches some of the next lines of both.
     """
     side = REGISTER // (4 if size == 3 else size)
     tall = side * (register_bytes() // REGISTER if size == 3 else 2)  # wider is slower for the others
@@ -142,7 +142,7 @@ def transpose(source: Plane, target: Plane, width: Vec, height: Vec, *, size: in
 
 
 def _rows(plane: Plane, count: int) -> list[Vec]:
-    """Their addresses, four from each base, or LLVM would keep every multiple of the stride in memory."""
+    """The addresses of `count` rows. Four share each base, or LLVM would spill the stride's multiples."""
     bases = [plane.address]
     while 4 * len(bases) < count:
         bases.append(settled(bases[-1] + 4 * plane.stride))
@@ -150,7 +150,7 @@ def _rows(plane: Plane, count: int) -> list[Vec]:
 
 
 def _transpose_tiles(source: list[Vec], target: list[Vec], size: int) -> None:
-    """Square tiles, one above another, between rows at these addresses. Each keeps to its own 16 bytes."""
+    """Transpose a column of square tiles, given the rows' addresses. Each tile has its own 16-byte lane."""
     side = len(target)
     rows = [join([load(address, np.uint8, REGISTER) for address in source[n::side]]) for n in range(side)]
     if size == 3:
@@ -207,7 +207,7 @@ def transposed_whole(rows: list[Vec]) -> list[Vec]:
 
 
 def _zipped_tiles(first: Vec, second: Vec) -> tuple[Vec, Vec]:
-    """Sixteen bytes from each in turn."""
+    """Interleave two vectors in pieces of 16 bytes."""
     lanes, side = first.lanes, REGISTER // first.dtype.itemsize
     order = [start + row + n for start in range(0, lanes, side) for row in (0, lanes) for n in range(side)]
     both = settled(first), settled(second)

@@ -60,7 +60,7 @@ def convert(
 
 
 def orient(frame: Frame, to: int | str = 1, *, out: Frame | None = None, threads: int = 1) -> Frame:
-    """The same picture in the same format, with its pixels moved to lie as `to`, and tagged so.
+    """The same picture in the same format, turned or flipped to the EXIF orientation `to`.
 
     Each plane is moved exactly. So chroma may shift by a pixel in a picture of odd size, and a quarter turn
     resamples the chroma of 4:2:2. `out` is as for `convert`.
@@ -69,19 +69,21 @@ def orient(frame: Frame, to: int | str = 1, *, out: Frame | None = None, threads
 
 
 @lru_cache(maxsize=64)
-def _converted(source: Descriptor, format: str, matrix: str, full_range: bool) -> "_Change":
-    return _Change(source, replace(source, format=PixelFormat(format), matrix=matrix, full_range=full_range))
+def _converted(source: Descriptor, format: str, matrix: str, full_range: bool) -> "_FrameConverter":
+    return _FrameConverter(
+        source, replace(source, format=PixelFormat(format), matrix=matrix, full_range=full_range)
+    )
 
 
 @lru_cache(maxsize=64)
-def _oriented(source: Descriptor, to: int | str) -> "_Change":
+def _oriented(source: Descriptor, to: int | str) -> "_FrameConverter":
     orientation = Orientation(cast(int, to))
     size = source.orientation.map_size(source.size, orientation)
-    return _Change(source, replace(source, size=size, orientation=orientation))
+    return _FrameConverter(source, replace(source, size=size, orientation=orientation))
 
 
-class _Change:
-    """From one kind of frame to another, which differs in orientation or else in format and colour."""
+class _FrameConverter:
+    """Converts frames from one descriptor to another: a new orientation, or a new format and colour."""
 
     def __init__(self, source: Descriptor, target: Descriptor) -> None:
         self._source, self._target, self._tags = source, target, _tags_of(target)
@@ -119,7 +121,7 @@ class _Change:
         return described(out.planes, target, frame.timestamp)
 
     def _program_for(self, *strides: tuple[int, ...]) -> Program | None:
-        """Over the target's planes, then the source's. Nothing, if their strides are beyond the kernels."""
+        """The program for the target's strides, then the source's. None if the kernels cannot use them."""
         old, new = self._source, self._target
         planes = len(layouts(new.format))
         if not (

@@ -1,7 +1,7 @@
 """Plans for the work that resamples nothing: converting, turning and cropping.
 
 A strip is always some whole rows of the target. Under a transposition those are columns of the source.
-The helpers that return a `Picture` add the calls that make it in scratch, unless it is so already.
+A helper that returns a `PictureView` adds the calls that make it in scratch, unless its input already suits.
 """
 
 from collections.abc import Callable, Iterator
@@ -12,24 +12,28 @@ from streamproc.kernels.colour import Space
 from streamproc.kernels.program import Program
 from streamproc.kernels.recolour import fixed_point, formula_for, recolour
 from streamproc.kernels.unknowns import above
-from streamproc.kernels.views import Count, Extent, Picture, View, layouts, most, subsampled
+from streamproc.kernels.views import Count, Extent, PictureView, View, layouts, most, subsampled
 
-STRIP = 64  # rows: so many of 1080p RGB fit a second-level cache
+STRIP = 64  # rows: this many rows of 1080p RGB fit in an L2 cache
 NO_TURN = Orientation.TOP_LEFT
 
 Spaces = tuple[Space, Space]
-Finish = Callable[[list[View], Picture, Extent], None]
+Finish = Callable[[list[View], PictureView, Extent], None]
 
 _HUBS = {PixelFormat.RGB, PixelFormat.BGR, PixelFormat.I444}
 _PACKED_422 = {PixelFormat.YUYV, PixelFormat.UYVY}
 
 
-def add_convert(program: Program, source: Picture, target: Picture, size: Size, spaces: Spaces) -> None:
+def add_convert(
+    program: Program, source: PictureView, target: PictureView, size: Size, spaces: Spaces
+) -> None:
     """A whole picture to another format."""
     _add_conversion(program, *_strips(source, Rect(0, 0, *size), target, NO_TURN), spaces)
 
 
-def add_orient(program: Program, source: Picture, target: Picture, size: Size, turn: Orientation) -> None:
+def add_orient(
+    program: Program, source: PictureView, target: PictureView, size: Size, turn: Orientation
+) -> None:
     """A whole picture turned, in its own format."""
     source, target, extent = _strips(source, Rect(0, 0, *size), target, turn)
     if _turns_by_planes(source.format, turn):
@@ -43,11 +47,11 @@ def add_orient(program: Program, source: Picture, target: Picture, size: Size, t
 
 def add_upright(
     program: Program,
-    source: Picture,
+    source: PictureView,
     space: Space,
     rect: Rect,
     turn: Orientation,
-    target: Picture,
+    target: PictureView,
     finish: Finish | None = None,
 ) -> None:
     """A rectangle of the stored picture, turned, in the target's format, and with each pixel's own chroma.
@@ -66,11 +70,11 @@ def add_upright(
 
 def _add_part(
     program: Program,
-    strip: Picture,
+    strip: PictureView,
     space: Space,
     extent: Extent,
     turn: Orientation,
-    target: Picture,
+    target: PictureView,
     finish: Finish | None,
 ) -> None:
     if strip.format is target.format and not finish:
@@ -84,11 +88,12 @@ def _add_part(
 
 
 def _aligned_parts(
-    program: Program, source: Picture, rect: Rect, upwards: bool
+    program: Program, source: PictureView, rect: Rect, upwards: bool
 ) -> Iterator[tuple[Rect, bool]]:
     """`rect`, with any first row or column that shares its chroma with one outside it split off.
 
-    With each part comes whether it is that column. The calls added for a part run unless it is empty.
+    Each part comes with a flag that is true for that column.
+    The calls added for a part run unless it is empty.
     """
     x, y, width, height = rect
     left, down = x % source.planes[-1].across, source.planes[-1].down
@@ -101,17 +106,17 @@ def _aligned_parts(
                     yield Rect(part_x, part_y, part_width, part_height), odd
 
 
-def _second_luma(column: Picture) -> Picture:
+def _second_luma(column: PictureView) -> PictureView:
     """The right-hand pixel of each of a column of packed pairs, as planes."""
     ((letters, _, _),), (plane,) = layouts(column.format), column.planes
     offsets = letters.rindex("y"), letters.index("u"), letters.index("v")
     planes = [plane._replace(offset=plane.offset + n, step=1, across=1) for n in offsets]
-    return Picture(PixelFormat.I444, planes)
+    return PictureView(PixelFormat.I444, planes)
 
 
 def _strips(
-    source: Picture, rect: Rect, target: Picture, turn: Orientation
-) -> tuple[Picture, Picture, Extent]:
+    source: PictureView, rect: Rect, target: PictureView, turn: Orientation
+) -> tuple[PictureView, PictureView, Extent]:
     """Both pictures strip by strip, and the source's extent. Negative strides do what mirrors they can."""
     (transposes, _, mirrors_y), (x, y, width, height) = turn.moves, rect
     source = source.upwards(x, y + height - 1) if _reads_upwards(turn) else source.at(x, y)
@@ -137,13 +142,13 @@ def _turns_by_planes(format: PixelFormat, turn: Orientation) -> bool:
 
 
 def _turns_before_converting(format: PixelFormat, part: Rect, turn: Orientation) -> int:
-    """That moves fewer bytes, but a mirror of an odd width would part pixels from their chroma."""
+    """1 to turn first, which moves fewer bytes. A mirror of an odd width cannot: chroma would shift."""
     transposes, mirrors_x, _ = turn.moves
     parts_pairs = part.width % layouts(format)[-1].across if mirrors_x and not transposes else 0
     return _turns_by_planes(format, turn) * (1 - parts_pairs)
 
 
-def _turned(program: Program, strip: Picture, extent: Extent, turn: Orientation) -> Picture:
+def _turned(program: Program, strip: PictureView, extent: Extent, turn: Orientation) -> PictureView:
     if not any(turn.moves[:2]):  # neither transposes nor mirrors left to right
         return strip
     result = program.scratch_picture(strip.format, _after(extent, turn))
@@ -152,8 +157,8 @@ def _turned(program: Program, strip: Picture, extent: Extent, turn: Orientation)
 
 
 def _converted(
-    program: Program, strip: Picture, format: PixelFormat, extent: Extent, space: Space
-) -> Picture:
+    program: Program, strip: PictureView, format: PixelFormat, extent: Extent, space: Space
+) -> PictureView:
     if strip.format is format:
         return strip
     result = program.scratch_picture(format, extent)
@@ -161,8 +166,8 @@ def _converted(
     return result
 
 
-def _squeezed(program: Program, strip: Picture, extent: Extent) -> Picture:
-    """With no gaps in its rows, which Android's planar chroma may have."""
+def _squeezed(program: Program, strip: PictureView, extent: Extent) -> PictureView:
+    """The strip with the gaps removed from its rows. Android's chroma planes may use every second byte."""
     planes = []
     for plane, (letters, across, down) in zip(strip.planes, layouts(strip.format), strict=True):
         if plane.step != len(letters):
@@ -171,11 +176,13 @@ def _squeezed(program: Program, strip: Picture, extent: Extent) -> Picture:
             program.add(moves.squeeze, plane, packed, width, height)
             plane = packed
         planes.append(plane)
-    return Picture(strip.format, planes)
+    return PictureView(strip.format, planes)
 
 
-def _add_moves(program: Program, source: Picture, target: Picture, extent: Extent, turn: Orientation) -> None:
-    """What `_strips` leaves of a turn, plane by plane."""
+def _add_moves(
+    program: Program, source: PictureView, target: PictureView, extent: Extent, turn: Orientation
+) -> None:
+    """Copy, mirror or transpose each plane: the part of a turn that `_strips` cannot do with strides."""
     transposes, mirrors_x, _ = turn.moves
     for old, new in zip(_squeezed(program, source, extent).planes, target.planes, strict=True):
         if transposes or mirrors_x:
@@ -186,9 +193,9 @@ def _add_moves(program: Program, source: Picture, target: Picture, extent: Exten
 
 
 def _add_conversion(
-    program: Program, source: Picture, target: Picture, extent: Extent, spaces: Spaces
+    program: Program, source: PictureView, target: PictureView, extent: Extent, spaces: Spaces
 ) -> None:
-    """A kernel is compiled only to or from a hub. Other pairs pass through one, which loses nothing."""
+    """Convert directly if either format is in `_HUBS`. Other pairs go through a hub, with no loss."""
     source, target = _as_i420(source), _as_i420(target)
     old, new = source.format, target.format
     if old is new and spaces[0] == spaces[1]:
@@ -206,9 +213,9 @@ def _add_conversion(
         _add_conversion(program, between, target, extent, (space, spaces[1]))
 
 
-def _as_i420(picture: Picture) -> Picture:
+def _as_i420(picture: PictureView) -> PictureView:
     """YV12 needs no kernels of its own."""
     if picture.format is not PixelFormat.YV12:
         return picture
     y, v, u = picture.planes
-    return Picture(PixelFormat.I420, [y, u, v])
+    return PictureView(PixelFormat.I420, [y, u, v])

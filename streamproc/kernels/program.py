@@ -33,7 +33,7 @@ from streamproc.kernels.interpreter import (
 )
 from streamproc.kernels.unknowns import Steps, bounds
 from streamproc.kernels.vector import Body, Vec, load
-from streamproc.kernels.views import Count, Extent, Picture, Strides, View, layouts, most
+from streamproc.kernels.views import Count, Extent, PictureView, Strides, View, layouts, most
 
 CACHE_LINE = 64
 
@@ -71,7 +71,7 @@ class Program:
         return self._steps.unknown(low, high)
 
     def add(self, kernel: Callable[..., None], *arguments: Argument, **constants: Any) -> None:
-        """Call `kernel` for each strip of the `Count` among its arguments, or with none, before the strips.
+        """Call `kernel` for each strip if an argument is a `Count`. Otherwise call it once, at the start.
 
         Constants are compiled in. A kernel that could never run is not compiled.
         """
@@ -94,7 +94,7 @@ class Program:
         self._wanted = outer
 
     def cases(self, condition: int) -> Iterator[bool]:
-        """Each value that a condition can have. The calls added meanwhile run only where it has that one."""
+        """Yield each value that `condition` can have. Calls added meanwhile run only for that value."""
         for value in sorted(set(bounds(condition))):
             with self.only_if(condition if value else 1 - condition):
                 yield bool(value)
@@ -112,13 +112,13 @@ class Program:
         self._scratch_bytes += stride * height
         return View(SCRATCH, self._scratch_bytes - stride * height, stride, step)
 
-    def scratch_picture(self, format: PixelFormat, extent: Extent) -> Picture:
+    def scratch_picture(self, format: PixelFormat, extent: Extent) -> PictureView:
         """Room for one strip."""
         (width, height), planes = map(most, extent), []
         for letters, across, down in layouts(format):
             plane = self.scratch(-(-width // across), -(-height // down), len(letters))
             planes.append(plane._replace(across=across, down=down))
-        return Picture(format, planes)
+        return PictureView(format, planes)
 
     def run(self, outputs: Arrays, inputs: Arrays, threads: int = 1, given: tuple[int, ...] = ()) -> bool:
         """The arrays, outputs first, are the buffers. They must have the shapes planned for.
@@ -144,7 +144,7 @@ class Program:
             self._interpret((self._encoded, self._band(first, stop, False, given), outputs, inputs))
 
         mine, *others = pairwise(self._strips * band // bands for band in range(bands + 1))
-        futures = [_helpers().submit(run, *band) for band in others]
+        futures = [_band_threads().submit(run, *band) for band in others]
         try:
             run(*mine)
         finally:
@@ -161,7 +161,7 @@ class Program:
         return self._band(0, self._strips, True, ())
 
     def _band(self, first: int, stop: int, checked: bool, given: tuple[int, ...]) -> bytes:
-        scratch, together = 0, stop - first  # with nothing to hand on, a kernel does all its strips at once
+        scratch, together = 0, stop - first  # with no scratch, each kernel does all its strips in one call
         if self._scratch_bytes:
             scratch, together = _scratch.address_of(self._scratch_bytes), 1
         return encode_band[self._steps.given](first, stop, together, scratch, checked, *given)
@@ -215,9 +215,9 @@ _scratch = _Scratch()
 
 
 @cache
-def _helpers() -> ThreadPoolExecutor:
+def _band_threads() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(MAX_THREADS, "streamproc-band")
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_helpers.cache_clear)  # threads do not survive a fork
+    os.register_at_fork(after_in_child=_band_threads.cache_clear)  # threads do not survive a fork

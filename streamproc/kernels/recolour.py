@@ -29,7 +29,7 @@ from streamproc.kernels.vector import (
     when,
     where,
 )
-from streamproc.kernels.views import Layout, layouts
+from streamproc.kernels.views import PlaneLayout, layouts
 
 FRACTION_BITS = 6
 ONE = 1 << FRACTION_BITS
@@ -40,7 +40,7 @@ Formula = Callable[[Pixel, str, list[list[Vec]]], Vec]
 
 
 def _centred(sample: Vec) -> Vec:
-    """Less 128, as int16."""
+    """The sample minus 128, as int16."""
     return (sample ^ 0x8000).view(np.int16)
 
 
@@ -99,7 +99,7 @@ class Row(NamedTuple):
     """A row of one plane, under row `y` of a block."""
 
     address: Vec
-    layout: Layout
+    layout: PlaneLayout
     y: int
     block: int  # its width in pixels
 
@@ -135,7 +135,7 @@ def recolour(
     block = 32 if formats[1] is PixelFormat.I444 else register_bytes()  # its many rows are slower wide
 
     def rows(planes: Sequence[Plane], format: PixelFormat, top: Vec) -> list[Row]:
-        """An odd last row stands in for the one below it."""
+        """The rows of one block. With an odd height, the last row is used twice."""
         return [
             Row(plane.row((top + y).min(height - 1) // layout.down), layout, y, block)
             for plane, layout in zip(planes, layouts(format), strict=True)
@@ -167,7 +167,7 @@ def _value(pixel: Pixel, channel: str, formula: Formula, factors: list[list[Vec]
 
 
 def _mean(pixels: list[Pixel]) -> Pixel:
-    """Exact, since the low bits are spare."""
+    """The mean of the pixels. It is exact, since each sample's low bits are zero."""
     if len(pixels) == 1:
         return pixels[0]
     first, second = _mean(pixels[::2]), _mean(pixels[1::2])
@@ -207,7 +207,7 @@ def _as_bytes(values: list[Vec]) -> Vec:
 
 
 def _blocks(reading: list[Row], writing: list[Row], width: Vec) -> Iterator[tuple[list[Row], list[Row]]]:
-    """The rows at each block. A ragged tail takes a second lap of the same loop, in copies on the stack."""
+    """Yield the rows of each block. A last partial block runs through the same loop, copied to the stack."""
     rows, block = reading + writing, reading[0].block
     whole, ragged = width // block, width & block - 1
     tails = [row.address + whole * row.block_bytes for row in rows]
@@ -229,7 +229,7 @@ def _blocks(reading: list[Row], writing: list[Row], width: Vec) -> Iterator[tupl
                 copy(tail, spare, length)
 
 
-def _repeat_last_pixel(end: Vec, layout: Layout) -> None:
-    """Give an odd last column a twin, so that the mean of the pair is its own colour."""
+def _repeat_last_pixel(end: Vec, layout: PlaneLayout) -> None:
+    """Duplicate an odd last column, so that averaging the pair keeps its colour."""
     if layout.across == 1:
         store(end, load(end - len(layout.letters), np.uint8, len(layout.letters)))

@@ -9,17 +9,23 @@ from streamproc.kernels.compiler import host_register_bytes
 from streamproc.kernels.program import Program
 from streamproc.kernels.taps import COLUMN_ONE, FINE_ONE, LANES, MANY, ROW_ONE, Axis
 from streamproc.kernels.unknowns import above, bounds, larger, smaller, within
-from streamproc.kernels.views import Count, Picture, View, layouts, most
+from streamproc.kernels.views import Count, PictureView, View, layouts, most
 
-STRIP = LANES  # rows: those that have the same number of taps
+STRIP = LANES  # rows; all the rows of a strip have the same number of taps
 
 
 def add_resampling(
-    program: Program, source: Picture, size: Size, across: Axis, down: Axis, turned: bool, soon: list[View]
+    program: Program,
+    source: PictureView,
+    size: Size,
+    across: Axis,
+    down: Axis,
+    turned: bool,
+    upcoming: list[View],
 ) -> list[View]:
     """Each strip as three float32 planes, YUV or RGB, which are transposed if `turned`.
 
-    `soon` is the memory to fetch while each of the channels is blended.
+    `upcoming` is the memory to prefetch while each of the channels is blended.
     """
     down_table = cache(partial(_down_table, program, down))
     across_table = cache(partial(_across_table, program, across))
@@ -36,7 +42,7 @@ def add_resampling(
             place = layout.letters.index(letter) - start, step, length, step == 1 and whole % 2 == 0
             table, one = across_table(plane.across // repeats, *place)
             target = program.scratch(*((STRIP, columns) if turned else (columns, STRIP)), 4)
-            views = blended, target, table, soon[len(channels)]
+            views = blended, target, table, upcoming[len(channels)]
             program.add(blends.second_blend, *views, across.count, one, rows, turned=turned)
             channels[letter] = target
     order = "yyy" if source.format is PixelFormat.GRAY else "yuv" if source.format.is_yuv else "rgb"
@@ -59,7 +65,7 @@ def _rounded_up(number: int, multiple: int) -> int:
     return (number + multiple - 1) // multiple * multiple
 
 
-def _readable(program: Program, source: Picture, size: Size) -> Iterator[tuple[View, int]]:
+def _readable(program: Program, source: PictureView, size: Size) -> Iterator[tuple[View, int]]:
     """Each plane, and the bytes in its rows. Rows that do not fill a register are copied to longer ones."""
     register = host_register_bytes()
     for plane, layout in zip(source.planes, layouts(source.format), strict=True):

@@ -44,7 +44,7 @@ class _BaseSampler(ABC):
     def run(
         self, frame: Frame, out: NDArray[Any] | None, threads: int, given: tuple[int, ...]
     ) -> NDArray[Any]:
-        """The next frame is nearly always like the last, so that one's program is tried first."""
+        """Run the program for this frame. The last frame's is tried first, since it nearly always fits."""
         if out is None:
             out = np.empty(self.shape, self.dtype)
         else:
@@ -63,7 +63,7 @@ class _BaseSampler(ABC):
         return out
 
     def _program_for(self, matrix: str, full_range: bool, *strides: tuple[int, ...]) -> Program | None:
-        """Nothing, if the strides are beyond the kernels."""
+        """The program for these strides, or None if the kernels cannot use them."""
         format, program = self.source.format, Program(((), *strides))
         if not suits_kernels(format, strides):
             return None
@@ -80,7 +80,7 @@ class _BaseSampler(ABC):
 class Sampler(_BaseSampler):
     """Makes arrays from frames of one size and format. One may be called from several threads at once.
 
-    A frame's matrix and range are its own; its orientation is the sampling's.
+    It uses each frame's own colour matrix and range, but takes the orientation from the sampling.
     """
 
     def __call__(self, frame: Frame, out: NDArray[Any] | None = None, threads: int = 1) -> NDArray[Any]:
@@ -117,7 +117,7 @@ class RegionSampler:
 
 
 class _AnyRegion(_BaseSampler):
-    """A run is given the rectangle that is used, and then the size that it is scaled to."""
+    """A sampler for any rectangle. Each run is given the rectangle, and then the size to scale it to."""
 
     def __init__(self, source: Descriptor, sampling: Sampling, fit: str, exact: bool) -> None:
         super().__init__(source, sampling)

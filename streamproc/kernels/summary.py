@@ -1,4 +1,4 @@
-"""A small luma summary of part of a frame, and how far it is from an earlier one.
+"""Summarises the brightness of part of a frame, and measures how far it differs from an earlier summary.
 
 The summary is the mean of each cell of a grid. Noise averages away in a cell; an object does not.
 """

@@ -1,4 +1,4 @@
-"""Kernels that work out which samples each output pixel draws on, along one axis, and how much.
+"""Kernels that work out which samples each output pixel uses along one axis, and their weights (taps).
 
 Every filter is a box around the output pixel's centre, and a sample weighs as much as the box covers of it::
 
@@ -21,8 +21,8 @@ from streamproc.kernels.program import Plane
 from streamproc.kernels.vector import Vec, constant, loop, register_bytes, store, where
 
 LANES = 16
-# What weights sum to. Those of rows are bytes, and those of columns int16, unless a box covers more than
-# MANY samples: then they would be too coarse, and no one of them is large.
+# What the weights sum to. Row weights are bytes and column weights int16. If a box covers more than MANY
+# samples, those would be too coarse, so the weights sum to FINE_ONE. Each then still fits in 16 bits.
 ROW_ONE, COLUMN_ONE, FINE_ONE = 2**8, 2**14, 2**16
 MANY = 15
 
@@ -69,14 +69,14 @@ class _Boxes(NamedTuple):
 
 
 def _quotient(number: Vec, divisor: Vec) -> Vec:
-    """No processor divides vectors of integers. Floats come within one, and the remainder settles it."""
+    """Integer division, which SIMD lacks. Dividing floats is off by at most one, which is then corrected."""
     guess = (number.astype(np.float32) / divisor.astype(np.float32)).astype(np.int32)
     rest = number - guess * divisor
     return where(rest < 0, guess - 1, where(rest < divisor, guess, guess + 1))
 
 
 def _boxes(words: Sequence[Vec], pixels: Vec) -> Iterator[tuple[Vec, _Boxes]]:
-    """For samples that stand for so many `pixels`. Every number fits an int32, as a side fits 14 bits."""
+    """The boxes along an axis whose samples each span `pixels`. All fits int32, as a side has 14 bits."""
     a = Axis(*(word.astype(np.int32) for word in words))
     reach = where(a.averages > 0, a.length.max(a.scaled), a.scaled)
     unit, width = 2 * a.scaled, 2 * reach  # an input pixel has `unit` parts
@@ -133,20 +133,20 @@ def across_taps(
         store(entry.address, taps[[0] * LANES])
         for tap in loop(taps.astype(np.int64)):
             n = first + tap.astype(np.int32)
-            byte = _unlapped((n.min(last) << paired) * step + start, length)
+            byte = _index_after_blend((n.min(last) << paired) * step + start, length)
             edges = n << paired, (n << paired) + (byte & 1 ^ 1), n + 1 << paired
             before, between, after = (boxes.weight_before(edge, one) for edge in edges)
-            store(entry.row(2 * tap + 1), _place(byte))
+            store(entry.row(2 * tap + 1), _blended_offset(byte))
             store(entry.row(2 * tap + 2), between - before | after - between << 16)
 
 
-def _unlapped(byte: Vec, length: Vec) -> Vec:
-    """The last register of a row overlaps the one before in the source, but not once it is blended."""
+def _index_after_blend(byte: Vec, length: Vec) -> Vec:
+    """A byte's index after blending. A row's last register overlaps the one before only in the source."""
     size = register_bytes()
     return where(byte < (length & -size), byte, byte + (length * -1 & size - 1))
 
 
-def _place(byte: Vec) -> Vec:
+def _blended_offset(byte: Vec) -> Vec:
     """Where the first blend leaves a group's rows of a pair of bytes.
 
     Shuffles are cheap only within each 16 bytes of a register. So a register's pairs come out as the first

@@ -81,7 +81,7 @@ class Unknown:
 
 
 def _apply(operation: Callable[[Any, Any], Any], first: Any, second: Any) -> Any:
-    """Every operation has its extremes at the ends of the ranges. A result that cannot vary is an int."""
+    """Record an operation. Its range comes from its operands' bounds. A result that cannot vary is an int."""
     ends = [operation(a, b) for a in bounds(first) for b in bounds(second)]
     if min(ends) == max(ends):
         return ends[0]

@@ -3,7 +3,7 @@
 A kernel is an ordinary function over `Vec`, and runs once, while it is being compiled. So Python's own `if`
 and `for` choose and unroll code, and `loop` and `when` are the ones that run with the pixels.
 
-The IR names no instruction set. The few x86 intrinsics each stand beside a neutral twin.
+The IR is portable. Each of the few x86 intrinsics has a portable fallback beside it.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -74,7 +74,7 @@ def _is_x86_register(vector: "Vec") -> bool:
 
 
 def _x86(name: str, dtype: DTypeLike, first: "Vec", second: "Vec") -> "Vec":
-    """An instruction of AVX2, or its like in AVX-512, on two registers."""
+    """An instruction of AVX2, or its AVX-512 equivalent, on two registers."""
     length = first.lanes * first.dtype.itemsize
     name = f"llvm.x86.avx2.{name}" if length == 32 else f"llvm.x86.avx512.{_AVX512_NAMES.get(name, name)}.512"
     return Vec(
@@ -217,9 +217,9 @@ def join(parts: Sequence[Vec], order: Sequence[int] | None = None) -> Vec:
 
 
 def settled(vector: Vec) -> Vec:
-    """The same lanes, but on x86 LLVM may not merge what made them with what uses them.
+    """An optimisation barrier on x86: LLVM cannot merge the code that makes `vector` with the code using it.
 
-    Its shuffles are cheap only within each 16 bytes of a register, and merging often makes them dearer.
+    x86 shuffles are cheap only within each 16 bytes of a register, and merged shuffles are often slower.
     """
     if not (_is_x86_register(vector) or (vector.lanes == 1 and _emitter.get().x86_bytes)):
         return vector

@@ -1,4 +1,4 @@
-"""Places in memory, as a plan describes them before there is a frame."""
+"""Describes where pixels lie in a program's buffers, so that a plan can be made before there is a frame."""
 
 import math
 from functools import cache
@@ -13,7 +13,7 @@ Strides = tuple[tuple[int, ...], ...]  # of each plane's array
 strides_of = attrgetter("strides")
 
 
-class Layout(NamedTuple):
+class PlaneLayout(NamedTuple):
     """One plane of a format: what each byte of an element is, and the pixels that an element covers."""
 
     letters: str
@@ -22,14 +22,14 @@ class Layout(NamedTuple):
 
 
 @cache
-def layouts(format: PixelFormat) -> tuple[Layout, ...]:
+def layouts(format: PixelFormat) -> tuple[PlaneLayout, ...]:
     """The planes of a format.
 
     >>> layouts(PixelFormat.NV21)[1]
-    Layout(letters='vu', across=2, down=2)
+    PlaneLayout(letters='vu', across=2, down=2)
     """
     planes = zip(channels(format), plane_shapes(format, (2, 2)), strict=True)
-    return tuple(Layout(letters, 2 // shape[1], 2 // shape[0]) for letters, shape in planes)
+    return tuple(PlaneLayout(letters, 2 // shape[1], 2 // shape[0]) for letters, shape in planes)
 
 
 class View(NamedTuple):
@@ -59,24 +59,24 @@ class View(NamedTuple):
         return x // self.across * self.step + y // self.down * self.stride
 
 
-class Picture(NamedTuple):
+class PictureView(NamedTuple):
     """The views of a format's planes."""
 
     format: PixelFormat
     planes: list[View]
 
-    def at(self, x: int, y: int) -> "Picture":
-        return Picture(self.format, [plane.at(x, y) for plane in self.planes])
+    def at(self, x: int, y: int) -> "PictureView":
+        return PictureView(self.format, [plane.at(x, y) for plane in self.planes])
 
-    def advancing(self, x: int, y: int) -> "Picture":
-        return Picture(self.format, [plane.advancing(x, y) for plane in self.planes])
+    def advancing(self, x: int, y: int) -> "PictureView":
+        return PictureView(self.format, [plane.advancing(x, y) for plane in self.planes])
 
-    def upwards(self, x: int, y: int) -> "Picture":
-        return Picture(self.format, [plane.upwards(x, y) for plane in self.planes])
+    def upwards(self, x: int, y: int) -> "PictureView":
+        return PictureView(self.format, [plane.upwards(x, y) for plane in self.planes])
 
 
 class Count(NamedTuple):
-    """A number of rows or columns dealt out in strips. A kernel receives the number in its own strip."""
+    """A number of rows or columns, split into strips. A kernel receives the number in the current strip."""
 
     total: int
     strip: int
@@ -116,9 +116,9 @@ def suits_kernels(format: PixelFormat, strides: Strides, *, writing: bool = Fals
     return True
 
 
-def picture_over(format: PixelFormat, strides: Strides, first_buffer: int) -> Picture:
-    """Planes that are each a buffer of their own."""
+def picture_over(format: PixelFormat, strides: Strides, first_buffer: int) -> PictureView:
+    """A picture whose planes are separate buffers, numbered from `first_buffer`."""
     planes = enumerate(zip(layouts(format), strides, strict=True), first_buffer)
-    return Picture(
+    return PictureView(
         format, [View(n, 0, row, step, across, down) for n, ((_, across, down), (row, step, *_)) in planes]
     )

@@ -1,4 +1,4 @@
-"""A model: finding it, what it says about itself, and running it. `model.py` says what a backend is."""
+"""Finding a model, reading its metadata and running it. `model.py` defines what a backend must provide."""
 
 from typing import TYPE_CHECKING, Any
 

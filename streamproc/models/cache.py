@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 
 @cache
 def scratch_folder() -> Path:
-    """Stands in for a cache that cannot be written, until the process ends."""
+    """A temporary folder to use when the cache is read-only. It is deleted when the process ends."""
     folder = tempfile.mkdtemp(prefix="streamproc-")
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
     return Path(folder)
@@ -33,7 +33,7 @@ def find(name: str) -> Path | None:
 
 
 def store(name: str, data: bytes) -> Path:
-    """Keep a file. Other processes see all of it or none of it."""
+    """Save a file in the cache. The write is atomic, so other processes never see part of it."""
     path = host.cache_folder() / "models" / name
     try:
         _write(path, data)

@@ -1,4 +1,4 @@
-"""From a frame to categories."""
+"""`ImageClassifier`, which preprocesses a picture, runs a model and returns its best categories."""
 
 import logging
 import os
@@ -87,7 +87,7 @@ class ImageClassifier:
         names = None if labels is None else Choice(read_labels(labels), origin)
         self._model = opened = _open(model, size, signature)
         self.name = Path(model).name if isinstance(model, str | os.PathLike) else opened.name
-        with _blaming(opened.path or opened.name):
+        with _naming_in_errors(opened.path or opened.name):
             preparation = prepare(opened, preset, mean, std, fit, filter, channels)
             self._pool = pool = shared_pool(opened, placement)
             names = names or stated_labels(opened, pool.shapes)
@@ -106,7 +106,7 @@ class ImageClassifier:
         self.labels, self.threads, self.runs_on = self._scorers[0].names.labels, pool.threads, pool.runs_on
         self._fill, self._placement = Filler(self.preprocess), placement
         self._embedder: tuple[Model, RunnerPool] | None = None  # made by the first `embed`
-        self._cutting = threading.Lock()
+        self._embedder_lock = threading.Lock()
         for sentence in preparation.warning, *report.assumptions(self._choices, self._scorers):
             if sentence:
                 _warn_once(opened.path and opened.path.absolute(), opened.name, sentence)
@@ -120,17 +120,17 @@ class ImageClassifier:
         return self.infer(self._filling(frame, roi))
 
     def embed(self, frame: Any, roi: tuple[int, int, int, int] | None = None) -> NDArray[np.float32]:
-        """What the model's last layer sees of a picture, as one vector. The arguments are `classify`'s."""
+        """The input of the model's last layer, as one vector. It takes the same arguments as `classify`."""
         fill = self._filling(frame, roi)
-        with self._cutting:
+        with self._embedder_lock:
             if self._embedder is None:
                 try:
-                    cut = self._model.embedder(self._scorers[0].output)
-                    self._embedder = cut, shared_pool(cut, self._placement)
+                    embedder = self._model.embedder(self._scorers[0].output)
+                    self._embedder = embedder, shared_pool(embedder, self._placement)
                 except ModelError as error:
                     raise ModelError(f"{self.name} cannot give an embedding: {error}") from None
-        cut, pool = self._embedder
-        return Dequantize(*cut.outputs[0].quantization or (1, 0)).apply(pool.run(fill)[0].ravel())
+        embedder, pool = self._embedder
+        return Dequantize(*embedder.outputs[0].quantization or (1, 0)).apply(pool.run(fill)[0].ravel())
 
     def _filling(self, picture: Any, roi: tuple[int, int, int, int] | None) -> Fill:
         frame = to_frame(picture)
@@ -139,15 +139,15 @@ class ImageClassifier:
         )
 
     def infer(self, fill: Callable[[Array], object]) -> Classification:
-        """The categories of the tensor that `fill` writes into the array that it is given.
+        """Classify a picture that the caller prepares: `fill` is given the input array, and writes into it.
 
-        The array is the model's own input, as `input` describes it, and is `fill`'s only during the call.
+        The array is the model's own memory, as `input` describes it. Do not keep it after `fill` returns.
         """
         outputs = self._pool.run(fill)
         return Classification(tuple([scorer(outputs) for scorer in self._scorers]))
 
     def reserve(self, count: int) -> None:
-        """Make and warm interpreters for `count` callers at once, or for as many as can run, now."""
+        """Create and warm up interpreters for `count` parallel callers, or as many as the cores allow."""
         if not isinstance(count, Integral):
             raise ArgumentError(f"count must be a whole number, not {count!r}")
         self._pool.reserve(count)
@@ -161,7 +161,7 @@ class ImageClassifier:
 
 
 def _open(model: Any, size: object, signature: object) -> Model:
-    """A `Model` is taken as it is, so that other parts of the package can bring a backend of their own."""
+    """Open a path, name or function. A `Model` object is used as it is, so callers can add a backend."""
     checked_size = None if size is None else as_size(size)
     if not isinstance(signature, str | None):
         raise ArgumentError(f"signature must be a name, such as 'serving_default', not {signature!r}")
@@ -172,12 +172,12 @@ def _open(model: Any, size: object, signature: object) -> Model:
             raise ArgumentError("a function has no signatures: leave out signature")
         return open_function(model, checked_size)
     path = find_model(model)
-    with _blaming(path):
+    with _naming_in_errors(path):
         return open_model(path, checked_size, signature)
 
 
 @contextmanager
-def _blaming(model: object) -> Iterator[None]:
+def _naming_in_errors(model: object) -> Iterator[None]:
     """Name the model in an error. A function's own error stays its cause."""
     try:
         yield

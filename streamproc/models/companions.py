@@ -20,7 +20,7 @@ def stamp(path: Path) -> Stamp:
 
 
 def config_places(model: _Path, name: str) -> list[_Path]:
-    """Beside the model, or one level up from a folder that is named for its format, as on the hub."""
+    """Where to look: the model's folder, and its parent if the folder is named like `onnx`."""
     nested = model.parent.name.lower() in ("onnx", "tflite", "litert")
     return [model.parent / name, *[model.parent.parent / name] * nested]
 
@@ -30,7 +30,7 @@ def find_config(model: Path, name: str) -> Path | None:
 
 
 def weight_files(model: Path) -> tuple[str, ...]:
-    """Where an ONNX model keeps its weights, relative to its folder. Opening the model reports any fault."""
+    """An ONNX model's weight files, relative to its folder. Errors are left for `open_model` to report."""
     if model.suffix.lower() == ".onnx":
         with suppress(OSError, ModelError):
             return _weight_files(model, stamp(model))

@@ -1,4 +1,4 @@
-"""Choosing what a model runs on, once for all the classifiers that ask alike."""
+"""Chooses the device that a model runs on. Classifiers with the same options share one pool of runners."""
 
 import os
 import threading
@@ -18,13 +18,13 @@ from streamproc.models.trials import race
 DEVICES = ("cpu", "gpu", "auto")
 
 _MAX_THREADS = 256
-_USUAL_THREADS = 4  # a classifier's layers are too small to keep more busy
+_USUAL_THREADS = 4  # a classifier's layers are too small to keep more threads busy
 
 
 class _Unset(int):
-    """The default of `optimize`. For a user's model it means False, and so it reads in the signature.
+    """The default of `optimize`. It acts as False for a user's model, and prints as False in the signature.
 
-    It is an object of its own because a built-in model may take int8 weights unless False is really given.
+    It must differ from False, because a built-in model may use int8 weights unless the caller passes False.
     """
 
     def __repr__(self) -> str:
@@ -79,7 +79,7 @@ _starting = threading.RLock()  # a function that is the model may make a classif
 
 
 def shared_pool(model: Model, where: Placement) -> RunnerPool:
-    """A pool lives as long as some classifier holds it."""
+    """The pool for this model and placement. It is freed when no classifier uses it any more."""
     if where.optimize is None and (where.device == "gpu" or not model.built_in):
         where = replace(where, optimize=False)
     if where.device == "gpu":

@@ -27,13 +27,13 @@ class FunctionModel(Model):
         return self._run
 
     def own_pool(self) -> RunnerPool:
-        """Nothing says that the function is safe to call from two threads at once."""
+        """A pool of one runner, since the function may not be thread-safe."""
         return RunnerPool(self, lambda: self.runner(1), 1, 1, "a Python function, one call at a time")
 
     def _run(self, fill: Fill) -> list[Array]:
         fill(picture := np.empty(self.picture.shape, np.float32))
         try:
-            with self._calling:  # classifiers with other options have other pools
+            with self._calling:  # another pool may hold the same function
                 answer = self._function(picture)
         except Exception as error:
             raise ModelError(f"{self.name} raised {type(error).__name__}: {one_line(error)}") from error

@@ -41,7 +41,7 @@ BUILT_IN_GROUPS: dict[str, tuple[int, ...]] = {
 
 @dataclass(frozen=True, eq=False)
 class Sum(Operator):
-    """Adds each class's score to the one that `targets` names for it."""
+    """Sums the scores by group. `targets` holds each class's index after grouping."""
 
     targets: Array
 
@@ -69,7 +69,7 @@ def _names(value: object) -> Labels:
 
 
 def group(names: TensorLabel, groups: Groups) -> tuple[TensorLabel, Sum]:
-    """The classes that are left, in which each group stands where its first member stood."""
+    """The labels after grouping, and an operator to sum scores. A group is at its first member's place."""
     labels = names.labels
     owners: dict[int, str] = {}
     for name, members in groups.items():
@@ -118,7 +118,7 @@ def _built_in(name: str, labels: Labels) -> list[int]:
 
 
 def _imagenet_start(labels: Labels) -> int | None:
-    """Where ImageNet's classes begin, if these are they in their usual order, by name or by WordNet id."""
+    """The index of ImageNet's first class, or None if the labels are not ImageNet's in the usual order."""
     start = len(labels) - 1000
     marks = {1: ("goldfish", "n01443537"), 281: ("tabby", "n02123045"), 963: ("pizza", "n07873807")}
     if start in (0, 1) and all(

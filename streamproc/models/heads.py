@@ -122,7 +122,7 @@ class Scorer:
         if threshold.value is None:
             threshold = Choice(embedded.threshold, "metadata")
         self._threshold = -_LARGEST
-        if threshold.value is not None:  # rounded as the scores are, so that one equal to it stays
+        if threshold.value is not None:  # round to float32, so that an equal score passes
             self._threshold = float(np.float32(np.clip(threshold.value, -_LARGEST, _LARGEST)))
             self.choices["score_threshold"] = threshold
         self._limit = min(selection.max_results, classes) if selection.max_results > 0 else classes
@@ -147,7 +147,7 @@ class Scorer:
         return TensorLabel(labels, names if len(names) == len(labels) else ())
 
     def __call__(self, outputs: list[Array]) -> Head:
-        """It keeps its output. Inference has just emptied the caches, so each NumPy call counts."""
+        """May change `outputs`. It makes few NumPy calls, as each is slow while the CPU's caches are cold."""
         output = outputs[self.output].ravel()
         scores = self._chain.process(output) if self._chain.operators else output
         left = scores.copy()
@@ -174,7 +174,7 @@ def _in_locale(display_names: dict[str, Labels], locale: str) -> Labels:
 
 
 def _activation(pool: RunnerPool, index: int) -> Choice:
-    """Whether a head gives logits. Its last operator says; failing that, its answers to some pictures do."""
+    """The activation that a head needs, judged by its last operator or else by running test pictures."""
     tensor = pool.model.outputs[index]
     independent = math.prod(pool.shapes[index]) == 1 or any(each.multi_label for each in pool.model.stated)
     needed = "sigmoid" if independent else "softmax"  # the softmax of one number is always 1

@@ -1,4 +1,4 @@
-"""From what a user calls a model to a file on this machine."""
+"""Turns a model's path, built-in name or `hf://` address into a local file, downloading it if need be."""
 
 import json
 import logging
@@ -86,13 +86,13 @@ def _parse(address: str) -> HubFile:
 
 
 def _from_hub(address: str) -> Path:
-    """A model with its companions. Its settings come first, so that a cached model always has them."""
+    """Download a model and its related files. Settings come first, so that a cached model has them too."""
     wanted = _parse(address)
     file = PurePosixPath(wanted.file)
     if not (path := _cached(wanted)):
         for name in CONFIG, PREPROCESSOR:
             for place in config_places(file, name):
-                with suppress(_Refused):  # it has no such file, or the model's own download will say why not
+                with suppress(_Refused):  # it is optional; the model's download reports real failures
                     download(wanted._replace(file=str(place)), named=wanted)
                     break
         path = download(wanted)
@@ -137,7 +137,7 @@ def _cached(wanted: HubFile) -> Path | None:
 
 
 def download(wanted: HubFile, named: HubFile | None = None) -> Path:
-    """A file from the hub, or from its cache without asking the network. An error speaks of `named`."""
+    """A file from the local cache, or else from the hub. If `named` is given, errors name that file."""
     from huggingface_hub import constants, errors, get_hf_file_metadata, hf_hub_url
 
     if path := _cached(wanted):

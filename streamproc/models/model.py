@@ -21,18 +21,20 @@ if TYPE_CHECKING:
 MAX_MODEL_BYTES = 2 << 30  # the most that a flatbuffer or a protobuf can address
 MAX_VALUES = 1 << 28  # in one tensor; a runtime would allocate whatever a shape claims
 SCORE_DTYPES = (*DTYPES, "int16", "float64")
-INT8_WEIGHTS = "int8 weights"  # the form of a float model in which only the weights are rounded
-ASSUMED = "assumed"  # an origin that begins with this word is warned of
+INT8_WEIGHTS = "int8 weights"  # the form of a float model in which only the weights are quantised
+ASSUMED = "assumed"  # a Choice whose origin begins with this word causes a warning
 
 _USUAL_SIDE = 224  # for a model that takes any size
 
 Settings = dict[str, Any]  # some of mean, std, fit, channels and size
 Fill = Callable[[Array], object]
 Runner = Callable[[Fill], list[Array]]
-"""Has `fill` write one picture, runs the model and gives each output as a new array. One caller at a time."""
+"""Calls `fill` to write the input, runs the model, and returns its outputs as new arrays. Not thread-safe."""
 
 
 class Choice(NamedTuple):
+    """A setting's value and where it came from, as `streamproc inspect` shows them."""
+
     value: Any
     origin: str
 
@@ -43,8 +45,8 @@ class Tensor:
     shape: tuple[int, ...]  # -1 where the model leaves it open
     dtype: str
     quantization: tuple[float, int] | None = None
-    made_by: str = ""  # the last operator that gave its values their meaning
-    is_features: bool = False  # whether it is on the way to the last layer of another output
+    made_by: str = ""  # the last operator before it, ignoring reshapes and casts
+    is_features: bool = False  # whether it feeds the last layer of another output
     alias: str = ""  # its name in a signature
 
     def __str__(self) -> str:
@@ -72,11 +74,11 @@ class Stated:
     heads: tuple[StatedHead, ...] = ()  # one for each output, or none
     labels: Labels = ()  # for whichever output they fit
     multi_label: bool = False
-    is_beside: bool = False  # a file in the same folder, which may be about another model
+    is_beside: bool = False  # it comes from a file in the same folder, which may describe another model
 
 
 class Model(ABC):
-    """A backend sets the fields below and writes `runner`. The other methods are for what it can also do."""
+    """The base of every backend. A subclass sets these fields and writes `runner`. The rest is optional."""
 
     outputs: tuple[Tensor, ...]
     runtime: str  # with its version
@@ -84,7 +86,7 @@ class Model(ABC):
     data: bytes = b""
     operators: tuple[str, ...] = ()
     signatures: tuple[str, ...] = ()  # the one in use comes first
-    white: Choice | None = None  # 255 or 1, if its first operators show that it takes pixels of 0 to that
+    white: Choice | None = None  # the input for a white pixel (255 or 1), if the model normalises for itself
     built_in = False
     forms: tuple[str, ...] = ()  # what `in_form` takes
 
@@ -104,14 +106,14 @@ class Model(ABC):
 
     @abstractmethod
     def runner(self, threads: int) -> Runner:
-        """One more way to run it on the CPU, which can be used at the same time as the others."""
+        """A new runner on the CPU. Different runners can be used at the same time."""
 
     def embedder(self, output: int) -> Model:
-        """A model with the same input, whose one output is what the last layer of `output` sees."""
+        """A model with the same input, whose one output is the input of `output`'s last layer."""
         raise ModelError("its layers are hidden")
 
     def in_form(self, form: str) -> Model | None:
-        """The same network with other types of number, or None if it cannot safely take that form."""
+        """The same network converted to one of `forms`, such as int8. None if that is not safe."""
         return None
 
     def on_gpu(self, approximate: bool) -> RunnerPool:
@@ -121,7 +123,7 @@ class Model(ABC):
         raise ModelError("only a .tflite model can run on a delegate")
 
     def own_pool(self) -> RunnerPool | None:
-        """The pool of a model that decides for itself where it runs, and for how many callers."""
+        """A backend may return its own pool here, in place of the usual pool on the CPU."""
         return None
 
 

@@ -1,4 +1,4 @@
-"""What a model's operators show about its input and outputs. Operators go by their names in LiteRT."""
+"""Inspects a model's operators to learn about its input and outputs. Operators have their LiteRT names."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -16,13 +16,14 @@ PROBABILITIES = {"SOFTMAX", "LOGISTIC"}
 _NEUTRAL = {"RESHAPE", "SQUEEZE", "EXPAND_DIMS", "TRANSPOSE", "QUANTIZE", "DEQUANTIZE", "CAST"}
 _ARITHMETIC = {"ADD", "SUB", "MUL", "DIV"}
 _KEEP_LEVELS = _NEUTRAL | {"PAD", "RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR", "REVERSE_V2"}
-# The longest filter of a first layer is about 0.5 to 20 for normalised pixels, so 0.002 to 0.08 for 0..255.
+# The norm of a first layer's largest filter is about 0.5 to 20 if the model takes normalised pixels, and so
+# 0.002 to 0.08 if it takes 0..255.
 _FILTER_FOR_PIXELS = 0.04
 
 Key = Any  # of a tensor: its index in a .tflite, its name in ONNX
 
 
-class Node(NamedTuple):
+class NetworkNode(NamedTuple):
     kind: str
     inputs: Sequence[Key]
     outputs: Sequence[Key]
@@ -31,10 +32,12 @@ class Node(NamedTuple):
 class Network:
     """`nodes` are in running order. `stored` gives a constant's real values, or None for any other tensor."""
 
-    def __init__(self, picture: Key, nodes: Iterable[Node], stored: Callable[[Key], Array | None]) -> None:
+    def __init__(
+        self, picture: Key, nodes: Iterable[NetworkNode], stored: Callable[[Key], Array | None]
+    ) -> None:
         self._picture, self._stored = picture, stored
-        self._maker: dict[Key, Node] = {}
-        self._users: dict[Key, list[Node]] = {picture: []}  # of each tensor that depends on the pixels
+        self._maker: dict[Key, NetworkNode] = {}
+        self._users: dict[Key, list[NetworkNode]] = {picture: []}  # of each tensor that depends on the pixels
         for node in nodes:
             varying = self._varying(node) if node.kind != "SHAPE" else []
             for key in varying:
@@ -44,13 +47,13 @@ class Network:
                 self._users |= {key: [] for key in node.outputs if varying}
 
     def made_by(self, output: Key) -> str:
-        """The last operator that gave an output's values their meaning. A bias is part of its layer."""
+        """An output's last operator, ignoring reshapes and casts. A bias counts as part of its layer."""
         nodes = (node for node in self._before(output) if node.kind not in _NEUTRAL)
         last, before = next(nodes, None), next(nodes, None)
         if last and before and last.kind == "ADD" and before.kind in LINEAR and len(self._varying(last)) == 1:
             return before.kind
         makers = [getattr(self._maker.get(key), "kind", "") for key in last.inputs] if last else []
-        if last and last.kind == "MUL" and set(makers) <= PROBABILITIES:  # their product is one too
+        if last and last.kind == "MUL" and set(makers) <= PROBABILITIES:  # a product of probabilities
             return makers[0]
         return last.kind if last else ""
 
@@ -64,7 +67,7 @@ class Network:
         return output
 
     def is_features(self, output: Key, others: Iterable[Key]) -> bool:
-        """Whether one of `others` has a layer that works on this output, or on a reshaping of it."""
+        """Whether this output, perhaps reshaped, feeds the last layer of one of `others`."""
         same = {output}
         for node in self._before(output):
             if node.kind not in _NEUTRAL | {"L2_NORMALIZATION"}:
@@ -78,7 +81,7 @@ class Network:
     def white(self) -> Choice | None:
         """The input's value for a white pixel, 255 or 1, if the model itself goes on to normalise it."""
         key, gain, offset = self._picture, 1.0, 0.0  # the tensor `key` is gain * input + offset
-        node: Node | None = None
+        node: NetworkNode | None = None
         seen = set()
         while key not in seen and len(users := self._users.get(key, [])) == 1:
             seen.add(key)
@@ -105,7 +108,7 @@ class Network:
             return Choice(255.0, f"{ASSUMED}: its first layer's weights are sized for pixels of 0 to 255")
         return None
 
-    def _has_tiny_weights(self, layer: Node) -> bool:
+    def _has_tiny_weights(self, layer: NetworkNode) -> bool:
         """Converters fold a division by 255 into the next convolution, where only its weights show it."""
         weights = self._constant(layer.inputs[1])
         if weights is None or any("NORM" in user.kind.upper() for user in self._users[layer.outputs[0]]):
@@ -113,7 +116,7 @@ class Network:
         lengths = np.linalg.norm(weights.reshape(len(weights), -1).astype(np.float32), axis=1)
         return bool(0 < lengths.max() < _FILTER_FOR_PIXELS)
 
-    def _last_layer(self, output: Key) -> Node | None:
+    def _last_layer(self, output: Key) -> NetworkNode | None:
         for node in self._before(output):
             if node.kind in LINEAR:
                 return node
@@ -124,15 +127,15 @@ class Network:
                 break
         return None
 
-    def _before(self, key: Key) -> Iterator[Node]:
-        """The operators that lead to a tensor, last first, by way of each one's first varying input."""
+    def _before(self, key: Key) -> Iterator[NetworkNode]:
+        """The operators before a tensor, last first, following each one's first non-constant input."""
         for _ in self._maker:  # a damaged file may hold a loop
             if not (node := self._maker.get(key)) or not (varying := self._varying(node)):
                 return
             yield node
             key = varying[0]
 
-    def _varying(self, node: Node) -> list[Key]:
+    def _varying(self, node: NetworkNode) -> list[Key]:
         return [key for key in node.inputs if key in self._users]
 
     def _constant(self, key: Key) -> Array | None:

@@ -1,4 +1,4 @@
-"""From a file or a function to the backend that runs it."""
+"""Opens a model's file, or a function, with the backend that can run it."""
 
 import io
 import re
@@ -21,7 +21,7 @@ from streamproc.models.published import from_configs
 _TFLITE, _ONNX, _ZIP = rb".{4}TFL3", rb"\x08[\x01-\x1f][\x12\x1a\x22\x28\x32\x3a\x42]", rb"PK\x03\x04"
 _CONVERT = "convert it to .tflite or .onnx"
 
-# What people bring in place of a model that can run, by how it begins.
+# Files that users mistake for a runnable model, by a pattern for their first bytes.
 _OTHER_FILES = {
     rb"\Z": "it is empty",
     rb"\x89HDF": f"it is a Keras (HDF5) model: {_CONVERT}",
@@ -38,13 +38,13 @@ _opening = threading.Lock()
 
 
 def open_model(path: Path, size: Size | None = None, signature: str | None = None) -> Model:
-    """The model as it is now. It is read again only if a file has changed, or nothing holds it any more."""
+    """Load a model. One that is already in use is shared, unless one of its files has changed."""
     stamps = tuple(stamp(file) for file in model_files(path) if file.exists())
     return _shared((path.resolve(), stamps, size, signature), lambda: _load(path, size, signature))
 
 
 def open_function(function: Callable[..., Any], size: Size | None) -> Model:
-    """A bound method is a new object each time that it is named, so it is known by its two parts."""
+    """Wrap a function. A bound method is a new object at each access, so its key is its self and function."""
     key = id(getattr(function, "__self__", None)), id(getattr(function, "__func__", function)), size
     return _shared(key, lambda: FunctionModel(function, size))
 

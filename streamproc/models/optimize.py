@@ -1,4 +1,4 @@
-"""The fastest form of a model on this machine that still gives its answers."""
+"""Finds the fastest form of a model (such as int8 or float) on this machine that gives the same answers."""
 
 import hashlib
 import json
@@ -34,14 +34,14 @@ class _Outcome(NamedTuple):
 
 
 def default_pool(model: Model, threads: int) -> RunnerPool:
-    """A built-in model, with int8 weights if they are faster here. Its answers with them are known."""
+    """A pool for a built-in model, with int8 weights if they are faster. Their accuracy is already tested."""
 
     def start(outcome: _Outcome) -> RunnerPool:
         faster = f", int8 weights ({outcome.gain:.1f} times as fast as float here)"
         note = ", float weights (int8 is no faster here)" if outcome.form == ORIGINAL else faster
         return cpu_pool(_in_form(model, outcome.form), threads, note)
 
-    return _remembered(model, _cache_name(model, b"", model.shape), 1, start)
+    return _with_cached_trial(model, _cache_name(model, b"", model.shape), 1, start)
 
 
 def optimized_pool(model: Model, threads: int | None) -> RunnerPool:
@@ -56,10 +56,10 @@ def optimized_pool(model: Model, threads: int | None) -> RunnerPool:
         return pool
 
     name = _cache_name(model, model.data, model.shape, threads, host.usable_cores())
-    return _remembered(model, name, threads, start)
+    return _with_cached_trial(model, name, threads, start)
 
 
-def _remembered(
+def _with_cached_trial(
     model: Model, name: str, threads: int | None, start: Callable[[_Outcome], RunnerPool]
 ) -> RunnerPool:
     if (path := cache.find(name)) is not None:
@@ -95,17 +95,17 @@ def _try_forms(model: Model, threads: int | None) -> _Outcome:
     form = list(pools)[best]
     if threads is None:
         counts = sorted({min(count, host.usable_cores()) for count in (1, 2, 4, 8)})
-        threads = counts[_fewest(race([cpu_pool(pools[form].model, count) for count in counts]))]
+        threads = counts[_fewest_threads(race([cpu_pool(pools[form].model, count) for count in counts]))]
     return _Outcome(form, threads, times[0] / times[best], disagreed)
 
 
-def _fewest(times: list[float]) -> int:
-    """The fewest threads that no more clearly beat."""
+def _fewest_threads(times: list[float]) -> int:
+    """The index of the first time that is nearly as good as the best, and so has the fewest threads."""
     return next(index for index, taken in enumerate(times) if taken <= min(times) * _WORTHWHILE)
 
 
 def _cache_name(model: Model, data: bytes, *more: object) -> str:
-    """A choice holds for one processor and runtime. Virtual machines may hide some of its instructions."""
+    """A name for this runtime and CPU. It covers the CPU's features, which a virtual machine may hide."""
     processor = [platform.machine(), llvmlite.binding.get_host_cpu_name()]
     with suppress(RuntimeError):  # LLVM cannot list them on every system
         processor.append(llvmlite.binding.get_host_cpu_features().flatten())

@@ -15,7 +15,7 @@ def stated_head(model: Model, output: int) -> StatedHead:
 
 
 def stated_labels(model: Model, shapes: Shapes) -> Choice | None:
-    """The labels that came with the model. A file that only lies beside it may be another model's."""
+    """The model's own labels. Those in a separate file may be another model's, so they must fit an output."""
     for each in (each for each in model.stated if each.labels):
         if not each.is_beside or _fitting(each.labels, range(len(shapes)), shapes):
             return Choice(each.labels, each.origin)
@@ -48,7 +48,7 @@ def choose_outputs(model: Model, shapes: Shapes, wanted: object, labels: Labels,
 
 
 def _fitting(labels: Labels, outputs: Sequence[int], shapes: Shapes) -> list[int]:
-    """Those with exactly as many classes, or else those that the labels can be made to fit."""
+    """The outputs with one class for each label, or else those that `match_labels` can adjust them to."""
 
     def fits(index: int) -> bool:
         try:
@@ -61,7 +61,7 @@ def _fitting(labels: Labels, outputs: Sequence[int], shapes: Shapes) -> list[int
 
 
 def _find(model: Model, wanted: object) -> int:
-    """By its position, or by the name that the graph, the signature or the metadata gives it."""
+    """The index of an output, given its position or its name in the graph, signature or metadata."""
     names = [
         [name for name in (tensor.name, tensor.alias, stated_head(model, index).name) if name]
         for index, tensor in enumerate(model.outputs)

@@ -1,4 +1,4 @@
-"""A pool of ways to run one model, shared by every thread and classifier that uses it."""
+"""A pool of one model's runners (interpreters), shared by every thread and classifier that uses it."""
 
 import queue
 import threading
@@ -26,7 +26,7 @@ class RunnerPool:
         self.made = 0
         self.shapes: Shapes = ()  # of each output, for one picture. They are certain only after a run
         self._make = make
-        self._idle: list[Runner] = []  # a stack, so that a lone caller keeps to the one whose memory is warm
+        self._idle: list[Runner] = []  # a stack, so that a single caller reuses the runner that is in cache
         self._growing = threading.Lock()
         self._turns: queue.SimpleQueue[None] = queue.SimpleQueue()  # a semaphore, at a tenth of the cost
         for _ in range(limit):
@@ -73,7 +73,7 @@ class RunnerPool:
 
     @cached_property
     def probed(self) -> list[Array]:
-        """The real values of each output for the test pictures, a row a picture."""
+        """Each output's dequantised values for the test pictures, with one row for each picture."""
         answers = [self.run(partial(np.copyto, src=tensor)) for tensor in probe_inputs(self.model)]
         return [
             Dequantize(*tensor.quantization or (1, 0)).apply(np.stack(rows).reshape(len(rows), -1))

@@ -42,11 +42,16 @@ def prepare(
 ) -> Preparation:
     """Arguments override a preset, a preset overrides the files, and what is left is assumed."""
     picture = model.picture
-    sources = [("argument", _given(picture, mean, std, fit, channels))]
+    sources = [("argument", _from_arguments(picture, mean, std, fit, channels))]
     if preset is not None:
         preset = choose("preset", preset, PRESETS)
         sources.append((f"preset {preset}", _preset(picture, preset)))
-    sources += [*_stated(model), *_shown(model), _usual(picture), ("default", {"channels": "rgb"})]
+    sources += [
+        *_from_files(model),
+        *_from_first_operators(model),
+        _guessed(picture),
+        ("default", {"channels": "rgb"}),
+    ]
     choices = {
         key: next(Choice(settings[key], origin) for origin, settings in sources if key in settings)
         for key in ("mean", "std", "fit", "channels")
@@ -72,7 +77,9 @@ def prepare(
     return Preparation(tuple(operators), choices, _conflict(model, choices["mean"], choices["std"]))
 
 
-def _given(picture: Descriptor, mean: Any, std: Any, fit: str | None, channels: str | None) -> Settings:
+def _from_arguments(
+    picture: Descriptor, mean: Any, std: Any, fit: str | None, channels: str | None
+) -> Settings:
     means, stds = Normalize(0 if mean is None else mean, 1).mean, Normalize(1, 1 if std is None else std).std
     settings: Settings = {} if fit is None else {"fit": fit}
     if channels is not None:
@@ -91,18 +98,18 @@ def _given(picture: Descriptor, mean: Any, std: Any, fit: str | None, channels: 
 
 
 def _preset(picture: Descriptor, name: str) -> Settings:
-    settings = _suited(picture, PRESETS[name])
+    settings = _adapted(picture, PRESETS[name])
     if name == "ultralytics" and picture.size[0] != picture.size[1]:  # it crops only to a square
         return settings | {"fit": "stretch"}
     return settings
 
 
-def _stated(model: Model) -> Iterator[tuple[str, Settings]]:
+def _from_files(model: Model) -> Iterator[tuple[str, Settings]]:
     picture = model.picture
     for stated in model.stated:
         settings = stated.settings
         if "mean" in settings:
-            settings = _suited(picture, settings)
+            settings = _adapted(picture, settings)
             if picture.quantization and not _within_range(picture, settings):
                 # Some writers state what the raw bytes need (0 and 1), not what the real values do.
                 yield "the tensor's range, which the metadata's values overrun", _whole_range(picture)
@@ -113,8 +120,8 @@ def _stated(model: Model) -> Iterator[tuple[str, Settings]]:
             yield f"the model's preset, {stated.preset}", _preset(picture, stated.preset)
 
 
-def _shown(model: Model) -> Iterator[tuple[str, Settings]]:
-    """What the model's first operators show that it wants. An integer input's own range says it better."""
+def _from_first_operators(model: Model) -> Iterator[tuple[str, Settings]]:
+    """The mean and std for a float model that normalises for itself. An integer input uses its range."""
     if model.white and "float" in model.picture.dtype:
         yield model.white.origin, {"mean": (0.0,), "std": (255 / model.white.value,)}
 
@@ -133,8 +140,8 @@ def _conflict(model: Model, mean: Choice, std: Choice) -> str | None:
     )
 
 
-def _suited(picture: Descriptor, settings: Settings) -> Settings:
-    """Settings meant for real values in colour, as they apply to this input."""
+def _adapted(picture: Descriptor, settings: Settings) -> Settings:
+    """Adapt settings that are meant for a float RGB input to a grey input, or to an unscaled integer one."""
     if "int" in picture.dtype and not picture.quantization:  # it takes pixels, and normalises them itself
         return settings | _whole_range(picture)
     if picture.format is PixelFormat.GRAY:
@@ -142,18 +149,18 @@ def _suited(picture: Descriptor, settings: Settings) -> Settings:
     return settings
 
 
-def _usual(picture: Descriptor) -> tuple[str, Settings]:
-    """What models of this kind nearly always want."""
+def _guessed(picture: Descriptor) -> tuple[str, Settings]:
+    """A guess at the settings, from the input's dtype, range and layout."""
     from_pytorch = picture.layout == "nchw"
     if "int" in picture.dtype:
         # The converter fitted the range to the inputs that it saw. ImageNet's run from -2.12 to 2.64.
         low, high = _real_range(picture)
         if low < -1.75 and 2.25 < high < 3:
-            return f"{ASSUMED}: the tensor's range is ImageNet's", _suited(picture, PRESETS["imagenet"])
+            return f"{ASSUMED}: the tensor's range is ImageNet's", _adapted(picture, PRESETS["imagenet"])
         settings = _whole_range(picture) | {"fit": "crop" if from_pytorch else "stretch"}
         return f"{ASSUMED}: usual for {picture.dtype}: pixels span the tensor's range", settings
     if from_pytorch:
-        return f"{ASSUMED}: usual for channels first", _suited(picture, PRESETS["imagenet"])
+        return f"{ASSUMED}: usual for channels first", _adapted(picture, PRESETS["imagenet"])
     return f"{ASSUMED}: usual for channels last", {"mean": (127.5,), "std": (127.5,), "fit": "stretch"}
 
 

@@ -16,14 +16,14 @@ def probe_inputs(model: Model) -> Iterator[Array]:
     """The same few input tensors every time, normalised as the model is by default."""
     _, *after_resize = prepare(model).operators
     for seed in range(_COUNT):
-        tensor = _leaves(model.picture.size, np.random.default_rng(seed))
+        tensor = _random_patches(model.picture.size, np.random.default_rng(seed))
         for operator in after_resize:
             tensor = operator.apply(tensor)
         yield tensor
 
 
-def _leaves(size: Size, random: np.random.Generator) -> Array:
-    """Overlapping patches of every scale. Unlike noise, they have a photograph's edges and contrast."""
+def _random_patches(size: Size, random: np.random.Generator) -> Array:
+    """Overlapping patches of all sizes. Unlike noise, they have the edges and contrast of a photograph."""
     width, height = size
     picture = np.full((height, width, 3), random.uniform(0, 255, 3), np.float32)
     for reach in max(size) / 2 / np.sqrt(np.arange(1, 200)):

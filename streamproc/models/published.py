@@ -1,4 +1,4 @@
-"""What exporters and hub repositories publish about a model, in forms that no one runtime owns."""
+"""Reads the settings that exporters publish with a model: Ultralytics, ONNX metadata, transformers, timm."""
 
 import json
 from collections.abc import Iterator, Mapping
@@ -21,7 +21,7 @@ _PIXEL_RANGES = {"nominalrange_0_255": (0, 1), "normalized_0_1": (0, 255), "norm
 
 @contextmanager
 def readable(what: str) -> Iterator[None]:
-    """Any field may be missing, or of the wrong type."""
+    """Turn the error from a missing or mistyped field into a ModelError that names `what`."""
     try:
         yield
     except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, SyntaxError):
@@ -114,7 +114,7 @@ def _levels(mean: Any, std: Any, unit: float) -> Settings:
 
 
 def _size(size: Any) -> Size:
-    """All of these put the height first."""
+    """As (width, height). Every exporter writes the height first."""
     if isinstance(size, dict):
         size = size.get("shortest_edge") or (size["height"], size["width"])
     return as_size((size, size) if isinstance(size, int) else size[::-1])

@@ -11,7 +11,7 @@ Choices = dict[str, Choice]
 
 
 def assumptions(preprocessing: Choices, scorers: Sequence[Scorer]) -> Iterator[str]:
-    """What the model left unknown, with the option that would settle it."""
+    """A warning for each setting that had to be guessed, naming the option that sets it."""
     for choices in preprocessing, *(scorer.choices for scorer in scorers):
         by_reason: dict[str, list[str]] = {}
         for key, choice in choices.items():
@@ -19,7 +19,7 @@ def assumptions(preprocessing: Choices, scorers: Sequence[Scorer]) -> Iterator[s
                 by_reason.setdefault(choice.origin.removeprefix(f"{ASSUMED}: "), []).append(key)
         for reason, keys in by_reason.items():
             options = keys + ["preset"] * (choices is preprocessing and keys != ["size"])
-            values = ", ".join(f"{key}={_spell(choices[key].value)}" for key in keys)
+            values = ", ".join(f"{key}={_as_text(choices[key].value)}" for key in keys)
             yield f"assuming {values} ({reason}); set {' or '.join(options)} to change that"
 
 
@@ -62,7 +62,7 @@ def _tensor(role: str, tensor: Tensor) -> Row:
 
 def _rows(choices: Choices) -> list[Row]:
     return [
-        {"option": key, "value": _spell(value), "from": origin} for key, (value, origin) in choices.items()
+        {"option": key, "value": _as_text(value), "from": origin} for key, (value, origin) in choices.items()
     ]
 
 
@@ -72,7 +72,7 @@ def _labels(scorer: Scorer) -> Row:
     return {"head": scorer.name, "classes": str(len(labels)), "labels": ", ".join(shown)}
 
 
-def _spell(value: object) -> str:
+def _as_text(value: object) -> str:
     if isinstance(value, tuple):
-        return "/".join(map(_spell, value))
+        return "/".join(map(_as_text, value))
     return f"{value:.6g}" if isinstance(value, float) else str(value)

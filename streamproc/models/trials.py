@@ -11,8 +11,8 @@ from streamproc.models.pool import RunnerPool
 from streamproc.models.probes import probe_inputs
 from streamproc.ops.base import Array
 
-_ROUNDS, _PATIENCE_S = 15, 1.0
-# The share of all probability that may go to other classes. Between the forms of a uint8 MobileNet,
+_ROUNDS, _TIME_LIMIT_S = 15, 1.0
+# The share of the probability that may move to other classes. Between the forms of a uint8 MobileNet,
 # rounding moves under 0.1 of it; a float form that lacks its clamps moves over 0.9.
 _MAY_MOVE = 0.2
 # With int8 weights, ResNet-18 moves 0.05 of it and keeps its answers on real pictures. MobileNetV1 0.25
@@ -24,10 +24,10 @@ cpu_clock = time.perf_counter if sys.platform == "win32" else time.thread_time
 
 
 def race(pools: Sequence[RunnerPool], clock: Callable[[], float] = time.perf_counter) -> list[float]:
-    """The least seconds that each takes for a picture. They take turns, so other load hits all alike."""
+    """Each pool's best time for one picture, in seconds. They take turns, so other load affects them all."""
     picture = next(probe_inputs(pools[0].model))
     times: list[list[float]] = [[] for _ in pools]
-    deadline = time.perf_counter() + _PATIENCE_S
+    deadline = time.perf_counter() + _TIME_LIMIT_S
     for done in range(_ROUNDS):
         if done >= 3 and time.perf_counter() > deadline:
             break
@@ -62,7 +62,7 @@ def agree_closely(reference: RunnerPool, other: RunnerPool) -> bool:
 
 
 def _logits(rows: Array) -> Array:
-    """Centred, since adding a number to all of a picture's logits changes nothing."""
+    """Each row as logits with a mean of 0, since adding a constant to all logits changes nothing."""
     if rows.shape[1] == 1:
         rows = np.hstack([rows, 1 - rows if _are_probabilities(rows) else -rows])
     if _are_probabilities(rows):

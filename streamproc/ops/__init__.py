@@ -1,4 +1,4 @@
-"""Operators, each stating its output from its input; their fusion; the processors that chain them."""
+"""Operators on pictures and tensors, their fusion into kernel calls, and the processors that chain them."""
 
 from streamproc.ops.base import Operator
 from streamproc.ops.image import Crop, CropOrPad, Flip, Grayscale, Orient, Resize, Rgb, Rot90

@@ -16,7 +16,7 @@ Array = NDArray[Any]
 
 
 class Operator(ABC):
-    """One step of a chain. Subclass it where a plain callable will not do: to change the size, say."""
+    """One step of a chain. Subclass it when a plain function is not enough, as to change the size."""
 
     def output(self, source: Descriptor) -> Descriptor:
         """What `apply` gives for an upright RGB or GRAY `source`. Raise ArgumentError if it cannot apply."""
@@ -85,7 +85,7 @@ def is_picture(array: Array) -> bool:
 
 
 def framed(value: Frame | Array) -> Frame:
-    """A frame as it is, or one over an RGB or grey array."""
+    """Wrap an RGB or grey array in a Frame. A Frame is returned as it is."""
     if isinstance(value, Frame):
         return value
     return Frame.from_array(value, PixelFormat.RGB if value.shape[2:] == (3,) else PixelFormat.GRAY)

@@ -13,8 +13,8 @@ from streamproc.ops.image import Resize
 class Filler:
     """Runs a classifier's `preprocess` as one kernel call.
 
-    That is a `Resize`, and then steps that treat every pixel alike. The rectangle is data to the kernels, so
-    one that moves costs the same as one that stays.
+    `preprocess` must be a `Resize`, followed by steps that treat every pixel alike. The rectangle is an
+    argument of the kernels, so a moving one costs the same as a fixed one.
     """
 
     def __init__(self, preprocess: tuple[Operator, ...]) -> None:

@@ -1,4 +1,4 @@
-"""Fusion: each run of built-in operators becomes one kernel call."""
+"""Fusion: consecutive built-in operators become one kernel call."""
 
 from collections.abc import Iterable
 from functools import cached_property
@@ -53,7 +53,7 @@ def describe_chain(operators: Iterable[Operator], source: Descriptor) -> list[De
 
 
 def lone_step(operator: Operator, source: Descriptor) -> Operator:
-    """`operator` as a kernel call of its own if it can be one, which takes 8-bit pixels; else as it is."""
+    """`operator` as its own kernel call if possible, which needs 8-bit pixels. Otherwise it is unchanged."""
     if (source.dtype, source.layout) != ("uint8", "nhwc"):
         return operator
     return Fused(Recipe.plain(source)).then(operator) or operator

@@ -1,4 +1,4 @@
-"""Operators on pictures. Each works in the upright picture that the one before it gave.
+"""Operators on pictures. Each one's coordinates are in the upright output of the operator before it.
 
 On 8-bit pictures they are folded into a kernel call; `apply` serves pictures that are already floats.
 """

@@ -17,7 +17,7 @@ Step = Operator | Callable[[Array], Any]
 Built = TypeVar("Built")
 
 
-class Builder(Generic[Built]):
+class ProcessorBuilder(Generic[Built]):
     """Collects the operators of a processor, one `add` at a time."""
 
     def __init__(self, build: Callable[[list[Step]], Built]) -> None:
@@ -39,8 +39,8 @@ class _Processor:
         self.operators = tuple(map(as_operator, operators))
 
     @classmethod
-    def builder(cls) -> Builder[Self]:
-        return Builder(cls)
+    def builder(cls) -> ProcessorBuilder[Self]:
+        return ProcessorBuilder(cls)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}: {' > '.join(map(str, self.operators))}>"
@@ -75,13 +75,13 @@ class ImageProcessor(_Processor):
 
     def __init__(self, operators: Iterable[Step] = ()) -> None:
         super().__init__(operators)
-        # What a user's function gives is known only once it has run, so each built-in run is planned apart.
-        self._runs: list[_Run | Operator] = []
+        # A user's function may return any shape, so each chain of built-in operators is planned by itself.
+        self._runs: list[_BuiltInChain | Operator] = []
         for built_in, group in groupby(self.operators, lambda operator: isinstance(operator, Fusable)):
             run = tuple(group)
-            self._runs += [_Run(run)] if built_in else run
-        if not self._runs or not isinstance(self._runs[0], _Run):
-            self._runs.insert(0, _Run(()))
+            self._runs += [_BuiltInChain(run)] if built_in else run
+        if not self._runs or not isinstance(self._runs[0], _BuiltInChain):
+            self._runs.insert(0, _BuiltInChain(()))
 
     def process(self, frame: Frame | Array, *, out: Array | None = None) -> Array:
         """A new (height, width, 1 or 3) array, or `out`. An array given as `frame` is RGB or grey."""
@@ -91,7 +91,9 @@ class ImageProcessor(_Processor):
         value: Any = frame
         for run in self._runs:
             value = (
-                run.apply(value, out) if isinstance(run, _Run) and run is self._runs[-1] else run.apply(value)
+                run.apply(value, out)
+                if isinstance(run, _BuiltInChain) and run is self._runs[-1]
+                else run.apply(value)
             )
         if out is not None and value is not out:
             return _copy_into(out, value)
@@ -99,7 +101,7 @@ class ImageProcessor(_Processor):
         return cast(Array, value.copy() if borrowed else value)
 
     def output(self, source: Descriptor) -> Descriptor:
-        """What `process` gives for such a frame. A plain function is taken to keep what it is given."""
+        """What `process` gives for such a frame. A plain function is assumed to keep shape and dtype."""
         return describe_chain(self.operators, source)[-1]
 
     @overload
@@ -128,7 +130,7 @@ class ImageProcessor(_Processor):
         return Rect(*corners.min(axis=0).tolist(), *np.ptp(corners, axis=0).tolist())
 
 
-class _Run:
+class _BuiltInChain:
     """Neighbouring built-in operators, fused for each kind of input that they meet."""
 
     def __init__(self, operators: tuple[Operator, ...]) -> None:

@@ -1,4 +1,4 @@
-"""One kernel call, built up step by step. A step that the call cannot also do gives None."""
+"""Builds up one kernel call, step by step. A method returns None if its step cannot join the call."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -24,6 +24,7 @@ class Recipe:
         return cls(source, Sampling(source.orientation, whole, size, whole, (0, 0), size, channels=channels))
 
     def but(self, **changes: Any) -> "Recipe":
+        """A copy with these fields of its sampling changed."""
         return Recipe(self.source, replace(self.sampling, **changes))
 
     @property
@@ -50,7 +51,7 @@ class Recipe:
         s = self.sampling
         if size == s.size:
             return self
-        if self.resamples or s.keep.size != s.size:  # twice, or with padding blended in
+        if self.resamples or s.keep.size != s.size:  # it would resample twice, or blend in the padding
             return None
         return self.but(scaled=size, keep=Rect(0, 0, *size), size=size, filter=filter)
 

@@ -21,7 +21,7 @@ def _numbers(what: str, value: Any) -> Numbers:
     return tuple(map(float, values))
 
 
-def _spell(numbers: Numbers) -> str:
+def _as_text(numbers: Numbers) -> str:
     return "/".join(f"{number:.6g}" for number in numbers)
 
 
@@ -64,7 +64,7 @@ class Normalize(Fusable):
         return recipe.affine(tuple(np.reciprocal(self.std)), tuple(-np.divide(self.mean, self.std)))
 
     def __str__(self) -> str:
-        return f"normalize {_spell(self.mean)}, {_spell(self.std)}"
+        return f"normalize {_as_text(self.mean)}, {_as_text(self.std)}"
 
 
 @dataclass(frozen=True)

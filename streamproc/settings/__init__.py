@@ -1,1 +1,1 @@
-"""What a part uses to declare its keys in a pipeline file: sections, and the small values in them."""
+"""Building blocks for declaring the keys of a pipeline file: sections, and the types of their values."""

@@ -1,4 +1,4 @@
-"""What every mapping in a configuration has in common."""
+"""The base classes of every mapping in a configuration."""
 
 from typing import Any, ClassVar, Self
 
@@ -21,7 +21,7 @@ class Section(BaseModel):
 
     @classmethod
     def long_form(cls, value: Any) -> Any:
-        """The mapping that another kind of value stands for."""
+        """Expand a shorthand, such as the `0` of `source: 0`, into a mapping."""
         return {cls.lone: value} if cls.lone else value
 
     @classmethod
@@ -46,7 +46,7 @@ class Section(BaseModel):
         }
 
     def over(self, base: Self) -> Self:
-        """`base`, with the keys that were written here in place of its own."""
+        """A copy of `base`, overridden by the keys that were written in this section."""
         return base.model_copy(update=self.given())
 
 

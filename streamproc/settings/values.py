@@ -1,4 +1,4 @@
-"""The small values of a configuration, in each of the ways that people type them."""
+"""The types of a configuration's values, such as sizes and paths, each accepting its usual spellings."""
 
 import os
 import re
@@ -16,7 +16,7 @@ from streamproc.sources.locations import IMAGE_SUFFIXES, VIDEO_SUFFIXES, is_loca
 
 
 def typed(parse: Callable[..., Any], written: Any) -> PlainValidator:
-    """`parse` reads the value, and `written` is what editors are told of it."""
+    """A validator that calls `parse`. `written` is the type that the JSON Schema shows to editors."""
     return PlainValidator(parse, json_schema_input_type=written)
 
 
@@ -71,7 +71,7 @@ def _path_unless(is_name: Callable[[Any], bool]) -> Callable[[Any, ValidationInf
 
 
 def _results_path(value: Any, info: ValidationInfo) -> Path | str:
-    """`--jsonl` is easily taken for a switch, and would then replace whatever follows it."""
+    """A path for text output. It refuses a video's name, or `--jsonl clip.mp4` would destroy the clip."""
     if value == "-":
         return "-"
     path = _path(value, info)

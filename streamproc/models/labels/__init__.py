@@ -18,7 +18,7 @@ _IMAGENET_CLASSES = 1000
 
 
 class Numbered(Labels):
-    """Labels that their file numbers from 0, so that each belongs to one class and no other."""
+    """Labels that are numbered from 0 in their file, and so must not be shifted to fit a model."""
 
 
 def read_bytes(path: Path) -> bytes:

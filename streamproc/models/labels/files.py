@@ -1,4 +1,4 @@
-"""Label files: telling their form, and reading those that have one label a line."""
+"""Detects a label file's format, and reads those that have one label a line."""
 
 import os
 import re
@@ -66,7 +66,7 @@ def parse_labels(data: bytes, what: str, suffix: str = "") -> Labels:
 
 
 def _looks_structured(lines: list[str]) -> bool:
-    """A plain list may begin with a name in brackets, such as `[other]`."""
+    """Whether the text is JSON or YAML. A plain list may begin with a name in brackets, like `[other]`."""
     first = lines[0]
     if closer := {"[": "]", "{": "}"}.get(first[0]):
         return closer not in first or first[-1] == "," or (len(lines) == 1 and first[-1] == closer)

@@ -14,7 +14,7 @@ def from_table(text: str, lines: list[str], what: str, is_csv: bool) -> Labels |
     if not is_csv and not any(re.search("[,;\t|]", line) for line in lines[:5]):
         return None
     try:
-        rows = max((_rows(text, separator) for separator in "\t;,|"), key=_tidiness)
+        rows = max((_rows(text, separator) for separator in "\t;,|"), key=_rows_split)
     except csv.Error as error:
         if not is_csv:
             return None
@@ -44,18 +44,18 @@ def _rows(text: str, separator: str) -> list[list[str]]:
     return [row for row in rows if any(row) and not row[0].startswith(("sep=", "# "))]
 
 
-def _tidiness(rows: list[list[str]]) -> int:
-    """The right separator splits the most rows."""
+def _rows_split(rows: list[list[str]]) -> int:
+    """How many rows were split into cells. The right separator splits the most."""
     return sum(len(row) > 1 for row in rows)
 
 
 def _mostly_numbers(column: list[str]) -> bool:
-    """So that one mistyped number is an error, and does not make the rest be ignored."""
+    """Whether it is a column of numbers. A majority is enough, so that one mistyped number gets an error."""
     return 2 * sum(as_number(cell) is not None for cell in column) > sum(map(bool, column))
 
 
 def _from_columns(rows: list[list[str]], what: str, named: int | None, numbered: int | None) -> Labels:
-    """`named` and `numbered` are the columns with such headings. Numbers are also known by counting up."""
+    """`named` and `numbered` are the columns whose headings say that they hold the names and the numbers."""
     width = max(*map(len, rows), (named or 0) + 1, (numbered or 0) + 1)
     columns = [[row[index] if index < len(row) else "" for row in rows] for index in range(width)]
     filled = [column for column in columns if any(column)]

@@ -89,8 +89,8 @@ class Interpreter:
     def _input(self) -> Array:
         """The first picture of the input tensor.
 
-        LiteRT refuses to run while a view of its own making is alive, in a traceback for instance,
-        so this is another over the same memory. A model with dynamic tensors may move that memory.
+        LiteRT refuses to run while an array that it returned is still alive, as one in a traceback may be.
+        So we make our own view of the same memory. A model with dynamic tensors may move that memory.
         """
         if not np.may_share_memory(self._view, tensor := self._tensor()):
             interface = tensor.__array_interface__ | {"shape": self._view.shape}

@@ -20,7 +20,7 @@ from streamproc.models.published import from_ultralytics, readable
 PRESET_KEY, FIT_KEY = "STREAMPROC_PRESET", "STREAMPROC_FIT"
 LABEL_FILE = "labels.txt"
 TAUGHT_KEY = "STREAMPROC_TAUGHT"  # marks a taught model, whose labels are the names of folders
-BUILT_IN_GRAPH = "resnet18"  # the name of its subgraph, by which a copy of the file is known too
+BUILT_IN_GRAPH = "resnet18"  # its subgraph's name, which also identifies a copy of the file
 
 # Where Ultralytics' exporters have put their fields, newest first, and how each is written.
 _ULTRALYTICS: dict[str, Callable[[str], Any]] = {

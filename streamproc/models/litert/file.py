@@ -147,7 +147,7 @@ def _choose_signature(signatures: dict[str, Any], wanted: str | None) -> str | N
 
 
 def _quantised_white(graph: Graph) -> Choice | None:
-    """A converter fits an integer tensor's range to the pictures that it was shown."""
+    """The input for a white pixel (255 or 1), judged by the range that the input was quantised for."""
     first = graph.main.operators[0]
     quantised = graph.kind(first) == "QUANTIZE" and first.inputs == graph.main.inputs
     tensor = graph.tensor(first.outputs[0] if quantised else graph.main.inputs[0])

@@ -62,7 +62,7 @@ def gpu_pool(model: LiteRtModel, approximate: bool) -> RunnerPool:
 
 
 def describe_placement(log: str) -> str:
-    r"""What runs where. LiteRT tells it only in its log.
+    r"""Which GPU is used, and which operators fell back to the CPU. LiteRT reports this only in its log.
 
     >>> describe_placement("] Selected adapter: Mali-G52, arch=bifrost\n")
     'GPU (Mali-G52), float32'
@@ -130,7 +130,7 @@ class _Worker:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._log,
-            start_new_session=True,  # Ctrl-C is the parent's business; the child ends when its stdin does
+            start_new_session=True,  # keeps Ctrl-C from the child, which ends when its stdin closes
         )
         weakref.finalize(self, _stop, process, self._log)
         self._requests, self._replies = cast(IO[bytes], process.stdin), cast(IO[bytes], process.stdout)

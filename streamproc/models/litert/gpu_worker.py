@@ -1,4 +1,4 @@
-"""The process that holds a model on the GPU. `gpu.py` runs this file as a script, and says why.
+"""The process that holds a model on the GPU. `gpu.py` runs this file as a script, and explains why.
 
 It reads its job as one pickle, and answers `ready`. From then on each line that it reads names a slot of
 the shared file: it runs that slot's input, writes the slot's outputs, and sends the line back.

@@ -11,7 +11,7 @@ from ai_edge_litert.tools import flatbuffer_utils
 
 from streamproc.errors import ModelError
 from streamproc.models.model import Tensor
-from streamproc.models.network import Network, Node
+from streamproc.models.network import Network, NetworkNode
 from streamproc.ops.base import Array
 
 _OPERATORS: dict[int, str] = {
@@ -39,7 +39,7 @@ class Graph:
         return text(code.customCode) or _OPERATORS.get(number, str(number))
 
     def network(self) -> Network:
-        nodes = (Node(self.kind(op), op.inputs or (), op.outputs or ()) for op in self.main.operators)
+        nodes = (NetworkNode(self.kind(op), op.inputs or (), op.outputs or ()) for op in self.main.operators)
         return Network(self.main.inputs[0], nodes, self.values)
 
     def dtype(self, index: int) -> str:

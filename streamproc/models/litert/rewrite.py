@@ -1,4 +1,4 @@
-"""Equivalent forms of a quantised model. Each keeps the original's input and outputs, type for type."""
+"""Converts a quantised model to int8 or float. The types of its input and outputs do not change."""
 
 import logging
 from collections.abc import Callable
@@ -37,7 +37,12 @@ def rewrite(data: bytes, form: str) -> bytes | None:
             graph = model.subgraph(0)
             types = {op.outputs[0].element_type for op in graph.ops if op.name in WEIGHTED}
             convertible = {ElementType.UINT8} if form == "int8" else set(_BYTES)
-            if len(model.subgraphs) > 1 or not types or not types <= convertible or not _is_plain(graph):
+            if (
+                len(model.subgraphs) > 1
+                or not types
+                or not types <= convertible
+                or not _is_convertible(graph)
+            ):
                 return None
             for signature in model.signatures:  # they name tensors that are about to move, and go unused
                 model.remove_signature(signature.key)
@@ -48,7 +53,7 @@ def rewrite(data: bytes, form: str) -> bytes | None:
         return None
 
 
-def _is_plain(graph: Any) -> bool:
+def _is_convertible(graph: Any) -> bool:
     """Whether it has only known operators, on tensors whose real values can be worked out."""
 
     def known(tensor: Any) -> bool:
@@ -66,8 +71,8 @@ def _is_plain(graph: Any) -> bool:
     )
 
 
-def _wrap(graph: Any, enter: Any) -> list[Any]:
-    """Give the graph new 8-bit ends, so that the old ones can change type. Returns all the tensors within."""
+def _add_outer_tensors(graph: Any, enter: Any) -> list[Any]:
+    """Add new 8-bit inputs and outputs, so that the old ones can change type. Returns the old tensors."""
 
     def twin(tensor: Any) -> Any:
         if tensor.element_type not in _BYTES:
@@ -92,7 +97,7 @@ def _to_int8(graph: Any) -> None:
     for op in graph.ops:
         if op.name in WEIGHTED:
             _centre_weights(op)
-    for tensor in _wrap(graph, OpCode.QUANTIZE):
+    for tensor in _add_outer_tensors(graph, OpCode.QUANTIZE):
         if tensor.element_type == ElementType.UINT8:
             old = tensor.quantization
             shifted = (tensor.weights ^ 0x80).view(np.int8) if tensor.is_constant else None
@@ -100,7 +105,7 @@ def _to_int8(graph: Any) -> None:
 
 
 def _centre_weights(op: Any) -> None:
-    """int8 kernels need weights with a zero point of 0. Only a channel too wide for that is rounded anew."""
+    """Give the weights a zero point of 0, as int8 kernels need. Channels that then overflow are rescaled."""
     source, weights, *biases = op.inputs
     values, axis = _real_values(weights), 3 if op.name == "DEPTHWISE_CONV_2D" else 0
     reach = np.abs(values).max(tuple({*range(values.ndim)} - {axis}), keepdims=True)
@@ -130,7 +135,9 @@ def _retype(tensor: Any, kind: Any, quantization: Any, weights: Array | None) ->
 def _to_float(graph: Any) -> None:
     ops = graph.ops
     biases = {bias for op in ops if op.name in WEIGHTED for bias in op.inputs[2:]}
-    quantised = [t for t in _wrap(graph, OpCode.DEQUANTIZE) if t.element_type in _BYTES or t in biases]
+    quantised = [
+        t for t in _add_outer_tensors(graph, OpCode.DEQUANTIZE) if t.element_type in _BYTES or t in biases
+    ]
     for op in ops:
         if op.name in _CONVERSIONS:
             source, result, index = op.inputs[0], op.outputs[0], op.index
@@ -144,7 +151,7 @@ def _to_float(graph: Any) -> None:
 
 
 def _saturate(graph: Any, op: Any) -> None:
-    """Integers saturate and floats do not. Old models rely on that in place of an activation function."""
+    """Clamp a float result to its integer range. Old models rely on saturation as their activation."""
     result, options = op.outputs[0], op.builtin_options
     low, high = limits = _limits(result)
     plain = getattr(options, "fusedActivationFunction", None) in (0, 1, 3)  # none, ReLU or ReLU6

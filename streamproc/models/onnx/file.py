@@ -47,7 +47,7 @@ class OnnxModel(Model):
             raise
         except (ValueError, IndexError, TypeError, KeyError):
             raise ModelError("it is an ONNX file, but its graph is incomplete") from None
-        self._hold(file)
+        self._set_data(file)
 
     def _read(self, name: str, file: onnx.ModelProto, stated: Sequence[Stated], size: Size | None) -> None:
         self.operators = tuple(node.op_type for node in file.graph.node)
@@ -57,7 +57,7 @@ class OnnxModel(Model):
         if labels := graph.unpack_class_map(file):
             own.append(Stated("the model's file", labels=labels))
         inputs = graph.inputs(file)
-        picture = _with_depth(only_input([*map(graph.describe, inputs)]), inputs[0])
+        picture = _with_channels(only_input([*map(graph.describe, inputs)]), inputs[0])
         super().__init__(name, picture, [*own, *stated], size)
         sides = inputs[0].type.tensor_type.shape.dim
         for side, length in zip(sides, self.shape, strict=True):
@@ -77,11 +77,11 @@ class OnnxModel(Model):
         if len(values) < len(file.graph.output):
             graph.set_outputs(file, values)
 
-    def _hold(self, file: onnx.ModelProto) -> None:
+    def _set_data(self, file: onnx.ModelProto) -> None:
         self.data, self._sessions = file.SerializeToString(), weakref.WeakValueDictionary()
 
     def runner(self, threads: int) -> Runner:
-        """Callers of one thread each share a session, and so the weights. Others need their own threads."""
+        """With `threads=1`, runners share a session and its weights. Otherwise each needs its own session."""
         session = self._sessions.get(threads) if threads == 1 else None
         if session is None:
             session = self._sessions[threads] = _session(self.data, threads)
@@ -116,7 +116,7 @@ class OnnxModel(Model):
 
     def _with(self, file: onnx.ModelProto) -> "OnnxModel":
         model = copy.copy(self)
-        model._hold(file)
+        model._set_data(file)
         return model
 
 
@@ -132,8 +132,8 @@ def _from_metadata(properties: dict[str, str]) -> list[Stated]:
     return stated
 
 
-def _with_depth(tensor: Tensor, value: onnx.ValueInfoProto) -> Tensor:
-    """transformers' exports leave even the number of channels open. They come first unless named last."""
+def _with_channels(tensor: Tensor, value: onnx.ValueInfoProto) -> Tensor:
+    """Fill in 3 channels where an export leaves them open: first, unless the last axis is named for them."""
     if len(tensor.shape) != 4 or {tensor.shape[1], tensor.shape[3]} & {1, 3}:
         return tensor
     axis = 3 if "channel" in value.type.tensor_type.shape.dim[3].dim_param.lower() else 1

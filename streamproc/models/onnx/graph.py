@@ -11,7 +11,7 @@ from onnx import helper, numpy_helper
 
 from streamproc.errors import ModelError
 from streamproc.models.model import MAX_MODEL_BYTES, Tensor
-from streamproc.models.network import Network, Node
+from streamproc.models.network import Network, NetworkNode
 from streamproc.ops.base import Array
 
 # The operators that `Network` knows, under the names that it knows them by.
@@ -53,7 +53,9 @@ def network(model: onnx.ModelProto, picture: str) -> Network:
     def stored(name: Any) -> Array | None:
         return numpy_helper.to_array(constants[name]) if name in constants else None
 
-    nodes = (Node(_KINDS.get(n.op_type, n.op_type.upper()), n.input, n.output) for n in model.graph.node)
+    nodes = (
+        NetworkNode(_KINDS.get(n.op_type, n.op_type.upper()), n.input, n.output) for n in model.graph.node
+    )
     return Network(picture, nodes, stored)
 
 
@@ -84,7 +86,7 @@ def set_outputs(model: onnx.ModelProto, outputs: Sequence[onnx.ValueInfoProto]) 
 
 
 def unpack_class_map(model: onnx.ModelProto) -> tuple[str, ...]:
-    """Give a list of scores in place of the mapping that Core ML's converters end on. Returns its names."""
+    """Replace the final ZipMap of a model converted from Core ML with plain scores. Returns its labels."""
     for node in (node for node in model.graph.node if node.op_type == "ZipMap"):
         names = [name for each in node.attribute for name in each.strings]
         set_outputs(model, [helper.make_tensor_value_info(node.input[0], onnx.TensorProto.FLOAT, None)])
@@ -93,7 +95,7 @@ def unpack_class_map(model: onnx.ModelProto) -> tuple[str, ...]:
 
 
 def quantise_dense_layers(model: onnx.ModelProto) -> bool:
-    """Give each product with a float matrix int8 weights, and say whether there was one.
+    """Convert the float weights of every matrix product to int8. Returns whether there were any.
 
     ONNX Runtime's convolutions are slower with int8 weights unless they are calibrated, so they stay float.
     """
@@ -103,7 +105,7 @@ def quantise_dense_layers(model: onnx.ModelProto) -> bool:
         if node.op_type != "MatMul" or node.input[1] not in weights or len(weights[node.input[1]].dims) != 2:
             continue
         values, name = numpy_helper.to_array(weights[node.input[1]]), f"streamproc/{index}"
-        # Seven bits, because a CPU without VNNI adds each pair of products in 16.
+        # Use only seven bits: a CPU without VNNI sums each pair of products in 16 bits, which could overflow.
         scales = np.maximum(np.abs(values).max(axis=0) / 63, 1e-20, dtype=np.float32)
         graph.initializer.append(numpy_helper.from_array(np.rint(values / scales).astype(np.int8), name))
         graph.initializer.append(numpy_helper.from_array(scales, f"{name}/scales"))
@@ -156,7 +158,7 @@ def _external(model: onnx.ModelProto) -> Iterator[tuple[onnx.TensorProto, dict[s
 
 
 def _with_nested(nodes: Any) -> Iterator[onnx.NodeProto]:
-    """With those in the branches of an If and the body of a Loop."""
+    """The nodes, including those in the branches of an If and the body of a Loop."""
     for node in nodes:
         yield node
         for attribute in node.attribute:
