@@ -137,7 +137,7 @@ def _cached(wanted: HubFile) -> Path | None:
 
 
 def download(wanted: HubFile, named: HubFile | None = None) -> Path:
-    """A file from the local cache, or else from the hub. If `named` is given, errors name that file."""
+    """A file from the hub, or from its cache without asking the network. An error speaks of `named`."""
     from huggingface_hub import constants, errors, get_hf_file_metadata, hf_hub_url
 
     if path := _cached(wanted):
