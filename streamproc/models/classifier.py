@@ -87,7 +87,7 @@ class ImageClassifier:
         names = None if labels is None else Choice(read_labels(labels), origin)
         self._model = opened = _open(model, size, signature)
         self.name = Path(model).name if isinstance(model, str | os.PathLike) else opened.name
-        with _naming_in_errors(opened.path or opened.name):
+        with _blaming(opened.path or opened.name):
             preparation = prepare(opened, preset, mean, std, fit, filter, channels)
             self._pool = pool = shared_pool(opened, placement)
             names = names or stated_labels(opened, pool.shapes)
@@ -172,12 +172,12 @@ def _open(model: Any, size: object, signature: object) -> Model:
             raise ArgumentError("a function has no signatures: leave out signature")
         return open_function(model, checked_size)
     path = find_model(model)
-    with _naming_in_errors(path):
+    with _blaming(path):
         return open_model(path, checked_size, signature)
 
 
 @contextmanager
-def _naming_in_errors(model: object) -> Iterator[None]:
+def _blaming(model: object) -> Iterator[None]:
     """Name the model in an error. A function's own error stays its cause."""
     try:
         yield
