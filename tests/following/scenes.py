@@ -2,10 +2,14 @@
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import NamedTuple
 
+import av
 import cv2
 import numpy as np
+
+from tests.support.scenes import yuv
 
 
 def texture(rng, size, grain, mean, spread):
@@ -220,3 +224,31 @@ KINDS = [passing, noisy, exposure, lights, stopping, already_there, crossing, pi
 
 def make(kind, seed=0, fps=10):
     return kind(np.random.default_rng([seed, KINDS.index(kind)]), fps)
+
+
+# Model-labelled, to a second: see the reference data's README.
+REAL_VISITS = {
+    "visitors.mp4": [(6, 19), (23, 44), (50, 69), (75, 87), (92, 120), (124, 135)],
+    "cars.mp4": [(5, 8), (14, 17), (15, 18), (24, 27)],
+}
+
+
+def frames_of(scene):
+    """As a camera gives them."""
+    return (yuv(picture, timestamp=time) for picture, time in zip(scene.pictures(), scene.times, strict=True))
+
+
+def boxes_by_frame(results):
+    frames = defaultdict(dict)
+    for result in results:
+        frames[result.frame].update({result.track: result.box} if result.track else {})
+    return list(frames.values())
+
+
+def feeder(bird_video, room_video, pose=10, side=180, size=(1280, 720), fps=20):
+    """A real bird, 180 pixels a side, pasted into a real scene at 720p: it lands, hops along, and is gone."""
+    with av.open(bird_video) as bird, av.open(room_video) as room:
+        look = next(islice(bird.decode(video=0), pose, None)).to_ndarray(format="rgb24")[:, 280:1000]
+        backdrop = cv2.resize(next(room.decode(video=0)).to_ndarray(format="rgb24"), size)
+    look = cv2.resize(look, (side, side), interpolation=cv2.INTER_AREA)
+    return Scene(backdrop, [Actor(look, [(1, 150, 420), (2, 230, 400), (3.45, 420, 430)])], 4.5, fps)
