@@ -14,7 +14,7 @@ Glance = NDArray[np.float32]  # a tiny colour picture of a subject
 LEAST_GAP = 0.2  # seconds between two inferences on one subject
 FRAMES_EACH = 8  # after its first two, a subject earns one inference in so many frames...
 SURE_GAP = 2.0  # ...or in so many seconds, if frames come slowly
-UNSURE_GAP, FIRM_GAP, LONGEST_GAP = 0.4, 5.0, 60.0  # between refreshes. Each is twice the one before
+UNSURE_GAP, FIRM_GAP, LONGEST_GAP = 0.3, 5.0, 60.0  # between refreshes. Each is longer than the last
 GROWTH = 1.5  # of its area
 CHANGE = 20.0  # levels of colour, as a mean over its glance
 
@@ -45,7 +45,7 @@ class Subject(Target):
         if not glance or waited < (LEAST_GAP if self._credit >= 1 else SURE_GAP):
             return False
         first, repeats = (FIRM_GAP, self._agreements) if self._agreements else (UNSURE_GAP, self._tries)
-        if area >= GROWTH * self._area or waited >= min(first * 2 ** min(repeats - 1, 10), LONGEST_GAP):
+        if area >= GROWTH * self._area or waited >= min(first * 1.5 ** min(repeats - 1, 20), LONGEST_GAP):
             return True
         # One that keeps changing and is still the same thing, as a walker is, gets fewer and fewer.
         if min(waited / 2 ** min(self._agreements, 3), time - self._glanced + 1e-6) < LEAST_GAP:
