@@ -57,6 +57,10 @@ class HistorySink(ChoosingSink):
         self._last_picture: tuple[bytes, str] | None = None  # events of one frame share a file
         self._upkeep_at = self._sweep_at = 0.0
 
+    @property
+    def folder(self) -> Path:
+        return self._folder
+
     def memory_folder(self) -> Path:
         return self._folder / "states"
 
