@@ -127,6 +127,17 @@ class Count(NamedTuple):
     seconds: float
 
 
+class Stretch(NamedTuple):
+    """A state, a subject's visit or an outage, from one Unix time to another."""
+
+    kind: str  # of its event: change, leave or online
+    stream: str
+    region: str | None
+    state: str | None
+    start: float
+    end: float
+
+
 class Reader:
     """Reads a history, whether or not a pipeline is writing to it."""
 
@@ -146,11 +157,30 @@ class Reader:
             "ORDER BY e.timestamp, n",
             [*values, query.since, query.until],
         ):
-            yield json.loads(text) | {
-                "lasted": seconds,
-                "picture": self._file(picture),
-                "clip": self._file(clip),
-            }
+            yield self._event(text, seconds, picture, clip)
+
+    def page(self, query: Query, before: tuple[float, str], limit: int) -> list[dict[str, Any]]:
+        """Events in falling order of timestamp and id, from just under `before`. They also have `news`."""
+        names, values = query.names()
+        return self._newest(
+            f"{names} AND e.timestamp >= ? AND e.timestamp < ? AND (e.timestamp, id) < (?, ?)",
+            [*values, query.since, query.until, *before],
+            limit,
+        )
+
+    def event(self, id: str) -> dict[str, Any] | None:
+        return next(iter(self._newest("id = ?", [id], 1)), None)
+
+    def stretches(self, query: Query) -> Iterator[Stretch]:
+        """Those that overlap the query's time. A visit or an outage is known once it has ended."""
+        names, values = query.names()
+        start = "timestamp - CASE kind WHEN 'change' THEN 0 ELSE json_extract(json, '$.duration') END"
+        rows = self._rows(
+            f"SELECT kind, stream, region, state, {start} AS start, ended FROM events WHERE ended >= ? "
+            f"AND {names} AND (seconds IS NOT NULL OR kind = 'online') AND start < ?",
+            [query.since, *values, query.until],
+        )
+        return map(Stretch._make, rows)
 
     def counts(self, query: Query) -> list[Count]:
         """A state that lasts past midnight counts on its first day, and its time is shared among its days."""
@@ -173,6 +203,20 @@ class Reader:
     def known(self, column: str) -> list[str]:
         """Every stream, region or state in it."""
         return [name for (name,) in self._rows(f"SELECT DISTINCT {column} FROM events", []) if name]
+
+    def _newest(self, condition: str, values: list[Any], limit: int) -> list[dict[str, Any]]:
+        rows = self._rows(
+            "SELECT news, json, seconds, picture, path FROM events e LEFT JOIN clips USING (id) "
+            f"WHERE {condition} ORDER BY e.timestamp DESC, id DESC LIMIT {limit:d}",
+            values,
+        )
+        return [self._event(*row) | {"news": bool(news)} for news, *row in rows]
+
+    def _event(
+        self, text: str, seconds: float | None, picture: str | None, clip: str | None
+    ) -> dict[str, Any]:
+        event: dict[str, Any] = json.loads(text)
+        return event | {"lasted": seconds, "picture": self._file(picture), "clip": self._file(clip)}
 
     def _rows(self, sql: str, values: list[Any]) -> Iterator[Any]:
         with using(self._path), closing(_connect(self._path, "mode=ro")) as connection:
