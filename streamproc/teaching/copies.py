@@ -19,17 +19,18 @@ def near(thumbnails: Array, one: Array) -> Array:
     return close
 
 
-def copy_groups(thumbnails: Array, files: Array, looks: Array | None = None) -> Array:
+def copy_groups(thumbnails: Array, takes: Array, looks: Array | None = None) -> Array:
     """For each example of one class, in the order of their names, the first example of its group.
 
-    A group holds all the frames of one file, all near copies, and all runs of frames saved as pictures.
+    `takes` has one number for all the frames of a video, or of a run of captures.
+    A group holds a whole take, all near copies, and all runs of frames saved as pictures.
     With features in `looks`, it also holds crops and other edits of one picture.
     """
     thumbnails = thumbnails.astype(np.float32)
     steps = (np.diff(thumbnails, axis=0) ** 2).sum(axis=1)
     usual = _usual_distance(thumbnails)
     filmed = np.count_nonzero(steps < 0.6 * usual) > max(len(steps) / 2, 2)  # as chance would seldom have it
-    follows = (np.diff(files) == 0) | (steps < usual * (1.5 if filmed else _MUCH_NEARER))
+    follows = (np.diff(takes) == 0) | (steps < usual * (1.5 if filmed else _MUCH_NEARER))
     groups = np.concatenate([[0], np.cumsum(~follows)])
 
     def join(index: int, others: Array) -> None:

@@ -3,21 +3,25 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from streamproc.errors import SourceError
+from streamproc.frames import Frame
 from streamproc.ops.base import Array
 from streamproc.sources.locations import IMAGE_SUFFIXES
 from streamproc.teaching.backbones import Backbone
 from streamproc.teaching.cache import Cache, digest, shared_cache
 from streamproc.teaching.copies import copy_groups
 from streamproc.teaching.folder import Listing, some
+from streamproc.teaching.names import capture_time
 from streamproc.teaching.reading import THUMBNAIL, Progress, Reader, each_file
 
 MAX_EXAMPLES = 30_000  # with the frames of videos
+TAKE_GAP_SECONDS = 3.0  # captured pictures that follow each other within this time count as one example
 
 _FOLDS = 20
 _MOST_NOTES = 10  # of one kind
@@ -74,12 +78,20 @@ def gather(
     groups = [np.zeros(0, int)]
     for label in labels:
         examples, thumbnails = zip(*found[label], strict=True)
-        files = np.cumsum([a.file != b.file for a, b in zip(examples, examples[:1] + examples, strict=False)])
+        takes = np.cumsum([0, *(not _same_take(a.file, b.file) for a, b in pairwise(examples))])
         own = None if looks is None else looks[len(items) : len(items) + len(examples)]
-        groups.append(len(items) + copy_groups(np.stack(thumbnails), files, own))
+        groups.append(len(items) + copy_groups(np.stack(thumbnails), takes, own))
         items += examples
     classes = np.repeat(np.arange(len(labels)), [len(found[label]) for label in labels])
     return Examples(labels, items, classes, np.concatenate(groups), [*listing.notes, *notes])
+
+
+def _same_take(first: Path, second: Path) -> bool:
+    """Whether two examples are frames of one video, or were captured one just after the other."""
+    began, then = capture_time(first.stem), capture_time(second.stem)
+    return first == second or (
+        began is not None and then is not None and abs(then - began) < TAKE_GAP_SECONDS
+    )
 
 
 def unreadable(errors: Sequence[SourceError]) -> list[str]:
@@ -141,6 +153,11 @@ def telling(backbone: Backbone, outputs: Outputs) -> Array:
     rows = np.concatenate(blocks, axis=1, dtype=np.float32)
     rows /= np.sqrt(len(blocks))
     return rows
+
+
+def input_for(backbone: Backbone, frame: Frame) -> Array:
+    """The tensor that the backbone would get for this picture as an example."""
+    return _tools(backbone)[0].tensor(frame)
 
 
 @lru_cache(maxsize=8)

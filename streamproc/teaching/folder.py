@@ -5,20 +5,19 @@ import re
 import unicodedata
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 
 from streamproc.errors import ArgumentError, SourceError
 from streamproc.host import version_of
 from streamproc.sources.locations import IMAGE_SUFFIXES, VIDEO_SUFFIXES
+from streamproc.teaching.names import is_ignored, is_one_line
 
 MAX_CLASSES, MAX_FILES, MAX_DEPTH = 200, 20_000, 8
 
 # What data sets call the level above their classes.
 TRAINING, TESTING = ("train", "training"), ("test", "testing", "val", "valid", "validation")
-
-_SYSTEM_NAMES = {"thumbs.db", "desktop.ini", "__macosx", "@eadir", "$recycle.bin", "icon\r"}
 
 Folder = str | os.PathLike[str]
 
@@ -28,6 +27,7 @@ class Listing:
     root: Path  # the folder that holds the classes
     files: dict[str, list[Path]]  # by label. A class may have none
     notes: list[str]
+    folders: dict[str, list[Path]] = field(default_factory=dict)  # by label. Two spellings may give one label
 
     def name(self, file: Path) -> str:
         """What a report calls the file."""
@@ -48,6 +48,7 @@ def list_examples(folder: Folder, parts: tuple[str, ...]) -> Listing:
             notes.append(f"the classes are one level down, so {part} is used")
             root = part
         files: dict[str, list[Path]] = {}
+        folders: dict[str, list[Path]] = {}
         others: list[Path] = []
         subfolders = [Path(entry) for entry in _entries(root) if entry.is_dir()]
         if len(subfolders) > MAX_CLASSES:
@@ -55,7 +56,8 @@ def list_examples(folder: Folder, parts: tuple[str, ...]) -> Listing:
                 f"{root} has {len(subfolders)} subfolders, where the limit is {MAX_CLASSES} classes"
             )
         for subfolder in sorted(subfolders, key=lambda path: _natural(path.name)):
-            found = files.setdefault(_label(subfolder), [])
+            found = files.setdefault(label := _label(subfolder), [])
+            folders.setdefault(label, []).append(subfolder)
             for file in map(Path, _files(subfolder)):
                 (found if _is_media(file) else others).append(file)
                 if len(others) + sum(map(len, files.values())) > MAX_FILES:
@@ -69,7 +71,7 @@ def list_examples(folder: Folder, parts: tuple[str, ...]) -> Listing:
             notes.append(f"left out, as {why}: {names}")
     for found in files.values():
         found.sort(key=lambda file: _natural(str(file)))
-    return Listing(root, files, notes)
+    return Listing(root, files, notes, folders)
 
 
 def folder_stamp(folder: Folder) -> Hashable:
@@ -108,7 +110,7 @@ def _part(root: Path, wanted: tuple[str, ...]) -> Path | None:
 def _label(subfolder: Path) -> str:
     """macOS stores an accent apart from its letter, and others do not."""
     label = unicodedata.normalize("NFC", subfolder.name).strip()
-    if not label or any(unicodedata.category(letter) in ("Cc", "Cs", "Zl", "Zp") for letter in label):
+    if not label or not is_one_line(label):
         raise SourceError(
             f"rename the folder {str(subfolder)!r}: a class's name must be one line of UTF-8 text"
         )
@@ -122,7 +124,7 @@ def _is_media(file: Path | os.DirEntry[str]) -> bool:
 
 def _entries(folder: Folder) -> list[os.DirEntry[str]]:
     with os.scandir(folder) as entries:
-        return [e for e in entries if not e.name.startswith(".") and e.name.lower() not in _SYSTEM_NAMES]
+        return [e for e in entries if not is_ignored(e.name)]
 
 
 def _files(folder: Folder, depth: int = 0) -> Iterator[os.DirEntry[str]]:

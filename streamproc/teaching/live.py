@@ -3,6 +3,8 @@
 import inspect
 import logging
 import time
+from collections.abc import Hashable
+from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -20,7 +22,15 @@ from streamproc.ops.base import Array
 from streamproc.ops.image import Bgr
 from streamproc.teaching.backbones import Backbone, BackboneName, open_backbone
 from streamproc.teaching.examples import read_examples
-from streamproc.teaching.folder import TRAINING, Folder, Listing, as_path, list_examples, what_is_missing
+from streamproc.teaching.folder import (
+    TRAINING,
+    Folder,
+    Listing,
+    as_path,
+    folder_stamp,
+    list_examples,
+    what_is_missing,
+)
 from streamproc.teaching.head import Head, fit_head
 from streamproc.teaching.reading import Progress
 
@@ -37,6 +47,25 @@ _REFUSED = {
 _DEFAULTS = {name: repr(each.default) for name, each in inspect.signature(ImageClassifier).parameters.items()}
 
 
+@dataclass(frozen=True, eq=False)
+class Lesson:
+    """What a taught classifier was made from, and what it learned."""
+
+    folder: Path
+    stamp: Hashable  # of the folder, just before it was read
+    backbone: Backbone  # before cross-validation chose among its networks
+    named: bool
+    digests: list[bytes]  # of the example files
+    head: Head | None  # None until two classes have examples
+    notes: list[str]  # on what was left out
+
+
+def lesson_of(classifier: ImageClassifier) -> Lesson:
+    """The classifier must be from `taught_classifier`."""
+    assert isinstance(classifier._model, _TaughtModel)
+    return classifier._model.lesson
+
+
 def taught_classifier(folder: Folder, backbone: BackboneName = None, **options: Any) -> ImageClassifier:
     """A classifier that answers as the file from `train` would. Call it again when `folder_stamp` changes.
 
@@ -51,6 +80,7 @@ def taught_classifier(folder: Folder, backbone: BackboneName = None, **options: 
     threads = placement.threads or usual_threads()
     opened = open_backbone(backbone, **{name: options.pop(name) for name in options.keys() & _FOR_BACKBONE})
     root = as_path(folder)
+    stamp = folder_stamp(root)
     listing = (
         list_examples(root, TRAINING) if root.exists() else Listing(root, {}, [f"{root} does not exist"])
     )
@@ -61,22 +91,23 @@ def taught_classifier(folder: Folder, backbone: BackboneName = None, **options: 
         notes = [f"{missing}. Until then the answer is unknown", *notes]
     else:
         head = fit_head(examples, outputs, opened, named=backbone is not None)
-        opened = head.choice.backbone
         counts = ", ".join(map("{} ({})".format, examples.labels, np.bincount(examples.classes)))
-        log.info("taught %s from %s on %s, %s", counts, root, opened.name, head.choice.reason)
+        log.info("taught %s from %s on %s, %s", counts, root, head.choice.backbone.name, head.choice.reason)
     labels = examples.labels or ("unknown",)
     notes += _keep_taught(options, labels)
     _warn_of_new(root, notes)
-    model = _TaughtModel(root, opened, head, labels, threads)
+    digests = [example.digest for example in examples.items]
+    lesson = Lesson(root, stamp, opened, backbone is not None, digests, head, examples.notes)
+    model = _TaughtModel(lesson, labels, threads)
     return ImageClassifier(model, filter=opened.step(Resize).filter, threads=threads, **options)
 
 
 class _TaughtModel(Model):
     runtime = "LiteRT, taught from a folder"
 
-    def __init__(
-        self, folder: Path, backbone: Backbone, head: Head | None, labels: tuple[str, ...], threads: int
-    ) -> None:
+    def __init__(self, lesson: Lesson, labels: tuple[str, ...], threads: int) -> None:
+        self.lesson, head = lesson, lesson.head
+        backbone = head.choice.backbone if head else lesson.backbone
         first, normalize = backbone.networks[0].model, backbone.step(Normalize)
         order = -1 if backbone.step(Bgr) else 1  # settings are always R, G, B
         settings = {
@@ -87,7 +118,7 @@ class _TaughtModel(Model):
             "size": first.picture.size,
         }
         stated = Stated("teaching", settings, labels=labels)
-        super().__init__(folder.absolute().name, first.input, [stated], None)
+        super().__init__(lesson.folder.absolute().name, first.input, [stated], None)
         self.outputs = (Tensor("scores", (1, len(labels)), "float32", made_by="SOFTMAX"),)
         self._backbone, self._head, self._threads = backbone, head, threads
         self._runners = 0

@@ -2,7 +2,7 @@
 
 import base64
 from collections.abc import Iterable, Iterator
-from contextlib import closing, suppress
+from contextlib import suppress
 from html import escape
 from pathlib import Path
 
@@ -10,7 +10,7 @@ from streamproc.errors import SourceError
 from streamproc.kernels import to_rgb
 from streamproc.sinks.images import encoded, fitted, resized
 from streamproc.teaching.examples import Example
-from streamproc.teaching.reading import captures
+from streamproc.teaching.reading import frame_at
 from streamproc.teaching.report import Mistake, Report
 from streamproc.teaching.saving import save
 
@@ -95,10 +95,8 @@ def _gallery(figures: Iterable[tuple[Example, str]]) -> str:
 
 
 def _picture(example: Example) -> str:
-    with suppress(SourceError), closing(captures(example.file)) as frames:  # it may have gone since
-        for capture in frames:
-            if capture.time > example.time - 1e-3:
-                rgb = to_rgb(capture.frame)
-                jpeg = encoded(resized(rgb, fitted((rgb.shape[1], rgb.shape[0]), _BOX)), ".jpg", 80)
-                return f'<img alt="" src="data:image/jpeg;base64,{base64.b64encode(jpeg).decode()}">'
+    with suppress(SourceError):  # it may have gone since
+        rgb = to_rgb(frame_at(example.file, example.time))
+        jpeg = encoded(resized(rgb, fitted((rgb.shape[1], rgb.shape[0]), _BOX)), ".jpg", 80)
+        return f'<img alt="" src="data:image/jpeg;base64,{base64.b64encode(jpeg).decode()}">'
     return ""

@@ -12,7 +12,7 @@ import numpy as np
 
 from streamproc import host
 from streamproc.errors import SourceError
-from streamproc.frames import Descriptor
+from streamproc.frames import Descriptor, Frame
 from streamproc.ops import Normalize, Operator, Resize, Rgb
 from streamproc.ops.base import Array
 from streamproc.ops.filling import Filler
@@ -64,17 +64,29 @@ class Reader:
                 kept.append(sample)
         return spread(kept, MAX_FRAMES)
 
+    def tensor(self, frame: Frame) -> Array:
+        self._fill(frame, None, tensor := np.empty(self._input.shape, self._input.dtype))
+        return tensor
+
     def _sample(self, capture: Capture) -> Sample:
         thumbnail = np.empty((1, THUMBNAIL, THUMBNAIL, 3), np.float32)
         self._shrink(capture.frame, None, thumbnail[0])
-        self._fill(capture.frame, None, tensor := np.empty(self._input.shape, self._input.dtype))
-        return Sample(capture.time, thumbnail.ravel(), tensor)
+        return Sample(capture.time, thumbnail.ravel(), self.tensor(capture.frame))
 
 
 def captures(file: Path) -> Generator[Capture, None, None]:
     with closing(make_source(SourceOptions(file.absolute()))) as source:
         source.open()
         yield from (each for each in source.captures(threading.Event()) if isinstance(each, Capture))
+
+
+def frame_at(file: Path, time: float) -> Frame:
+    """A picture, or a video's frame at so many seconds."""
+    with closing(captures(file)) as frames:
+        for capture in frames:
+            if capture.time > time - 1e-3:
+                return capture.frame
+    raise SourceError(f"{file} has no frame at {time:g} s")
 
 
 def spread(items: Sequence[Value], most: int) -> list[Value]:

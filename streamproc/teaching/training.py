@@ -50,13 +50,13 @@ def train(
     head = fit_head(examples, outputs, opened, named=backbone is not None, judge=True)
     if path:
         save(path, export(head, (example.digest for example in examples.items)))
-    report = replace(_judge(examples, head), model=path)
+    report = replace(judge(examples, head), model=path)
     if page:
         write_page(report, page, listing.root)
     return report
 
 
-def _judge(examples: Examples, head: Head) -> Report:
+def judge(examples: Examples, head: Head) -> Report:
     assert head.held_out is not None
     enough = examples.separate >= LEAST_SEPARATE
     judged = enough[examples.classes] & (enough.sum() >= 2)
