@@ -1,31 +1,32 @@
-"""A frame from a still picture: a file, a Pillow image or an array."""
+"""A frame from a picture: a file, its bytes, a Pillow image or an array."""
 
+import logging
 import os
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from streamproc.errors import ArgumentError, SourceError
+from streamproc.errors import ArgumentError
 from streamproc.frames.frame import Frame
+from streamproc.frames.geometry import MAX_SIDE
 
-_EXIF_ORIENTATION = 0x0112
+log = logging.getLogger(__name__)
 
 
-def read_picture(path: Path, upright: bool = True) -> Frame:
-    """An image file, turned as its EXIF tag says if `upright`."""
-    import cv2
+def read_picture(
+    file: Path | bytes, upright: bool = True, *, name: str | None = None, most_pixels: int = MAX_SIDE**2
+) -> Frame:
+    """The first picture in an image file or in its bytes, as BGR. `PictureFile` explains the arguments."""
+    from streamproc.frames.picture_file import PictureFile
 
-    flags = cv2.IMREAD_COLOR | (0 if upright else cv2.IMREAD_IGNORE_ORIENTATION)
-    try:
-        pixels = cv2.imdecode(np.fromfile(path, np.uint8), flags)
-    except OSError as error:
-        raise SourceError(f"cannot read {path}: {error.strerror}") from None
-    except cv2.error:
-        pixels = None
-    if pixels is None:
-        raise SourceError(f"cannot read {path}: it is damaged, or not an image")
-    return Frame.from_array(pixels, "bgr")
+    opened = PictureFile(file, upright, name=name, most_pixels=most_pixels)
+    with closing(opened.frames()) as frames:
+        frame = next(frames)
+    if opened.warning:
+        log.warning("%s", opened.warning)
+    return frame
 
 
 def to_frame(picture: Any) -> Frame:
@@ -44,27 +45,20 @@ def to_frame(picture: Any) -> Frame:
 
 
 def _from_pillow(image: Any) -> Frame:
-    try:
-        if image.mode.startswith("I;16"):  # Pillow's own conversion would clip it
-            pixels = (np.asarray(image) >> 8).astype(np.uint8)
-        elif image.mode in ("I", "F"):
-            raise ArgumentError(
-                f"a PIL image of mode {image.mode} has no fixed range: convert it to L or RGB"
-            )
-        else:
-            clear = image.mode in ("RGBA", "LA", "PA") or "transparency" in image.info
-            pixels = np.asarray(image.convert("RGBA" if clear else "RGB"))
-        orientation = image.getexif().get(_EXIF_ORIENTATION)
-    except OSError as error:  # Pillow decodes only now
-        raise SourceError(f"cannot read the PIL image: {error}") from None
-    return _from_array(pixels, orientation if orientation in range(1, 9) else 1)
+    from streamproc.frames import pillow
+
+    with pillow.decoding("the PIL image"):
+        image.load()
+    frame, warning = pillow.frame_of(image, pillow.orientation_of(image))
+    if warning:
+        log.warning("%s", warning)
+    return frame
 
 
-def _from_array(array: Any, orientation: int = 1) -> Frame:
+def _from_array(array: Any) -> Frame:
     """What is transparent is laid over white."""
     shape = np.shape(array)
     if shape[2:] == (4,) and (array := np.asarray(array)).dtype == np.uint8:
         ink = (255 - array[..., :3]).astype(np.uint16) * array[..., 3:]
         array = (255 - (ink + 127) // 255).astype(np.uint8)
-    format = "gray" if len(shape) == 2 or shape[2:] == (1,) else "rgb"
-    return Frame.from_array(array, format, orientation=orientation)
+    return Frame.from_array(array, "gray" if len(shape) == 2 or shape[2:] == (1,) else "rgb")

@@ -10,7 +10,6 @@ from streamproc.errors import SourceError
 from streamproc.frames import Descriptor, Frame, PixelFormat, Size, usual_matrix
 from streamproc.frames.buffers import packed_length
 from streamproc.frames.frame import frame_over
-from streamproc.frames.pictures import read_picture
 from streamproc.frames.pool import Pool
 from streamproc.sources.base import Undecoded
 
@@ -30,8 +29,11 @@ class Clip:
 
 
 def image_clip(path: Path, upright: bool) -> Clip:
-    """A still, turned as its EXIF tag says if `upright`."""
-    return Clip((frame for frame in [read_picture(path, upright)]), length=1)
+    """A still, an animation or a TIFF's pages, turned as the EXIF tag says if `upright`."""
+    from streamproc.frames.picture_file import PictureFile
+
+    file = PictureFile(path, upright)
+    return Clip(file.frames(), file.fps, len(file))
 
 
 def raw_descriptor(raw: tuple[Size, PixelFormat]) -> Descriptor:

@@ -14,7 +14,7 @@ from streamproc.teaching.builder import Builder, Tensor
 from streamproc.teaching.dinov2 import dinov2_layers
 
 SIDE = 126  # of the built-in networks' input: nine of DINOv2's patches
-EDITION = 2  # raise it whenever features change, so that cached networks and examples are made again
+EDITION = 3  # raise it whenever features change, so that cached networks and examples are made again
 
 LOOK, LAYOUT, COLOUR, LIGHT = "look", "layout", "colour", "light"
 
