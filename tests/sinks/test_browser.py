@@ -1,42 +1,16 @@
-import shutil
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 
 import pytest
 import yaml
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from streamproc.sinks.web import WebSink
+from tests.sinks.browsing import visiting
 from tests.sinks.helpers import flat, lose, playing, result, running
-from tests.support import need
 from tests.support.scenes import until
 
-FLAGS = ["gpu", "quic", "background-networking", "component-update", "sync"]
 CENTRES = """canvases => canvases.map(
     c => [...c.getContext('2d').getImageData(c.width / 2, c.height / 2, 1, 1).data].slice(0, 3))"""
-
-expect.set_options(timeout=30_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    path = need(shutil.which("chromium") or shutil.which("chromium-browser"), "needs chromium")
-    with sync_playwright() as playwright:
-        flags = ["--no-first-run", *(f"--disable-{flag}" for flag in FLAGS)]
-        browser = playwright.chromium.launch(executable_path=path, args=flags)
-        yield browser
-        browser.close()
-
-
-@contextmanager
-def visiting(browser, sink, width=1280):
-    page, faults = browser.new_page(viewport={"width": width, "height": 900}), []
-    page.on("pageerror", faults.append)
-    page.on("console", lambda message: "Security Policy" in message.text and faults.append(message.text))
-    page.on("request", lambda request: sink.url in request.url or faults.append(request.url))
-    with page:
-        page.goto(sink.url)
-        yield page
-    assert not faults
 
 
 def shows(page, selector, *colours):
@@ -73,7 +47,11 @@ def test_one_stream_through_changes_an_outage_and_a_restart(browser):
 def test_dragging_gives_yaml_in_the_pictures_own_pixels(browser, width, size):
     long = "W" * 200
     scenes = {"main": (flat(99, size), result(long, scores={long: 0.5}))}
-    with running(sink := WebSink(0)), playing(sink, scenes), visiting(browser, sink, width) as page:
+    with (
+        running(sink := WebSink(0)),
+        playing(sink, scenes),
+        visiting(browser, sink, viewport={"width": width, "height": 900}) as page,
+    ):
         shows(page, "#video", (99, 99, 99))
         expect(page.locator("#source")).to_contain_text(str(size[0]))
         x, y, across, down = map(page.locator("#picture").bounding_box().get, ("x", "y", "width", "height"))

@@ -2,6 +2,7 @@
 
 import threading
 from collections import deque
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -9,6 +10,7 @@ from streamproc.events import Event, Picture, Result
 from streamproc.frames import Size
 from streamproc.sinks.base import PipelineView, StreamInfo
 from streamproc.sinks.text import UNKNOWN, StateNames
+from streamproc.sinks.web.panel import Panel
 
 _RECENT_CHANGES = 20  # of each stream, in the state
 _QUEUED_CHANGES = 1000  # of all streams, for an event stream's reader to fall behind by
@@ -30,8 +32,8 @@ class _Stream:
 class Board:
     """Written by the sink's thread and read by the server's."""
 
-    def __init__(self, run: PipelineView) -> None:
-        self._run = run
+    def __init__(self, run: PipelineView, panels: Sequence[Panel]) -> None:
+        self._run, self._panels = run, panels
         self._streams: dict[str, _Stream] = {}
         self._changes: deque[Json] = deque(maxlen=_QUEUED_CHANGES)
         self._lock = threading.Lock()
@@ -104,7 +106,12 @@ class Board:
             stream |= asdict(self._run.pace(stream["name"]))
             stream["classified_fps"] = stream["results_fps"]  # its older name, which programs still read
         stats = self._run.stats()
-        return {"streams": streams, "sink_errors": stats.sink_errors, "sink_losses": stats.sink_losses}
+        return {
+            "streams": streams,
+            "sink_errors": stats.sink_errors,
+            "sink_losses": stats.sink_losses,
+            "panels": {panel.name: panel.summary() for panel in self._panels},
+        }
 
     def _describe(self, name: str, stream: _Stream) -> Json:
         regions = []

@@ -5,16 +5,13 @@ import time
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import partial
-from importlib.resources import files
 from typing import TypeVar
 
 from aiohttp import web
-from aiohttp.typedefs import Handler
 
 from streamproc.errors import suggest
 from streamproc.sinks.base import PipelineView
 from streamproc.sinks.text import to_json
-from streamproc.sinks.web.access import Access
 from streamproc.sinks.web.board import Board
 from streamproc.sinks.web.gallery import MODEL_INPUT, SNAPSHOT, TILE, VIDEO, Gallery, Look, Shot, Slot
 from streamproc.sinks.web.metrics import CONTENT_TYPE, Metrics
@@ -28,16 +25,7 @@ _FEED_SECONDS = 1.0  # the wait for a frame, after which the page asks again
 _HEARTBEAT_SECONDS = 15.0
 _STATE_SECONDS = 0.1  # one state serves all who ask within this time
 
-_ASSETS = {"style.css": "text/css", "icon.svg": "image/svg+xml"} | {
-    f"{name}.js": "text/javascript" for name in ("app", "feeds", "picker")
-}
 _BOUNDARY = "streamproc-6f1c0b7e52d94a38"
-_HEADERS = {
-    "Cache-Control": "no-store",
-    "Content-Security-Policy": "default-src 'self'; img-src 'self' blob:; base-uri 'none'",
-    "Referrer-Policy": "no-referrer",
-    "X-Content-Type-Options": "nosniff",
-}
 
 
 class Routes:
@@ -55,38 +43,11 @@ class Routes:
         self._news.set()
         self._news.clear()
 
-    def application(self, access: Access) -> web.Application:
-        @web.middleware
-        async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
-            if not access.knows_host(request):
-                raise web.HTTPForbidden(
-                    text="This server answers only to localhost and loopback addresses.\n"
-                )
-            if request.path[1:] not in _ASSETS and not access.admits(request):
-                body = _file("login.html") if request.path == "/" else b"This server needs its token.\n"
-                headers = {"WWW-Authenticate": "Bearer"}
-                return web.Response(status=401, body=body, content_type="text/html", headers=headers)
-            if request.path == "/" and "token" in request.query:
-                access.remember(response := web.Response(status=303, headers={"Location": "./"}))
-                return response
-            return await handler(request)
-
-        async def add_headers(request: web.Request, response: web.StreamResponse) -> None:
-            response.headers.update(_HEADERS)
-
-        app = web.Application(middlewares=[guard])
-        app.on_response_prepare.append(add_headers)
-        for name in ("", *_ASSETS):
-            app.router.add_get(f"/{name}", self.page)
+    def table(self) -> Iterator[web.RouteDef]:
         for name in ("state", "health", "metrics"):
-            app.router.add_get(f"/{name}", getattr(self, name))
+            yield web.get(f"/{name}", getattr(self, name))
         for name in ("events", "feed", "snapshot.jpg", "input.png", "video.mjpg"):
-            app.router.add_get(f"/{name}", getattr(self, name.partition(".")[0]), allow_head=False)
-        return app
-
-    async def page(self, request: web.Request) -> web.Response:
-        name = request.path[1:] or "index.html"
-        return web.Response(body=_file(name), content_type=_ASSETS.get(name, "text/html"), charset="utf-8")
+            yield web.get(f"/{name}", getattr(self, name.partition(".")[0]), allow_head=False)
 
     async def state(self, request: web.Request) -> web.Response:
         if time.monotonic() >= self._state_expires:
@@ -234,7 +195,3 @@ async def _send(request: web.Request, content_type: str, chunks: AsyncIterator[b
 
 def _part(header: str, jpeg: bytes) -> bytes:
     return f"--{_BOUNDARY}\r\n{header}\r\nContent-Type: image/jpeg\r\n\r\n".encode() + jpeg + b"\r\n"
-
-
-def _file(name: str) -> bytes:
-    return files("streamproc.sinks.web").joinpath(name).read_bytes()

@@ -8,11 +8,8 @@ import threading
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
-from streamproc.sinks.base import PipelineView
-from streamproc.sinks.web.access import Access
-from streamproc.sinks.web.board import Board
-from streamproc.sinks.web.gallery import Gallery
 from streamproc.sinks.web.routes import Routes
+from streamproc.sinks.web.site import Site
 
 _MOST_CONNECTIONS = 128  # the cameras and files need descriptors too
 
@@ -26,10 +23,8 @@ _server_log.addFilter(
 class Server:
     """Serves from the moment that it is made."""
 
-    def __init__(
-        self, listening: socket.socket, access: Access, run: PipelineView, board: Board, gallery: Gallery
-    ) -> None:
-        self._socket, self._access, self._routes = listening, access, Routes(run, board, gallery)
+    def __init__(self, listening: socket.socket, site: Site, routes: Routes) -> None:
+        self._socket, self._site, self._routes = listening, site, routes
         self._runner = asyncio.Runner(loop_factory=asyncio.new_event_loop)
         self._loop, self._closing = self._runner.get_loop(), asyncio.Event()
         self._thread = threading.Thread(target=self._run, name="web", daemon=True)
@@ -48,7 +43,7 @@ class Server:
             self._runner.run(self._serve())
 
     async def _serve(self) -> None:
-        app = self._routes.application(self._access)
+        app = self._site.application(self._routes.table())
         runner = web.AppRunner(
             app,
             access_log=None,

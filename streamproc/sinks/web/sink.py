@@ -4,6 +4,7 @@ import errno
 import logging
 import os
 import socket
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import Field
@@ -15,6 +16,7 @@ from streamproc.settings.values import Port
 from streamproc.sinks.base import Output, PipelineView, StreamInfo
 
 if TYPE_CHECKING:
+    from streamproc.sinks.web.panel import Panel
     from streamproc.sinks.web.server import Server
 
 log = logging.getLogger(__name__)
@@ -60,6 +62,7 @@ class WebSink(Output):
             )
         self._socket: socket.socket | None = None
         self._server: Server | None = None
+        self._panels: Sequence[Panel] = ()
 
     @property
     def url(self) -> str:
@@ -71,7 +74,8 @@ class WebSink(Output):
         from streamproc.sinks.web.board import Board
         from streamproc.sinks.web.gallery import Gallery
 
-        self._run, self._board, self._gallery = run, Board(run), Gallery()
+        self._panels = self._make_panels(run)
+        self._run, self._board, self._gallery = run, Board(run, self._panels), Gallery()
         held = [old for old in run.replaces if isinstance(old, WebSink) and old.port == self.port]
         if not held:
             self._socket = self._listen(self.port)
@@ -79,13 +83,18 @@ class WebSink(Output):
         else:  # the port is free once that one has closed, but the address can be tried now
             self._listen(0).close()
 
+    def _make_panels(self, run: PipelineView) -> list["Panel"]:
+        return []
+
     def start(self) -> None:
         from streamproc.sinks.web.access import Access
+        from streamproc.sinks.web.routes import Routes
         from streamproc.sinks.web.server import Server
+        from streamproc.sinks.web.site import Site
 
         self._socket = self._socket or self._listen(self.port)
-        access = Access(self._host, self.port, self._token)
-        self._server = Server(self._socket, access, self._run, self._board, self._gallery)
+        site = Site(Access(self._host, self.port, self._token), self._panels)
+        self._server = Server(self._socket, site, Routes(self._run, self._board, self._gallery))
         log.info("The browser view is at %s", self.url)
 
     def watches(self, stream: str) -> bool:
@@ -93,30 +102,40 @@ class WebSink(Output):
         return slot is not None and slot.is_wanted()
 
     def wants_evidence(self, result: Result) -> bool:
-        slot = self._gallery.inputs.get(result.stream, {}).get(result.region)
-        return slot is not None and slot.is_wanted()
+        return self._wants_input(result) or any(panel.wants_evidence(result) for panel in self._panels)
 
     def add_stream(self, stream: StreamInfo) -> None:
-        self._gallery.add_stream(stream)
-        self._board.add_stream(stream)
+        for part in (self._gallery, *self._panels, self._board):
+            part.add_stream(stream)
 
     def remove_stream(self, name: str) -> None:
-        self._board.remove_stream(name)
-        self._gallery.remove_stream(name)
+        for part in (self._board, *self._panels, self._gallery):
+            part.remove_stream(name)
 
     def on_event(self, event: Event) -> None:
         self._board.hear(event)
         if event.kind == "offline":
             self._gallery.clear(event.stream)
         self._wake()
+        for panel in self._panels:
+            panel.on_event(event)
 
     def write(self, result: Result) -> None:
-        self._board.take(result)
+        self.write_frame([result])
+
+    def write_frame(self, results: Sequence[Result]) -> None:
+        for result in results:
+            self._board.take(result)
+        for panel in self._panels:
+            panel.write_frame(results)
 
     def take_evidence(self, result: Result, evidence: Evidence) -> None:
-        if self.wants_evidence(result):
+        if self._wants_input(result):
             self._gallery.put(self._gallery.inputs[result.stream][result.region], evidence.model_input())
             self._wake()
+        for panel in self._panels:
+            if panel.wants_evidence(result):
+                panel.take_evidence(result, evidence)
 
     def show(self, picture: Picture) -> None:
         self._board.see(picture)
@@ -130,6 +149,12 @@ class WebSink(Output):
             self._gallery.close()
         if self._socket:
             self._socket.close()
+        for panel in self._panels:
+            panel.close()
+
+    def _wants_input(self, result: Result) -> bool:
+        slot = self._gallery.inputs.get(result.stream, {}).get(result.region)
+        return slot is not None and slot.is_wanted()
 
     def _listen(self, port: int) -> socket.socket:
         family = socket.AF_INET6 if ":" in self._host else socket.AF_INET

@@ -1,6 +1,8 @@
 // The page: a grid of streams, or one in detail. Whatever the server says is set as text, never as markup.
 
-import { get, paint, play, repeat } from "./feeds.js";
+import { paint, play } from "./feeds.js";
+import { get, repeat } from "./server.js";
+import { showPanel } from "./tabs.js";
 import { pickFor } from "./picker.js";
 
 const $ = (id) => document.getElementById(id);
@@ -133,6 +135,10 @@ function render() {
   if (key !== view?.key) switchTo(key, stream);
   if (stream) showDetail(stream);
   else showGrid();
+  const panel = showPanel(state, stream ?? null, stream && stream.status !== "online" ? stream.status : null);
+  for (const part of document.querySelectorAll("#picker, #answers")) part.hidden = panel.id !== "live";
+  $("grid").hidden = Boolean(stream) || panel.id !== "live";
+  $("detail").hidden = !stream || panel.video === false;
 
   const statuses = (stream ? [stream] : streams).map(({ status }) => status);
   const online = statuses.filter((status) => status === "online").length;

@@ -1,28 +1,6 @@
-// Asking the server, again and again. Each request waits for the one before, so nothing piles up.
+// Pictures from the server, drawn on canvases.
 
-const RETRY_MS = 1000;
-const PATIENCE_MS = 10000;
-
-const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
-
-export async function get(route, query = {}) {
-  const response = await fetch(`${route}?${new URLSearchParams(query)}`, { signal: AbortSignal.timeout(PATIENCE_MS) });
-  if (response.status === 401) location.reload();
-  if (!response.ok) throw new Error(`${route} answered ${response.status}`);
-  return response;
-}
-
-// Run `step` at most every `ms` until `signal` aborts. A hidden tab asks for nothing.
-export async function repeat(ms, signal, step, failed = () => {}) {
-  while (!signal?.aborted) {
-    try {
-      await Promise.all([sleep(document.hidden ? 250 : ms), document.hidden || step()]);
-    } catch (error) {
-      failed(error);
-      await sleep(RETRY_MS);
-    }
-  }
-}
+import { get, repeat } from "./server.js";
 
 export async function paint(canvas, blob, signal) {
   const image = await createImageBitmap(blob);

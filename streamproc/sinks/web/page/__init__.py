@@ -1,0 +1,1 @@
+"""The files that a browser loads, exactly as they are here."""

@@ -1,0 +1,20 @@
+// Signing in. The address stays as it is, so a link to one camera leads there afterwards.
+
+import { $ } from "./dom.js";
+import { post } from "./server.js";
+
+if (new URLSearchParams(location.search).has("token")) {
+  history.replaceState(null, "", location.pathname + location.hash);
+  $("refusal").textContent = "The token in that link is not this view's.";
+}
+
+$("login").addEventListener("submit", async (event) => {
+  event.preventDefault();
+  try {
+    await post("sign-in", { token: $("token").value });
+    location.reload();
+  } catch (error) {
+    $("refusal").textContent = error.message;
+    $("token").select();
+  }
+});

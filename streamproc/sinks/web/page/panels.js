@@ -1,0 +1,15 @@
+// The tabs, in order. A panel is an object with:
+//
+//   id, title                 its name in the address, and on its tab
+//   css                       its style sheet, if it has one
+//   video                     false to hide the camera's video
+//   offered(state, stream)    whether it has a tab. `stream` is null where all cameras are shown
+//   open({ side, below, stream, signal })
+//       fills `side`, beside the video, and `below`, across the page. `stream` is a name or null, and `signal`
+//       aborts when the viewer leaves. It may return update({ state, stream, region, stale }), which is called
+//       several times a second with /state, its entry for the stream, the region in the address or else the
+//       first, and the reason why the stream's answers are not current, or null.
+
+import { live } from "./live.js";
+
+export const PANELS = [live];

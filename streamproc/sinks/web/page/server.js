@@ -1,0 +1,50 @@
+// Asking the server. A failure is an Error whose message a person can read.
+// A browser has only six connections for all its tabs on one server, so no request should be held open.
+
+const RETRY_MS = 1000;
+const PATIENCE_MS = 10000;
+const WRITING_PATIENCE_MS = 120000;
+
+export const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
+
+// A route with its query, less the values that are null.
+export function url(route, query = {}) {
+  const given = String(new URLSearchParams(Object.entries(query).filter(([, value]) => value != null)));
+  return given ? `${route}?${given}` : route;
+}
+
+async function ask(address, options, patience) {
+  let response;
+  try {
+    response = await fetch(address, { ...options, signal: AbortSignal.timeout(patience) });
+  } catch (error) {
+    throw new Error(error.name === "TimeoutError" ? "streamproc is not answering." : "streamproc has stopped, or cannot be reached.");
+  }
+  if (response.status === 401) location.reload();
+  if (response.ok) return response;
+  const plain = response.headers.get("Content-Type")?.startsWith("text/plain");
+  const message = (plain && (await response.text()).trim()) || `The server answered ${response.status}.`;
+  throw Object.assign(new Error(message), { status: response.status });
+}
+
+export const get = (route, query) => ask(url(route, query), {}, PATIENCE_MS);
+export const getJson = async (route, query) => (await get(route, query)).json();
+
+// Send a file as it is, and anything else as JSON. It gives the answer's JSON, or null if there is none.
+export async function post(route, body = {}, query = {}) {
+  const json = { body: JSON.stringify(body), headers: { "Content-Type": "application/json" } };
+  const response = await ask(url(route, query), { method: "POST", ...(body instanceof Blob ? { body } : json) }, WRITING_PATIENCE_MS);
+  return response.headers.get("Content-Type")?.startsWith("application/json") ? response.json() : null;
+}
+
+// Run `step` at most every `ms` until `signal` aborts. Each waits for the last. A hidden tab asks for nothing.
+export async function repeat(ms, signal, step, failed = () => {}) {
+  while (!signal?.aborted) {
+    try {
+      await Promise.all([sleep(document.hidden ? 250 : ms), document.hidden || step()]);
+    } catch (error) {
+      failed(error);
+      await sleep(RETRY_MS);
+    }
+  }
+}

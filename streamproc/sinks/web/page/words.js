@@ -1,0 +1,24 @@
+// Numbers and times, for people.
+
+export const figure = (value) => (value == null ? "–" : value.toFixed(value > 0 && value < 9.95 ? 1 : 0));
+
+// Some models give scores that are no probabilities.
+export function percent(score) {
+  if (score == null) return "–";
+  return score >= 0 && score <= 1 ? `${Math.round(score * 100)}%` : score.toPrecision(3);
+}
+
+export const count = (number, one, many = `${one}s`) => `${number} ${number === 1 ? one : many}`;
+
+export function duration(seconds) {
+  if (seconds < 60) return `${Math.floor(seconds)} s`;
+  if (seconds < 3600) return `${Math.floor(seconds / 60)} min`;
+  return seconds < 48 * 3600 ? `${Math.floor(seconds / 3600)} h` : `${Math.floor(seconds / 86400)} days`;
+}
+
+// A Unix time in the viewer's time zone, with its date unless that is today.
+export function clock(timestamp) {
+  const date = new Date(timestamp * 1000);
+  const today = date.toDateString() === new Date().toDateString();
+  return date.toLocaleString([], today ? { timeStyle: "medium" } : { dateStyle: "short", timeStyle: "short" });
+}
