@@ -25,6 +25,12 @@ def resized(rgb: Rgb, size: Size) -> Rgb:
     return picture
 
 
+def shrunk(rgb: Rgb, longest_side: int) -> Rgb:
+    """The picture, made smaller if a side of it is longer than this."""
+    size = rgb.shape[1], rgb.shape[0]
+    return resized(rgb, fitted(size, (longest_side, longest_side))) if max(size) > longest_side else rgb
+
+
 def encoded(rgb: Rgb, suffix: str, quality: int = 90) -> bytes:
     """The picture as an image file of this kind, such as ".png". `quality` is JPEG's."""
     options = [cv2.IMWRITE_JPEG_QUALITY, quality] if suffix == ".jpg" else []

@@ -1,0 +1,83 @@
+"""Recent pictures that are worth a label: those that the model was unsure of, and followed subjects.
+
+They are kept small, as pixels, so nothing is encoded until someone looks.
+"""
+
+import secrets
+import time
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from streamproc.events import Result, Rgb
+from streamproc.ops.base import Array
+from streamproc.sinks.images import resized, shrunk
+from streamproc.teaching.copies import near
+
+MOST_MOMENTS = 24  # of one region
+MOST_BYTES = 48 << 20  # of all regions together
+SURE = 0.8  # a top score from which a fixed region's picture is not kept
+INTERVAL_SECONDS = 2.0  # the least time between two looks at a fixed region
+
+_LONGEST_SIDE = 400
+_THUMBNAIL = 14, 14
+_GROWTH = 1.2  # a subject's picture is taken again when the area of its box has grown by this factor
+_MOST_SETTLED = 50
+
+
+@dataclass(frozen=True, eq=False)
+class Moment:
+    result: Result
+    rgb: Rgb
+    thumbnail: Array
+    id: str = field(default_factory=lambda: secrets.token_hex(8))
+
+
+class Moments:
+    """One region's. Only `wants` and `offered` may be called without the owner's lock."""
+
+    def __init__(self) -> None:
+        self.most_bytes = MOST_BYTES
+        self.offered: tuple[Moment, ...] = ()  # the newest first
+        self._present: dict[int, Moment] = {}  # subjects are offered once they have left
+        self._areas: dict[int, int] = {}  # of their boxes, when last looked at
+        self._settled: list[Array] = []  # thumbnails of those that were labelled or dismissed
+        self._due = 0.0
+
+    def wants(self, result: Result) -> bool:
+        if result.track is not None and result.box:
+            return result.box.width * result.box.height > _GROWTH * self._areas.get(result.track, 0)
+        unsure = not result.categories or result.categories[0].score < SURE
+        return unsure and not result.reused and time.monotonic() >= self._due
+
+    def take(self, result: Result, crop: Rgb) -> None:
+        rgb = shrunk(crop, _LONGEST_SIDE).copy()  # a view would hold the whole frame
+        moment = Moment(result, rgb, resized(rgb, _THUMBNAIL).astype(np.float32).ravel())
+        if result.track is not None and result.box:
+            self._areas[result.track] = result.box.width * result.box.height
+            if result.track in self._present or len(self._present) < MOST_MOMENTS:
+                self._present[result.track] = moment
+        else:
+            self._due = time.monotonic() + INTERVAL_SECONDS
+            self._offer(moment)
+
+    def keep_present(self, tracks: Collection[int | None]) -> None:
+        """Every other subject has left."""
+        for track in [track for track in self._areas if track not in tracks]:
+            del self._areas[track]
+            if moment := self._present.pop(track, None):
+                self._offer(moment)
+
+    def settle(self, ids: Collection[str]) -> None:
+        """These have been labelled or dismissed, so their near copies are not offered either."""
+        settled = [moment.thumbnail for moment in self.offered if moment.id in ids]
+        self._settled = [*self._settled, *settled][-_MOST_SETTLED:]
+        self.offered = tuple(moment for moment in self.offered if moment.id not in ids)
+
+    def _offer(self, moment: Moment) -> None:
+        known = [*self._settled, *(each.thumbnail for each in self.offered)]
+        if not (known and near(np.stack(known), moment.thumbnail).any()):
+            newest = (moment, *self.offered)[:MOST_MOMENTS]
+            fitting = np.count_nonzero(np.cumsum([each.rgb.nbytes for each in newest]) <= self.most_bytes)
+            self.offered = newest[: max(1, int(fitting))]

@@ -1,0 +1,111 @@
+// The History tab: its filters, which are kept in the address, and the requests that follow from them.
+
+import { list, make, setText } from "./dom.js";
+import { barsCard } from "./history-bars.js";
+import { eventsCard } from "./history-events.js";
+import { dayName, hoursOf, midnight, timeOfDay } from "./history-time.js";
+import { amend, place } from "./place.js";
+import { getJson, repeat, sleep } from "./server.js";
+import { isTaught } from "./teach-folder.js";
+import { clock } from "./words.js";
+
+const REFRESH_MS = 2000;
+const REST = 10; // times as long as the last answer took: a large history is read less often
+
+const today = () => dayName(new Date());
+
+function chosenRange() {
+  const where = place();
+  const day = Number.isFinite(midnight(where.day ?? "")) ? dayName(new Date(midnight(where.day) * 1000)) : today();
+  return { day, ...(hoursOf(day)[where.hour] ?? { since: midnight(day), until: midnight(day, 1) }) };
+}
+
+// A list to choose one key of the address from. It is given [value, text] pairs.
+function filter(key, label, anything) {
+  const select = make("select", { "aria-label": label, onchange: () => amend({ [key]: select.value || null }) });
+  const showOptions = list(select, (option) => JSON.stringify(option), ([value, text]) => [make("option", { value }, text)]);
+  const show = (options) => {
+    const chosen = place()[key] ?? "";
+    const all = [["", anything], ...options];
+    showOptions(all.some(([value]) => value === chosen) ? all : [...all, [chosen, chosen]]);
+    if (select.value !== chosen) select.value = chosen;
+  };
+  return { select, show };
+}
+
+function dayPicker() {
+  const goTo = (day) => amend({ day: day === today() ? null : day, hour: null });
+  const step = (days, label, text) =>
+    make("button.quiet", { "aria-label": label, onclick: () => goTo(dayName(new Date(midnight(chosenRange().day, days) * 1000))) }, text);
+  const input = make("input", { type: "date", "aria-label": "Day", onchange: () => input.valueAsDate?.getFullYear() > 1970 && goTo(input.value) });
+  const next = step(1, "The day after", "›");
+  let shown = null;
+  const show = (day) => {
+    if (day !== shown) input.value = shown = day; // or it would undo what is being typed
+    next.disabled = day >= today();
+  };
+  return { element: make("div.history-day", step(-1, "The day before", "‹"), input, next), show };
+}
+
+function whatIsKept({ not_kept, started, bars }) {
+  const some = bars.some(({ stream }) => !not_kept.includes(stream)) ? ` for ${not_kept.join(", ")}` : "";
+  return `This shows only what happened since the start, at ${clock(started)}${some}. To keep events with their pictures, run with --history FOLDER, or add “- history: FOLDER” to the pipeline's sinks.`;
+}
+
+function open({ below, stream, signal }) {
+  let latest = null; // /state
+  const [days, hours] = [dayPicker(), filter("hour", "Hour", "Whole day")];
+  const [cameras, states] = [filter("camera", "Camera", "All cameras"), filter("state", "State", "All states")];
+  const [problem, hint] = [make("p.card.problem", { role: "alert", hidden: true }), make("p.card.muted.history-hint", { hidden: true })];
+  const zoomTo = (time) => {
+    const hour = hoursOf(chosenRange().day).findIndex(({ until }) => time < until);
+    if (hour >= 0) amend({ hour });
+  };
+  const bars = barsCard(stream === null, zoomTo);
+  const events = eventsCard(stream === null, (event) => isTaught(latest, event.stream, event.region));
+  const results = make("div.column", { hidden: true }, bars.card, events.card);
+  below.append(make("div.row.history-filters", days.element, hours.select, stream === null && cameras.select, states.select), problem, hint, results);
+
+  function follow(range, query, stop) {
+    const load = async () => {
+      const began = performance.now();
+      const [day, page] = [await getJson("history/bars", query), await getJson("history/events", query)];
+      if (stop.aborted) return;
+      bars.show(day, range);
+      events.show(page, query);
+      const seen = [...day.bars.flatMap((bar) => bar.states), ...page.events].map(({ state }) => state);
+      states.show([...new Set([...seen.filter(Boolean), "unknown"])].sort().map((state) => [state, state]));
+      setText(hint, whatIsKept(day));
+      [results.hidden, problem.hidden, hint.hidden] = [false, true, !day.not_kept.length];
+      results.classList.remove("history-stale");
+      await sleep(REST * (performance.now() - began));
+    };
+    repeat(REFRESH_MS, stop, load, (error) => {
+      if (stop.aborted) return;
+      setText(problem, error.message);
+      problem.hidden = false;
+      results.classList.add("history-stale");
+    });
+  }
+
+  let following = null;
+  signal.addEventListener("abort", () => following?.stop.abort());
+  states.show([]);
+  return ({ state }) => {
+    latest = state;
+    const [where, range] = [place(), chosenRange()];
+    const query = { stream: stream ?? where.camera, state: where.state, since: range.since, until: range.until };
+    cameras.show(state.streams.map(({ name }) => [name, name]));
+    if (JSON.stringify(query) === following?.key) return;
+    days.show(range.day);
+    const all = hoursOf(range.day);
+    const zone = all.length === 24 ? {} : { timeZoneName: "short" }; // since an hour may come twice
+    hours.show(all.map(({ since }, i) => [String(i), timeOfDay(since, { hour: "numeric", minute: "2-digit", ...zone })]));
+    results.classList.add("history-stale");
+    following?.stop.abort();
+    following = { key: JSON.stringify(query), stop: new AbortController() };
+    follow(range, query, following.stop.signal);
+  };
+}
+
+export const history = { id: "history", title: "History", css: "history.css", video: false, offered: () => true, open };

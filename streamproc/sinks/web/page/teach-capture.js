@@ -1,0 +1,71 @@
+// The classes, each with its capture button, and a line that says what to do next.
+
+import { nameInput } from "./dialog.js";
+import { list, make, setText } from "./dom.js";
+import { onHold } from "./hold.js";
+import { quoted } from "./teach-folder.js";
+import { count } from "./words.js";
+
+function nextStep({ classes }, followed) {
+  const empty = classes.find(({ examples }) => !examples.length);
+  if (!classes.length) return `Start by naming one thing that the camera should recognise, such as ${followed ? "“robin”" : "“open”"}.`;
+  if (empty && followed) return `When ${quoted(empty.label)} is in view, press Capture. Or give that class to a recent subject, below.`;
+  if (empty) return `Show the camera ${quoted(empty.label)} and press Capture. Hold it to take several pictures.`;
+  if (classes.length === 1) return "Now add a second class, so that there is something to tell the first from.";
+  return "Whenever the answer is wrong or unknown, capture that picture in the right class.";
+}
+
+function classRow(label, folder, live) {
+  const [tally, level] = [make("span.muted"), make("span")];
+  const button = make("button.teach-capture", { "aria-label": `Capture ${label}` }, "Capture");
+  let subject = null; // a held button stays with the subject that it began on
+  const capture = () => {
+    subject ??= (folder.busy++, { track: live.sight?.track });
+    return folder.send("capture", { label }, subject);
+  };
+  onHold(button, capture, (tokens, error) => {
+    folder.busy--;
+    subject = null;
+    const added = tokens.length ? `Added ${count(tokens.length, "example")} to ${quoted(label)}.` : "";
+    folder.announce(`${added} ${error?.message ?? ""}`.trim(), tokens.flat(), error ? "bad" : "good");
+  });
+  const row = make("li", make("div", make("strong", { dir: "auto" }, label), tally, make("span.bar", level)), button);
+  const update = ({ examples }) => {
+    const score = live.sight?.categories.find((each) => each.label === label)?.score ?? 0;
+    setText(tally, String(examples.length));
+    tally.title = count(examples.length, "example");
+    level.style.width = `${score * 100}%`;
+    row.classList.toggle("teach-leads", score >= 0.5);
+    button.setAttribute("aria-disabled", !live.sight);
+  };
+  return [row, update];
+}
+
+export function captureCard(folder, live) {
+  const [guide, rows, input] = [make("p.teach-guide"), make("ol.teach-classes"), nameInput("New class")];
+  const [refusal, problem] = [0, 1].map(() => make("p.problem", { role: "alert", hidden: true }));
+  const showRows = list(rows, ({ label }) => label, ({ label }) => classRow(label, folder, live));
+
+  async function addClass(event) {
+    event.preventDefault();
+    const name = input.value;
+    try {
+      await folder.send("add-class", { name });
+      if (input.value === name) input.value = "";
+    } catch (error) {
+      Object.assign(refusal, { textContent: error.message, hidden: false });
+    }
+  }
+
+  function show() {
+    setText(guide, folder.version === null ? "" : nextStep(folder, live.followed));
+    setText(problem, folder.problem ?? "");
+    [problem.hidden, guide.hidden, rows.hidden] = [!folder.problem, Boolean(folder.problem), !folder.classes.length];
+    showRows(folder.classes);
+  }
+
+  input.oninput = () => (refusal.hidden = true);
+  folder.onChange(show);
+  const form = make("form.name-form", { onsubmit: addClass }, input, make("button.quiet", "Add class"));
+  return { card: make("section.card.stack", make("h2", "Classes"), rows, guide, problem, form, refusal), show };
+}

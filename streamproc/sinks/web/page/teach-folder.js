@@ -1,0 +1,60 @@
+// One taught region's folder: what is in it, and the requests that change it.
+
+import { getJson, post, url } from "./server.js";
+import { toast } from "./toast.js";
+
+export const isTaught = (state, stream, region) =>
+  state.panels.teach.some((each) => each.stream === stream && each.region === region);
+
+export class Folder {
+  classes = []; // each has a label and its examples
+  version = null; // changes whenever a file does
+  taught = false; // whether there is a model
+  learning = false; // whether the model is older than the files
+  busy = 0; // captures and uploads in progress
+  problem = null;
+  #listeners = [];
+  #asked = 0;
+
+  constructor(stream, region) {
+    this.where = { stream, region };
+  }
+
+  get labels() {
+    return this.classes.map(({ label }) => label);
+  }
+
+  url = (route, query) => url(`teach/${route}`, { ...this.where, ...query });
+  get = (route, query) => getJson(`teach/${route}`, { ...this.where, ...query });
+  onChange = (listener) => this.#listeners.push(listener);
+
+  async refresh() {
+    const turn = ++this.#asked;
+    const fields = await this.get("examples", { known: this.version }).then(
+      ({ folder, ...rest }) => ({ ...rest, path: folder, problem: null }),
+      (error) => ({ problem: error.message }),
+    );
+    if (turn !== this.#asked) return;
+    Object.assign(this, fields);
+    for (const listener of this.#listeners) listener();
+  }
+
+  // It gives the tokens that undo the change.
+  async send(route, body, query) {
+    const { undo } = await post(`teach/${route}`, body, { ...this.where, ...query });
+    this.refresh();
+    return undo;
+  }
+
+  async change(route, body, message) {
+    this.announce(message, await this.send(route, body));
+  }
+
+  announce(message, tokens, tone = "good") {
+    const undo = async () => (await this.send("undo", { undo: tokens }), toast("Undone."));
+    toast(message, { tone, undo: tokens.length ? undo : null });
+  }
+}
+
+// A name inside a sentence. The invisible marks keep a right-to-left name from reordering the rest.
+export const quoted = (name) => `“\u2068${name}\u2069”`;

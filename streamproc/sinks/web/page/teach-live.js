@@ -1,0 +1,63 @@
+// What a capture would save now, and the model's answer to it. Among followed subjects, one is chosen.
+
+import { list, make, setText } from "./dom.js";
+import { percent } from "./words.js";
+
+const FRESH_SECONDS = 3;
+
+async function draw(canvas, base64) {
+  const bitmap = await createImageBitmap(new Blob([Uint8Array.from(atob(base64), (letter) => letter.charCodeAt(0))]));
+  Object.assign(canvas, { width: bitmap.width, height: bitmap.height });
+  canvas.getContext("2d").drawImage(bitmap, 0, 0);
+  bitmap.close();
+}
+
+export function liveCard() {
+  const canvas = make("canvas", { role: "img", "aria-label": "What a capture would save" });
+  const [answer, detail] = [make("p.teach-answer", { dir: "auto" }), make("p.muted.teach-detail", { dir: "auto" })];
+  const subjects = make("div.teach-subjects", { role: "group", "aria-label": "Subjects in view" });
+  const card = make("section.card.teach-live", canvas, make("div", make("h2", "Answer now"), answer, detail), subjects);
+  let [chosen, pageStale] = [null, null];
+
+  const showSubjects = list(subjects, ({ track }) => track, ({ track }) => {
+    const picture = make("canvas");
+    const button = make("button.teach-tile", { "aria-label": `Subject ${track}`, onclick: () => (chosen = track) }, picture);
+    return [button, ({ jpeg }) => (button.setAttribute("aria-pressed", track === live.sight?.track), draw(picture, jpeg))];
+  });
+
+  function showAnswer(text, why, tone) {
+    setText(answer, text);
+    setText(detail, why);
+    card.dataset.tone = tone;
+    card.classList.toggle("teach-stale", !live.sight);
+  }
+
+  const live = {
+    card,
+    sight: null, // the result for the picture on show, unless that is stale
+    followed: false,
+
+    markStale(reason) {
+      pageStale = reason;
+      if (reason) Object.assign(live, { sight: null }), showAnswer("No answer", reason, "bad");
+    },
+
+    show(news, problem, folder) {
+      const stale = problem ?? pageStale;
+      const sights = stale ? [] : news.sights.filter(({ age }) => age < FRESH_SECONDS);
+      const sight = (live.sight = sights.find(({ track }) => track === chosen) ?? sights[0] ?? null);
+      live.followed = news?.followed ?? live.followed;
+      chosen = sight?.track;
+      showSubjects(sights.length > 1 ? sights : []);
+      if (stale) return showAnswer("No answer", stale, "bad");
+      canvas.classList.toggle("teach-blank", !sight && live.followed);
+      if (!sight) return showAnswer("No answer", live.followed ? "No subject is in view." : "Waiting for a picture.", "idle");
+      draw(canvas, sight.jpeg);
+      const [top] = sight.categories;
+      if (!folder.taught) showAnswer("Not taught yet", folder.learning ? "Learning…" : "It takes two classes with examples.", "idle");
+      else if (top?.score >= 0.5) showAnswer(top.label, folder.learning ? `${percent(top.score)} · learning…` : percent(top.score), "good");
+      else showAnswer("unknown", folder.learning ? "Learning…" : "No class fits well. Capture it in the right one.", "idle");
+    },
+  };
+  return live;
+}

@@ -1,0 +1,65 @@
+// The Teach tab: it picks a taught region, and gives that region's folder to each part.
+
+import { list, make } from "./dom.js";
+import { amend } from "./place.js";
+import { repeat } from "./server.js";
+import { captureCard } from "./teach-capture.js";
+import { examplesCards } from "./teach-examples.js";
+import { Folder, isTaught } from "./teach-folder.js";
+import { liveCard } from "./teach-live.js";
+import { momentsCard } from "./teach-moments.js";
+import { reviewCards } from "./teach-review.js";
+import { Selection } from "./teach-selection.js";
+
+const LIVE_MS = 200;
+const FOLDER_MS = 700;
+
+const taughtRegions = (state, stream) => stream.regions.map(({ region }) => region).filter((region) => isTaught(state, stream.name, region));
+
+function openRegion(folder, side, below, signal) {
+  const [live, moments, selection] = [liveCard(), momentsCard(folder), new Selection(folder, signal)];
+  const capture = captureCard(folder, live);
+  const [nearest, accuracy] = reviewCards(folder, live, selection, signal);
+  side.replaceChildren(live.card, capture.card);
+  below.replaceChildren(make("div.teach-insights", nearest, accuracy), moments.card, examplesCards(folder, selection), selection.bar);
+
+  const show = (answer, problem) => {
+    live.show(answer, problem, folder);
+    capture.show();
+    if (answer) moments.show(answer);
+  };
+  repeat(FOLDER_MS, signal, () => folder.refresh());
+  repeat(LIVE_MS, signal, async () => show(await folder.get("live"), null), (error) => show(null, error.message));
+  return live;
+}
+
+function open({ side, below, stream: name, signal }) {
+  const [chooser, parts] = [make("div.row.teach-regions", { role: "group", "aria-label": "Region" }), make("div.column")];
+  side.append(chooser, parts);
+  const showRegions = list(chooser, ({ region }) => region, ({ region }) => {
+    const button = make("button.quiet", { dir: "auto", onclick: () => amend({ region }) }, region);
+    return [button, ({ chosen }) => button.setAttribute("aria-pressed", chosen)];
+  });
+  let shown = null;
+  return ({ state, stream, region, stale }) => {
+    const regions = taughtRegions(state, stream);
+    const chosen = regions.includes(region) ? region : regions[0];
+    chooser.hidden = chosen === null;
+    showRegions(regions.map((region) => ({ region, chosen: region === chosen })));
+    if (chosen !== shown?.region) {
+      shown?.stop.abort();
+      const stop = new AbortController();
+      signal.addEventListener("abort", () => stop.abort());
+      shown = { region: chosen, stop, live: openRegion(new Folder(name, chosen), parts, below, stop.signal) };
+    }
+    shown.live.markStale(stale);
+  };
+}
+
+export const teach = {
+  id: "teach",
+  title: "Teach",
+  css: "teach.css",
+  offered: (state, stream) => stream !== null && taughtRegions(state, stream).length > 0,
+  open,
+};
