@@ -84,7 +84,10 @@ class WebSink(Output):
             self._listen(0).close()
 
     def _make_panels(self, run: PipelineView) -> list["Panel"]:
-        return []
+        from streamproc.sinks.web.history import HistoryPanel
+        from streamproc.sinks.web.teach import TeachPanel
+
+        return [history := HistoryPanel(run), TeachPanel(run, history)]
 
     def start(self) -> None:
         from streamproc.sinks.web.access import Access

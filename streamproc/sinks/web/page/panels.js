@@ -10,6 +10,8 @@
 //       several times a second with /state, its entry for the stream, the region in the address or else the
 //       first, and the reason why the stream's answers are not current, or null.
 
+import { history } from "./history.js";
 import { live } from "./live.js";
+import { teach } from "./teach.js";
 
-export const PANELS = [live];
+export const PANELS = [live, teach, history];
