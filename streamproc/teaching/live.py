@@ -57,7 +57,6 @@ class Lesson:
     named: bool
     digests: list[bytes]  # of the example files
     head: Head | None  # None until two classes have examples
-    notes: list[str]  # on what was left out
 
 
 def lesson_of(classifier: ImageClassifier) -> Lesson:
@@ -97,7 +96,7 @@ def taught_classifier(folder: Folder, backbone: BackboneName = None, **options: 
     notes += _keep_taught(options, labels)
     _warn_of_new(root, notes)
     digests = [example.digest for example in examples.items]
-    lesson = Lesson(root, stamp, opened, backbone is not None, digests, head, examples.notes)
+    lesson = Lesson(root, stamp, opened, backbone is not None, digests, head)
     model = _TaughtModel(lesson, labels, threads)
     return ImageClassifier(model, filter=opened.step(Resize).filter, threads=threads, **options)
 

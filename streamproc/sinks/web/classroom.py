@@ -54,7 +54,8 @@ class Classroom:
     def live(self) -> Json:
         """What a capture would save now, with its answer: one picture, or one for each subject."""
         sights = [
-            sight.result.to_dict() | {"age": sight.age, "jpeg": base64.b64encode(thumbnail(sight.crop())).decode()}
+            sight.result.to_dict()
+            | {"age": sight.age, "jpeg": base64.b64encode(thumbnail(sight.crop())).decode()}
             for sight in self.viewfinder.sights.values()
         ]
         moments = [{"id": each.id, **each.result.to_dict()} for each in self.moments.offered]
@@ -94,7 +95,9 @@ class Classroom:
         }
 
     def nearest(self, sight: Sight) -> list[Json]:
-        return [_refer_to(each) | {"label": label} for each, label in self.review.nearest(sight.crop(), _NEAREST)]
+        return [
+            _refer_to(each) | {"label": label} for each, label in self.review.nearest(sight.crop(), _NEAREST)
+        ]
 
     def picture(self, id: str, time: float) -> bytes | None:
         """The thumbnail of a moment or an example."""

@@ -13,7 +13,7 @@ from streamproc.events import Event, Result, Rgb
 from streamproc.frames import Rect
 from streamproc.frames.pictures import read_picture
 from streamproc.kernels import to_rgb
-from streamproc.sinks.alerts.database import Query, Reader, Stretch, has_events, FILE_NAME
+from streamproc.sinks.alerts.database import FILE_NAME, Query, Reader, Stretch, has_events
 from streamproc.sinks.alerts.history import HistorySink
 from streamproc.sinks.base import PipelineView, StreamInfo
 from streamproc.sinks.images import encoded, shrunk
@@ -48,7 +48,10 @@ class HistoryPanel(Panel):
         self._streams = self._streams | {stream.name: stream}
 
     def remove_stream(self, name: str) -> None:
-        self._streams, self._offline_since = _without(self._streams, name), _without(self._offline_since, name)
+        self._streams, self._offline_since = (
+            _without(self._streams, name),
+            _without(self._offline_since, name),
+        )
 
     def on_event(self, event: Event) -> None:
         self._recent.hear(event)
@@ -129,7 +132,9 @@ class HistoryPanel(Panel):
         }
 
     def _events(self, query: Query, before: tuple[float, str]) -> Json:
-        events = [event for source, part in self._sources(query) for event in source.page(part, before, PAGE + 1)]
+        events = [
+            event for source, part in self._sources(query) for event in source.page(part, before, PAGE + 1)
+        ]
         events.sort(key=lambda event: (event["timestamp"], event["id"]), reverse=True)
         shown = [event | {kind: bool(event[kind]) for kind in ("picture", "clip")} for event in events[:PAGE]]
         return {"events": shown, "more": len(events) > PAGE}
@@ -157,6 +162,12 @@ def _seen_part(event: Json, stream: StreamInfo | None, size: tuple[int, int]) ->
     across, down = size[0] / stream.size[0], size[1] / stream.size[1]
     width, height = math.ceil(rect.width * across), math.ceil(rect.height * down)
     return Rect(int(rect.x * across), int(rect.y * down), width, height)
+
+
+def square_around(box: Rect, size: tuple[int, int]) -> Rect:
+    side = min(max(box.width, box.height), *size)
+    x, y = box.x + (box.width - side) // 2, box.y + (box.height - side) // 2
+    return Rect(min(max(x, 0), size[0] - side), min(max(y, 0), size[1] - side), side, side)
 
 
 def _without(table: dict[str, Any], name: str) -> dict[str, Any]:

@@ -43,7 +43,9 @@ class Recent:
 
     def page(self, query: Query, before: tuple[float, str], limit: int) -> list[Json]:
         events, spans = self._matching(query)
-        events = [e for e in events if query.since <= e.timestamp < query.until and (e.timestamp, e.id) < before]
+        events = [
+            e for e in events if query.since <= e.timestamp < query.until and (e.timestamp, e.id) < before
+        ]
         events.sort(key=lambda event: (event.timestamp, event.id), reverse=True)
         lasted = {span.began.id: span.seconds for span in spans}
         return [
@@ -54,7 +56,9 @@ class Recent:
     def stretches(self, query: Query) -> Iterator[Stretch]:
         events, spans = self._matching(query)
         times = [(span.began, span.began.timestamp, span.timestamp) for span in spans]
-        times += [(e, e.timestamp - (e.duration or 0), e.timestamp) for e in events if e.kind in ("leave", "online")]
+        times += [
+            (e, e.timestamp - (e.duration or 0), e.timestamp) for e in events if e.kind in ("leave", "online")
+        ]
         for event, start, end in times:
             if end >= query.since and start < query.until:
                 yield Stretch(event.kind, event.stream, event.region, _state(event), start, end)
@@ -75,7 +79,7 @@ def _state(event: Event) -> str | None:
 
 
 def bars(lanes: Iterable[tuple[str, str | None]], stretches: Iterable[Stretch], query: Query) -> list[Json]:
-    """A bar for each of the `lanes`, which are a stream and a region, and for any other that has a stretch."""
+    """A bar for each lane, which is a stream and a region, and for any other that has a stretch."""
     by_lane: dict[tuple[str, str | None], list[Stretch]] = {lane: [] for lane in lanes}
     outages = defaultdict(list)
     for stretch in stretches:
@@ -90,7 +94,7 @@ def bars(lanes: Iterable[tuple[str, str | None]], stretches: Iterable[Stretch], 
 
 
 def _bar(stretches: list[Stretch], since: float, until: float) -> Json:
-    """`states` has each one's exact total, where None is offline. A run is a first cell, a length and a state.
+    """`states` have exact totals, and None is offline. A run is a first cell, a length and a state's index.
 
     Short stretches are drawn over long ones, so that a door which was open for ten seconds still shows.
     """

@@ -63,7 +63,9 @@ class TeachPanel(Panel):
             from streamproc.sinks.web.moments import MOST_BYTES
 
             room = self._rooms.get((stream.name, region))
-            rooms[stream.name, region] = room = room if room and room.folder == taught.folder else Classroom(taught)
+            rooms[stream.name, region] = room = (
+                room if room and room.folder == taught.folder else Classroom(taught)
+            )
             room.update(taught, region in stream.followed)
             for each in rooms.values():
                 each.moments.most_bytes = MOST_BYTES // len(rooms)
@@ -79,7 +81,9 @@ class TeachPanel(Panel):
 
     def write_frame(self, results: Sequence[Result]) -> None:
         for key in {(result.stream, result.region) for result in results} & self._rooms.keys():
-            self._keep_present(self._rooms[key], [result.track for result in results if result.region == key[1]])
+            self._keep_present(
+                self._rooms[key], [result.track for result in results if result.region == key[1]]
+            )
 
     def wants_evidence(self, result: Result) -> bool:
         room = self._rooms.get((result.stream, result.region))
@@ -121,7 +125,9 @@ class TeachPanel(Panel):
 
     async def model(self, request: web.Request) -> web.Response:
         data = await self._think(self._room(request).review.model_file)
-        return web.Response(body=data, headers={"Content-Disposition": 'attachment; filename="taught.tflite"'})
+        return web.Response(
+            body=data, headers={"Content-Disposition": 'attachment; filename="taught.tflite"'}
+        )
 
     async def capture(self, request: web.Request) -> web.Response:
         """A held button never saves one frame twice."""
@@ -192,8 +198,13 @@ async def _sight(room: "Classroom", request: web.Request, suits: Callable[["Sigh
     deadline = time.monotonic() + FRESH_SECONDS
     while not ((sight := room.viewfinder.sights.get(track)) and sight.age < FRESH_SECONDS and suits(sight)):
         if time.monotonic() > deadline:
-            cause = "That subject is not in view." if room.followed else "No new picture is arriving from this camera."
+            cause = (
+                "That subject is not in view."
+                if room.followed
+                else "No new picture is arriving from this camera."
+            )
             raise web.HTTPServiceUnavailable(text=f"{cause}\n")
+        room.viewfinder.ask()
         await asyncio.sleep(0.02)
     return sight
 

@@ -1,4 +1,4 @@
-"""A taught region's newest pictures, with no overlay. They are held only while someone has the Teach panel open."""
+"""A taught region's newest pictures, with no overlay. They are held only while the Teach panel is open."""
 
 import time
 from collections.abc import Callable, Collection

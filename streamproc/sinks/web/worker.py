@@ -15,7 +15,7 @@ Arguments = TypeVarTuple("Arguments")
 
 
 class Worker:
-    """It does one job at a time, and has no thread until the first. A job whose viewer has left is skipped."""
+    """It has no thread until its first job. A waiting job whose viewer has left is skipped."""
 
     def __init__(self, name: str) -> None:
         self._thread = ThreadPoolExecutor(1, f"web-{name}")
