@@ -79,7 +79,9 @@ class Editor:
         with self._changing() as (listing, done):
             files = [file for each in listing.files.values() for file in each]
             if len(files) >= MAX_FILES:
-                raise ArgumentError(f"{listing.root} holds {MAX_FILES:,} files, which is the limit")
+                raise ArgumentError(
+                    f"the folder {listing.root} holds {MAX_FILES:,} files, which is the limit"
+                )
             folder = _class_folder(listing, label, done)
             if copies := [file for file in files if _holds(file, jpeg)]:
                 _move(copies, folder, done)
@@ -148,7 +150,7 @@ def _folders(listing: Listing, label: str) -> list[Path]:
 def _new_class(listing: Listing, name: str) -> Path:
     folder = listing.root / class_name(name, listing.files)
     if len(listing.files) >= MAX_CLASSES:
-        raise ArgumentError(f"{listing.root} has {MAX_CLASSES} classes, which is the limit")
+        raise ArgumentError(f"the folder {listing.root} has {MAX_CLASSES} classes, which is the limit")
     folder.mkdir(parents=True)
     return folder
 

@@ -46,6 +46,7 @@ class Classroom:
 
     def keep_present(self, tracks: list[int | None]) -> None:
         """These are in the newest frame. Once nobody is looking, it lets go of frames and of features."""
+        self.moments.keep_present(tracks)
         if self.viewfinder.is_wanted():
             self.viewfinder.keep_present(tracks)
         elif self.viewfinder.in_use:
@@ -110,7 +111,9 @@ class Classroom:
 
     def add(self, label: str, rgb: Rgb, timestamp: float) -> str:
         """It returns a token for `undo`, as the editor does."""
-        return self.editor.add(label, still(shrunk(rgb, LONGEST_SIDE)), capture_stem(timestamp))
+        token = self.editor.add(label, still(shrunk(rgb, LONGEST_SIDE)), capture_stem(timestamp))
+        self.moments.settle_copies_of(rgb)
+        return token
 
     def capture(self, label: str, sight: Sight) -> str:
         return self.add(label, sight.crop(), sight.result.timestamp)

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 from aiohttp import web
 
@@ -86,7 +87,10 @@ class HistoryPanel(Panel):
     async def file(self, request: web.Request) -> web.FileResponse:
         """It answers Range requests, which a browser needs to seek in a clip."""
         _, path = await self._read(self._file, request.query.get("id", ""), request.match_info["kind"])
-        return web.FileResponse(path, headers={"Content-Type": _TYPES[path.suffix]})
+        name = f"inline; filename*=UTF-8''{quote(path.name)}"
+        return web.FileResponse(
+            path, headers={"Content-Type": _TYPES[path.suffix], "Content-Disposition": name}
+        )
 
     async def crop_of(self, id: str) -> tuple[Json, Rgb]:
         """An event, and the part of its picture that the model is given."""

@@ -1,7 +1,6 @@
 """The Teach panel's routes. Each names its region with `stream` and `region` in the query."""
 
 import asyncio
-import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
@@ -32,7 +31,6 @@ class TeachPanel(Panel):
         super().__init__(run)
         self._history = history
         self._rooms: dict[tuple[str, str | None], Classroom] = {}  # replaced and never altered
-        self._lock = threading.Lock()  # for their moments
         # A capture must not wait for thumbnails or for cross-validation.
         self._workers = self._edit, self._look, self._draw, self._think = [
             Worker(f"teach-{job}") for job in ("edit", "look", "draw", "think")
@@ -77,13 +75,11 @@ class TeachPanel(Panel):
     def on_event(self, event: Event) -> None:
         if event.kind == "offline":
             for room in (room for (stream, _), room in self._rooms.items() if stream == event.stream):
-                self._keep_present(room, [])
+                room.keep_present([])
 
     def write_frame(self, results: Sequence[Result]) -> None:
         for key in {(result.stream, result.region) for result in results} & self._rooms.keys():
-            self._keep_present(
-                self._rooms[key], [result.track for result in results if result.region == key[1]]
-            )
+            self._rooms[key].keep_present([result.track for result in results if result.region == key[1]])
 
     def wants_evidence(self, result: Result) -> bool:
         room = self._rooms.get((result.stream, result.region))
@@ -96,9 +92,7 @@ class TeachPanel(Panel):
         if room.viewfinder.is_wanted():
             room.viewfinder.take(result, evidence)
         if room.moments.wants(result):
-            crop = evidence.crop()
-            with self._lock:
-                room.moments.take(result, crop)
+            room.moments.take(result, evidence.crop())
 
     def close(self) -> None:
         for worker in self._workers:
@@ -144,15 +138,11 @@ class TeachPanel(Panel):
     async def label(self, request: web.Request) -> web.Response:
         """Make examples of some of the moments on offer."""
         room, (ids, label) = self._room(request), await _fields(request, ids=list, label=str)
-        tokens = await self._edit(room.label_moments, label, ids)
-        with self._lock:
-            room.moments.settle(ids)
-        return _changed(tokens)
+        return _changed(await self._edit(room.label_moments, label, ids))
 
     async def dismiss(self, request: web.Request) -> web.Response:
         room, (ids,) = self._room(request), await _fields(request, ids=list)
-        with self._lock:
-            room.moments.settle(ids)
+        room.moments.settle(ids)
         return _changed([])
 
     async def correct(self, request: web.Request) -> web.Response:
@@ -185,11 +175,6 @@ class TeachPanel(Panel):
             raise web.HTTPNotFound(text="That camera or region has no `teach` folder.\n")
         room.viewfinder.ask()
         return room
-
-    def _keep_present(self, room: "Classroom", tracks: list[int | None]) -> None:
-        with self._lock:
-            room.moments.keep_present(tracks)
-        room.keep_present(tracks)
 
 
 async def _sight(room: "Classroom", request: web.Request, suits: Callable[["Sight"], bool]) -> "Sight":

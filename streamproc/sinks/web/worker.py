@@ -25,10 +25,22 @@ class Worker:
         try:
             return await asyncio.wrap_future(self._thread.submit(job, *arguments))
         except StreamprocError as error:
-            raise web.HTTPBadRequest(text=f"{error}\n".encode(errors="replace").decode()) from None
+            raise web.HTTPBadRequest(text=f"{_sentence(str(error))}\n") from None
 
     def close(self) -> None:
         self._thread.shutdown(wait=False, cancel_futures=True)
+
+
+def _sentence(message: str) -> str:
+    """A message may start with a path, and may hold a file name that is not UTF-8.
+
+    >>> _sentence("give the class a name"), _sentence("doors/open is in the way")
+    ('Give the class a name.', 'doors/open is in the way.')
+    """
+    first, space, rest = message.encode(errors="replace").decode().partition(" ")
+    return (
+        (first.capitalize() if first.isalpha() else first) + space + rest + "." * (message[-1:] not in ".?")
+    )
 
 
 def number(request: web.Request, name: str, default: float) -> float:

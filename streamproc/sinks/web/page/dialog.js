@@ -37,7 +37,7 @@ export function askForClass(title, { picture = null, labels = [], typed = "", ve
     extra && make("button.danger", { onclick: trying(extra.act) }, extra.text),
   );
   (choices[0] ?? input).focus();
-  input.select();
+  if (typed) input.select();
 }
 
 export const nameInput = (label, value = "") =>

@@ -14,7 +14,7 @@ const titleOf = (event) => (isOutage(event) ? event.kind : event.display_name ||
 
 function detailOf({ kind, score, previous, duration, lasted, reason, news }) {
   const parts = {
-    change: [news ? previous && `was ${quoted(previous)}` : "as before", lasted && `for ${lengthOf(lasted)}`],
+    change: [lasted && `for ${lengthOf(lasted)}`, news ? previous && `after ${quoted(previous)}` : "as before"],
     enter: ["arrived"],
     leave: [`left after ${lengthOf(duration ?? 0)}`],
     online: [`back after ${lengthOf(duration ?? 0)}`],

@@ -21,7 +21,7 @@ function openRegion(folder, side, below, signal) {
   const capture = captureCard(folder, live);
   const [nearest, accuracy] = reviewCards(folder, live, selection, signal);
   side.replaceChildren(live.card, capture.card);
-  below.replaceChildren(make("div.teach-insights", nearest, accuracy), moments.card, examplesCards(folder, selection), selection.bar);
+  below.replaceChildren(make("div.teach-insights", make("div.column", nearest, moments.card), accuracy), examplesCards(folder, selection), selection.bar);
 
   const show = (answer, problem) => {
     live.show(answer, problem, folder);

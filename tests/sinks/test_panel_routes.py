@@ -1,0 +1,258 @@
+"""The routes of the Teach and History panels, through the real server."""
+
+import io
+import random
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import streamproc as sp
+from streamproc.events import Event, with_picture
+from streamproc.frames import Rect
+from streamproc.sinks.alerts.database import Query, Stretch
+from streamproc.sinks.images import still
+from streamproc.sinks.web import WebSink, moments
+from streamproc.sinks.web.moments import Moments
+from streamproc.sinks.web.past import CELLS, bars
+from tests.sinks.helpers import EPOCH, flat, lose, noise, result, running, tell
+from tests.sinks.panels import ask, counts, examples, teaching, write_history
+from tests.support.scenes import until
+from tests.teaching.conftest import own_cache  # noqa: F401
+
+WRITING = "capture upload label dismiss correct undo add-class rename-class delete-class move delete"
+DAY = {"since": EPOCH - 86400, "until": EPOCH}
+STATES = [(DAY["since"] - 3600 + 1000 * step, ("open", "shut")[step % 2]) for step in range(70)]
+
+
+@pytest.fixture(scope="module")
+def home(tmp_path_factory):
+    return tmp_path_factory.mktemp("panels")
+
+
+@pytest.fixture(scope="module")
+def server(home):
+    picture = flat((0, 0, 250), (192, 96))  # twice the camera's present size
+    picture[:, :128] = 250, 0, 0
+    write_history(home / "history", STATES[:2], stream="private", picture=picture)
+    with teaching(home, write_history(home / "history", STATES, picture=picture)) as sink:
+        yield sink
+
+
+@pytest.fixture
+def door(server, home):
+    shutil.rmtree(home / "door", ignore_errors=True)
+    return home / "door"
+
+
+def as_file(image, kind, **options):
+    image.save(file := io.BytesIO(), kind, **options)
+    return file.getvalue()
+
+
+def test_nothing_can_be_written_without_teach():
+    with running(sink := WebSink(0)):
+        assert {ask(sink, f"teach/{route}", {})[0] for route in WRITING.split()} == {404}
+        assert ask(sink, "teach/examples")[0] == 404 and not sink.wants_evidence(result(None, scores={}))
+
+
+def test_writing_needs_post_and_the_same_origin(server, door):
+    for route in WRITING.split():
+        assert ask(server, f"teach/{route}", name="a")[0] == 405
+        assert ask(server, f"teach/{route}", {"name": "a"}, {"Origin": "http://other.example"})[0] == 403
+    assert not door.exists()
+
+
+@pytest.mark.parametrize(
+    ("route", "body", "query", "status", "words"),
+    [
+        ("teach/capture", {"label": "../out"}, {}, 400, "cannot have /"),
+        ("teach/capture", {"label": "\udc80"}, {}, 400, "one line"),
+        ("teach/capture", {"label": 3}, {}, 400, "`label`"),
+        ("teach/capture", {"label": "a"}, {"stream": "main", "region": "roof"}, 404, "no `teach` folder"),
+        ("teach/delete", {"ids": [["a"]]}, {}, 400, "only text"),
+        ("teach/delete", {"ids": ["../small.tflite"]}, {}, 400, "just been moved"),
+        ("teach/delete-class", {"label": ".."}, {}, 400, "no class called"),
+        ("teach/label", {"ids": ["gone"], "label": "a"}, {}, 400, "no longer kept"),
+        ("teach/correct", {"event": "gone", "label": "a"}, {}, 404, "no such picture"),
+        ("teach/upload", b"text", {"label": "a", "name": "notes.jpg"}, 400, "notes.jpg"),
+        ("teach/upload", b"", {"label": "a", "name": "empty.jpg"}, 400, "empty.jpg"),
+        ("teach/upload", b"P5 9000 7000 255\n", {"label": "a"}, 400, "pixels"),
+        ("teach/picture", None, {"id": "../small.tflite"}, 404, "gone"),
+        ("teach/picture", None, {"time": "nan"}, 400, "`time`"),
+        ("teach/model", None, {}, 400, "two classes"),
+        ("history/bars", None, {}, 400, "`until`"),
+        ("history/events", None, {"since": "noon"}, 400, "`since`"),
+        ("history/events", None, {"stream": "private"}, 404, "no such stream"),
+    ],
+)
+def test_a_bad_request_is_explained_and_changes_nothing(server, door, route, body, query, status, words):
+    answer = ask(server, route, body, **query)
+    assert answer[0] == status and words in answer[1] and not door.exists()
+
+
+def test_an_upload_that_is_too_large_is_refused_unread(server, door):
+    status, words = ask(server, "teach/upload", b"", {"Content-Length": "25000001"}, label="a")
+    assert status == 413 and "25 MB" in words
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "HEIF"])
+def test_a_phone_photo_is_stored_upright_small_and_without_its_tags(server, door, kind):
+    from pillow_heif import register_heif_opener
+
+    register_heif_opener()
+    sideways, tags = flat((0, 0, 250), (1600 if kind == "JPEG" else 64, 32)), Image.Exif()
+    sideways[:, : sideways.shape[1] // 2], tags[0x0112], tags[0x010F] = (250, 0, 0), 6, "Maker"
+    data = as_file(Image.fromarray(sideways), kind, exif=tags.tobytes())
+    assert ask(server, "teach/upload", data, label="鳥", name="../../NUL.heic")[0] == 200
+    stored = Image.open(door / "鳥" / "upload-NUL.jpg")
+    assert stored.size == ((26, 1280) if kind == "JPEG" else (32, 64)) and not stored.getexif()
+    assert np.asarray(stored)[[2, -2], 5].argmax(axis=1).tolist() == [0, 2]
+
+
+def test_a_capture_is_the_crop_alone_and_never_an_old_picture(server, door, home, monkeypatch):
+    for region in "door", "lamp":
+        assert ask(server, "teach/capture", {"label": "a"}, stream="main", region=region)[0] == 200
+    for region, crop in zip(("door", "lamp"), np.hsplit(server.camera.picture, [64]), strict=True):
+        stored = np.asarray(Image.open(examples(home / region)["a"][0]), float)
+        assert stored.shape == crop.shape and np.abs(stored - crop).mean() < 4
+    monkeypatch.setattr("streamproc.sinks.web.teach.FRESH_SECONDS", 0.2)
+    monkeypatch.setattr(server.camera, "frozen", True)
+    until(lambda: ask(server, "teach/live")[1]["sights"][0]["age"] > 0.5)
+    assert ask(server, "teach/capture", {"label": "b"})[0] == 503 and counts(door) == {"a": 1}
+
+
+def test_regions_may_share_a_folder(server, door):
+    regions = server.config["regions"]
+    shared = regions | {"lamp": regions["lamp"] | {"classifier": regions["door"]["classifier"]}}
+    server.pipeline.update(server.config | {"regions": shared})
+    try:
+        until(lambda: ask(server, "teach/examples", stream="main", region="lamp")[1]["folder"] == str(door))
+        for region in regions:
+            ask(server, "teach/capture", {"label": region}, stream="main", region=region)
+        assert counts(door) == {"door": 1, "lamp": 1}
+        until(
+            lambda: [each["state"] for each in ask(server, "state")[1]["streams"][0]["regions"]] == [*regions]
+        )
+    finally:
+        server.pipeline.update(server.config)
+
+
+def test_with_no_viewer_nothing_is_encoded(tmp_path, monkeypatch):
+    from tests.sinks.browsing import web_sink
+    from tests.teaching.helpers import patch_model
+
+    encodings = []
+    monkeypatch.setattr("cv2.imencode", lambda *arguments: encodings.append(arguments))
+    classifier = {"teach": tmp_path / "new", "backbone": patch_model(tmp_path / "small.tflite")}
+    frames = [sp.Frame.from_array(noise(seed)) for seed in range(5)]
+    with sp.Pipeline({"classifier": classifier, "sinks": [{"web": 0}]}, source=frames) as pipeline:
+        teach = next(panel for panel in web_sink(pipeline)._panels if panel.name == "teach")
+        assert len(list(pipeline)) == 5
+    (room,) = teach._rooms.values()
+    assert room.moments.offered and not room.viewfinder.sights and not encodings
+
+
+def test_moments_are_unsure_distinct_and_bounded(monkeypatch):
+    monkeypatch.setattr(moments, "INTERVAL_SECONDS", 0)
+    kept, unsure = Moments(), result(scores={"cat": 0.6})
+    assert kept.wants(unsure) and not kept.wants(result()) and not kept.wants(replace(unsure, reused=True))
+    for level in 0, 1, 100:
+        kept.take(unsure, flat(level, (1920, 1080)))
+    kept.settle([kept.offered[0].id])
+    kept.take(unsure, flat(101))
+    assert [(each.rgb.shape, each.rgb.max()) for each in kept.offered] == [((225, 400, 3), 0)]
+    for most_bytes, most in (1e9, 24), (5.5 * 14 * 14 * 3, 5):
+        kept.most_bytes = most_bytes
+        for seed in range(30):
+            kept.take(unsure, noise([seed, most], (14, 14)))
+        assert len(kept.offered) == most
+
+
+def test_a_subject_is_offered_once_at_its_largest_when_it_has_left():
+    kept = Moments()
+    for side in 10, 40, 41, 20:
+        if kept.wants(seen := result(track=7, box=Rect(0, 0, side, side))):
+            kept.take(seen, flat(side))
+        kept.keep_present([7])
+    assert not kept.offered
+    kept.keep_present([None])
+    assert [each.rgb.max() for each in kept.offered] == [40]
+
+
+def test_events_come_in_pages_and_by_state(server):
+    found, after = [], {}
+    for more in True, True, False:
+        page = ask(server, "history/events", **DAY, **after)[1]
+        assert page["more"] == more
+        found += [(each["timestamp"], each["state"]) for each in page["events"]]
+        after = {"before": page["events"][-1]["timestamp"], "before_id": page["events"][-1]["id"]}
+    assert found[::-1] == STATES[4:]
+    shut = ask(server, "history/events", **DAY, state="shut")[1]["events"]
+    assert {each["state"] for each in shut} == {"shut"} and shut[1]["lasted"] == 1000
+
+
+def test_a_bar_has_the_state_that_began_the_day_before(server):
+    answer = ask(server, "history/bars", **DAY)[1]
+    door, lamp = answer["bars"]  # and nothing of the camera that this view does not serve
+    assert {each["state"]: each["seconds"] for each in door["states"]} == {"open": 33000, "shut": 32400}
+    assert door["runs"][0] == [0, 7, 1] and not lamp["runs"] and not answer["not_kept"]
+
+
+def test_every_stretch_shows_in_its_bar():
+    rng, query = random.Random(2), Query(1000, 1000 + CELLS * 60)
+    for _ in range(20):
+        ends = np.cumsum([rng.choice([5, 200, 9000] if at % 2 else [200, 9000]) for at in range(30)]).tolist()
+        times = [
+            (start, end) for start, end in zip([0, *ends], ends, strict=False) if 1000 < end < query.until
+        ]
+        stretches = [Stretch("change", "main", None, str(start), start, end) for start, end in times]
+        (bar,) = bars([], stretches, query)
+        drawn = {bar["states"][at]["state"]: (first, first + width) for first, width, at in bar["runs"]}
+        for start, end in times:
+            cells = [max(0, time - 1000) / 60 for time in (start, end)]
+            assert drawn[str(start)] == pytest.approx(cells, abs=2)
+
+
+def test_a_picture_is_served_in_ranges_and_cropped_for_a_correction(server, door, home):
+    event = ask(server, "history/events", **DAY)[1]["events"][0]
+    whole = ask(server, "history/picture", id=event["id"])[1]
+    assert ask(server, "history/picture", None, {"Range": "bytes=5-9"}, id=event["id"]) == (206, whole[5:10])
+    assert ask(server, "history/clip", id=event["id"])[0] == 404
+    wrong = {"event": event["id"], "label": "open"}
+    assert ask(server, "teach/correct", wrong, stream="main", region="lamp")[0] == 400
+    assert ask(server, "teach/correct", wrong)[0] == 200
+    stored = Image.open(examples(door)["open"][0])
+    assert stored.size == (128, 96) and np.asarray(stored)[:, :126, 2].max() < 30
+
+
+def test_a_visit_is_cropped_to_its_subject(server, door, home):
+    picture = flat(0, (96, 48))
+    picture[20:30, 40:50] = 255
+    where = {"stream": "main", "region": "door", "track": 1, "box": Rect(40, 20, 10, 10)}
+    leave = Event(kind="leave", state="robin", duration=90.0, timestamp=EPOCH - 86400 * 3, **where)
+    write_history(home / "history", [], [with_picture(leave, lambda: still(picture))])
+    bar = ask(server, "history/bars", since=leave.timestamp - 100, until=leave.timestamp - 40)[1]["bars"][0]
+    assert bar["states"] == [{"state": "robin", "seconds": 50, "visits": 1}]
+    ask(server, "teach/correct", {"event": leave.id, "label": "wren"})
+    stored = np.asarray(Image.open(examples(door)["wren"][0]))
+    assert stored.shape[0] == stored.shape[1] < 48 and stored[len(stored) // 2, len(stored) // 2].min() > 240
+
+
+def test_without_a_history_it_tells_what_happened_since_the_start():
+    with running(sink := WebSink(0), ["main", "yard"]):
+        for second, state in enumerate(["cat", "cat", "dog", "dog", "dog"]):
+            tell(sink, result(state, time=second))
+            sink.write_frame([result(state, time=second)])
+        lose(sink, "yard", "no route")
+        events = ask(sink, "history/events", stream="main")[1]["events"]
+        assert [(each["state"], each["lasted"], each["picture"]) for each in events] == [
+            ("dog", 2, False),
+            ("cat", 2, False),
+        ]
+        assert len(ask(sink, "history/events", state="cat")[1]["events"]) == 1
+        answer = ask(sink, "history/bars", since=0, until=1e11)[1]
+    assert [[each["state"] for each in bar["states"]] for bar in answer["bars"]] == [["cat", "dog"], [None]]
+    assert answer["not_kept"] == ["main", "yard"]
