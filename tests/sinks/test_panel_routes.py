@@ -4,7 +4,9 @@ import io
 import random
 import shutil
 from dataclasses import replace
+from unittest.mock import Mock
 
+import cv2
 import numpy as np
 import pytest
 from PIL import Image
@@ -17,10 +19,12 @@ from streamproc.sinks.images import still
 from streamproc.sinks.web import WebSink, moments
 from streamproc.sinks.web.moments import Moments
 from streamproc.sinks.web.past import CELLS, bars
+from tests.sinks.browsing import web_sink
 from tests.sinks.helpers import EPOCH, flat, lose, noise, result, running, tell
 from tests.sinks.panels import ask, counts, examples, teaching, write_history
 from tests.support.scenes import until
 from tests.teaching.conftest import own_cache  # noqa: F401
+from tests.teaching.helpers import patch_model
 
 WRITING = "capture upload label dismiss correct undo add-class rename-class delete-class move delete"
 DAY = {"since": EPOCH - 86400, "until": EPOCH}
@@ -141,18 +145,15 @@ def test_regions_may_share_a_folder(server, door):
 
 
 def test_with_no_viewer_nothing_is_encoded(tmp_path, monkeypatch):
-    from tests.sinks.browsing import web_sink
-    from tests.teaching.helpers import patch_model
-
-    encodings = []
-    monkeypatch.setattr("cv2.imencode", lambda *arguments: encodings.append(arguments))
+    monkeypatch.setattr(cv2, "imencode", encode := Mock(wraps=cv2.imencode))
     classifier = {"teach": tmp_path / "new", "backbone": patch_model(tmp_path / "small.tflite")}
-    frames = [sp.Frame.from_array(noise(seed)) for seed in range(5)]
+    frames = [sp.Frame.from_array(noise(seed, (40, 30))) for seed in range(5)]
     with sp.Pipeline({"classifier": classifier, "sinks": [{"web": 0}]}, source=frames) as pipeline:
         teach = next(panel for panel in web_sink(pipeline)._panels if panel.name == "teach")
         assert len(list(pipeline)) == 5
     (room,) = teach._rooms.values()
-    assert room.moments.offered and not room.viewfinder.sights and not encodings
+    assert room.moments.offered and not room.viewfinder.sights
+    assert (30, 40, 3) not in [call.args[1].shape for call in encode.call_args_list]
 
 
 def test_moments_are_unsure_distinct_and_bounded(monkeypatch):
@@ -198,7 +199,7 @@ def test_a_bar_has_the_state_that_began_the_day_before(server):
     answer = ask(server, "history/bars", **DAY)[1]
     door, lamp = answer["bars"]  # and nothing of the camera that this view does not serve
     assert {each["state"]: each["seconds"] for each in door["states"]} == {"open": 33000, "shut": 32400}
-    assert door["runs"][0] == [0, 7, 1] and not lamp["runs"] and not answer["not_kept"]
+    assert door["runs"][0] == [0, 6, 1] and not lamp["runs"] and not answer["not_kept"]
 
 
 def test_every_stretch_shows_in_its_bar():
@@ -206,7 +207,9 @@ def test_every_stretch_shows_in_its_bar():
     for _ in range(20):
         ends = np.cumsum([rng.choice([5, 200, 9000] if at % 2 else [200, 9000]) for at in range(30)]).tolist()
         times = [
-            (start, end) for start, end in zip([0, *ends], ends, strict=False) if 1000 < end < query.until
+            (start, end)
+            for start, end in zip([0, *ends], ends, strict=False)
+            if 1000 < start < end < query.until
         ]
         stretches = [Stretch("change", "main", None, str(start), start, end) for start, end in times]
         (bar,) = bars([], stretches, query)

@@ -21,6 +21,7 @@ from tests.teaching.scenes import save
 
 ZONE = "America/New_York"
 MIDNIGHT = datetime(2025, 11, 2, tzinfo=ZoneInfo(ZONE)).timestamp()  # of a day with 25 hours
+SMALL = {"viewport": {"width": 600, "height": 600}, "reduced_motion": "reduce"}  # it costs less to draw
 MARKUP = "&lt;b&gt; & it's #1%"
 
 
@@ -54,7 +55,7 @@ def waiting(page, condition):
 
 
 def test_from_no_folder_to_an_answer_by_mouse_and_keyboard(browser, server, door):
-    with visiting(browser, server, "#panel=teach") as page:
+    with visiting(browser, server, "#panel=teach", **SMALL) as page:
         guide, name, answer = (
             page.locator(each) for each in (".teach-guide", ".name-form input", ".teach-live")
         )
@@ -99,7 +100,7 @@ def test_examples_are_reviewed_moved_deleted_and_uploaded(browser, server, door,
     write_tints(door, rng, red=6, blue=6)
     save(door / "blue" / "stray.png", tinted("red", rng))
     write_video(door / "blue" / "film.mp4", [tinted("blue", rng) for _ in range(3)])
-    with visiting(browser, server, "#panel=teach") as page:
+    with visiting(browser, server, "#panel=teach", **SMALL) as page:
         red, blue = (page.get_by_role("region", name=label, exact=True) for label in ("red", "blue"))
         expect(button(blue, "film.mp4").locator("img")).to_have_js_property("naturalWidth", 64)
         expect(button(page.locator(".teach-accuracy"), "stray.png")).to_be_visible()
@@ -137,7 +138,7 @@ def test_examples_are_reviewed_moved_deleted_and_uploaded(browser, server, door,
 
 def test_on_a_phone_a_finger_captures_and_labels_an_uncertain_moment(browser, server, door):
     write_tints(door, np.random.default_rng(5), red=3, blue=3)
-    with visiting(browser, server, "#panel=teach", **PHONE) as page:
+    with visiting(browser, server, "#panel=teach", **PHONE, reduced_motion="reduce") as page:
         expect(page.locator(".teach-live .teach-answer")).to_have_text("red")
         (capture := button(page, "Capture red")).tap()
         expect(page.locator("#toast")).to_contain_text("Added 1 example")
@@ -163,7 +164,7 @@ def test_on_a_phone_a_finger_captures_and_labels_an_uncertain_moment(browser, se
 
 def test_history_of_a_day_when_the_clocks_go_back(browser, server, door):
     write_tints(door, np.random.default_rng(6), red=3, blue=3)
-    with visiting(browser, server, "#panel=history", timezone_id=ZONE, locale="en-GB") as page:
+    with visiting(browser, server, "#panel=history", timezone_id=ZONE, locale="en-GB", **SMALL) as page:
         events, track = page.locator(".history-event"), page.locator(".history-track").first
         expect(events.first).to_contain_text("red")
         server.camera.show("blue")
@@ -173,7 +174,7 @@ def test_history_of_a_day_when_the_clocks_go_back(browser, server, door):
         page.keyboard.press("Escape")
 
         page.get_by_label("Day", exact=True).fill("2025-11-02")
-        expect(track).to_have_attribute("aria-label", "red 12 h 30 min, blue 12 h 30 min")
+        expect(track).to_have_attribute("aria-label", "blue 12 h 30 min, red 12 h 30 min")
         expect(events).to_have_count(30)
         button(page, "Show older events").click()
         expect(events).to_have_count(50)

@@ -102,7 +102,10 @@ def _bar(stretches: list[Stretch], since: float, until: float) -> Json:
     visits = Counter(stretch.state for stretch in stretches if stretch.kind == "leave")
     for stretch in stretches:
         seconds[stretch.state] += max(0.0, min(stretch.end, until) - max(stretch.start, since))
-    order = {state: at for at, state in enumerate(sorted(seconds, key=lambda state: -seconds[state]))}
+    order = {
+        state: at
+        for at, state in enumerate(sorted(seconds, key=lambda state: (-seconds[state], state or "")))
+    }
     cells, scale = np.full(CELLS, -1), CELLS / (until - since)
     for stretch in sorted(stretches, key=lambda stretch: stretch.start - stretch.end):
         first = max(0, int((stretch.start - since) * scale))
