@@ -2,7 +2,6 @@
 
 import functools
 import inspect
-import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
@@ -75,6 +74,7 @@ _FLAGS = {
     "history": _Flag("sinks", Path, "FOLDER", "Keep each event and its picture, for `streamproc history`."),
     "record": _Flag("sinks", Path, "PATH", "Record the video with its overlay."),
     "web": _Flag("sinks", str, "[HOST:]PORT", "Serve the browser view. Off loopback, set STREAMPROC_TOKEN."),
+    "edit": _Flag("sinks", bool, " ", "Let the browser view change regions, and save them in the YAML file."),
     "save_input": _Flag("sinks", Path, "PATH", "Save the exact picture that the model is first given."),
 }  # fmt: skip
 _KEYS = {"pixel_format": "format", "model_size": "size", "model_output": "output", "no_optimize": "optimize"}
@@ -136,10 +136,10 @@ def classifier_for(flags: Flags, threads: int | None = None) -> "ImageClassifier
 
 def document_for(source: str, flags: Flags) -> "Document":
     """A YAML file or a lone source, with the flags laid over it. A flag's path is relative to here."""
+    from streamproc.cli import web_flags
     from streamproc.config import edits
     from streamproc.config.classifier_schema import BACKBONES
     from streamproc.models import is_model_name
-    from streamproc.sinks.web.sink import Web
 
     document = edits.document_at(source)
     if isinstance(document.data, dict):
@@ -161,11 +161,13 @@ def document_for(source: str, flags: Flags) -> "Document":
             value = edits.sink_keys(document, name) | {"folder": value}
         elif name == "no_optimize":
             value = False
-        elif name == "web":
-            value = Web.long_form(value) | {"token": os.environ.get("STREAMPROC_TOKEN")}
         section = _FLAGS[name].section
         if name == "headless":
             edits.remove_sinks(document, lambda kind, _: kind == "window")
+        elif name == "web":
+            web_flags.move_view(document, value)
+        elif name == "edit":
+            web_flags.allow_editing(document)
         elif section == "sinks":
             edits.add_sink(document, name, value, _spelt(name))
         else:

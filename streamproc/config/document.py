@@ -46,6 +46,7 @@ class Document:
     flags: dict[Key, str] = field(default_factory=dict)  # the keys that a flag has set
     duplicates: dict[Key, int] = field(default_factory=dict)  # with the line where each first stood
     unset: dict[Key, str | None] = field(default_factory=dict)  # the values that name an unset variable
+    content: bytes = field(default=b"", repr=False)  # of the file, when it was read
 
     def keep_items(self, key: Key, kept: list[int]) -> None:
         """The list at `key` now has only these of its items."""
@@ -81,16 +82,20 @@ def read_document(path: str | os.PathLike[str]) -> Document:
     file = Path(os.path.expanduser(path))  # noqa: PTH111  # Path's own raises for an unknown user
     try:
         with file.open("rb") as stream:
-            content = stream.read(MAX_BYTES + 1)
+            return parse_document(stream.read(MAX_BYTES + 1), file)
     except OSError as error:
         raise ConfigError(f"cannot read {file}: {error.strerror}") from None
+
+
+def parse_document(content: bytes, file: Path, *, variables: bool = True) -> Document:
+    """Without `variables`, each ${NAME} stays as it is written."""
     if len(content) > MAX_BYTES:
         raise ConfigError(f"{file} is too large: a pipeline file may have {MAX_BYTES // 1024} KiB")
-    document = Document({}, file, file.parent)
+    document = Document({}, file, file.parent, content=content)
     try:
         root = yaml.compose(content, _Loader)
         if root is not None:
-            document.data = _Reader(document).read(root, ())
+            document.data = _Reader(document, variables).read(root, ())
     except yaml.MarkedYAMLError as error:  # its own text quotes the line, which may hold a password
         problem = ", ".join(filter(None, [error.context, error.problem]))
         problem = re.sub("(alias|anchor|handle) '.*'", r"\1", problem)
@@ -123,8 +128,8 @@ class _Loader(yaml.BaseLoader):
 
 
 class _Reader:
-    def __init__(self, document: Document) -> None:
-        self._document, self._budget = document, MAX_VALUES
+    def __init__(self, document: Document, variables: bool) -> None:
+        self._document, self._variables, self._budget = document, variables, MAX_VALUES
 
     def read(self, node: yaml.Node, key: Key, depth: int = 0) -> Any:
         self._budget -= 1 + (len(node.value) // 64 if isinstance(node, yaml.ScalarNode) else 0)
@@ -141,6 +146,8 @@ class _Reader:
             return [self.read(item, (*key, n), depth + 1) for n, item in enumerate(node.value)]
         if isinstance(node, yaml.ScalarNode) and node.style is None and node.value in _NULLS:
             return None
+        if not self._variables:
+            return node.value
         return _VARIABLE.sub(lambda match: self._variable(match, key), node.value)
 
     def _mapping(self, node: yaml.MappingNode, key: Key, depth: int) -> dict[str, Any]:

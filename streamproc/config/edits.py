@@ -1,10 +1,12 @@
 """Changes to a document before it is checked: what flags, and a frame-rate test, do to it."""
 
 from collections.abc import Callable, Collection, Iterator
+from functools import reduce
+from operator import getitem
 from typing import Any
 
 from streamproc.config.classifier_schema import Classifier
-from streamproc.config.document import Document, read_document
+from streamproc.config.document import Document, Key, read_document
 from streamproc.config.schema import Source
 from streamproc.sources import is_location
 
@@ -56,6 +58,23 @@ def sink_keys(document: Document, kind: str) -> dict[str, Any]:
     lists = (stream.get("sinks") for _, stream in _streams(document))
     items = (item for sinks in lists if isinstance(sinks, list) for item in sinks if isinstance(item, dict))
     return next((item[kind] for item in items if isinstance(item.get(kind), dict)), {})
+
+
+def sinks_of_kind(document: Document, kind: str) -> list[tuple[Key, Any]]:
+    """Where each sink of this kind is, of any stream, and its settings as they are written."""
+    return [
+        ((*key, "sinks", n, kind), None if item == kind else item[kind])
+        for key, stream in _streams(document)
+        for n, item in enumerate(stream["sinks"] if isinstance(stream.get("sinks"), list) else ())
+        if item == kind or (isinstance(item, dict) and kind in item)
+    ]
+
+
+def set_sink_keys(document: Document, kind: str, change: Callable[[Any], Any]) -> None:
+    """Replace the settings of each sink of this kind with `change(settings)`."""
+    for (*path, n, _), settings in sinks_of_kind(document, kind):
+        sinks: Any = reduce(getitem, path, document.data)
+        sinks[n] = (sinks[n] if isinstance(sinks[n], dict) else {}) | {kind: change(settings)}
 
 
 def add_sink(document: Document, kind: str, settings: Any, flag: str) -> None:

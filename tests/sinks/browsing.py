@@ -1,6 +1,8 @@
 """Driving the browser view through its real server."""
 
-from contextlib import contextmanager
+import json
+from contextlib import closing, contextmanager
+from http.client import HTTPConnection
 
 from streamproc.sinks.web import WebSink
 
@@ -11,6 +13,18 @@ PHONE = {"viewport": {"width": 375, "height": 740}, "has_touch": True, "is_mobil
 def web_sink(pipeline):
     """The browser view of a running pipeline, whose `port` and `url` say where `web: 0` ended up."""
     return next(sink for sink in pipeline._router.outlets if isinstance(sink, WebSink))
+
+
+def ask(sink, route, body=None, **headers):
+    """A GET, or with a body a POST. The response has `text`, and `json` where it is that."""
+    data = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
+    with closing(HTTPConnection("127.0.0.1", sink.port, timeout=60)) as connection:
+        connection.request("GET" if body is None else "POST", f"/{route}", data, headers)
+        response = connection.getresponse()
+        response.text = response.read().decode(errors="replace")
+    if response.headers.get_content_type() == "application/json":
+        response.json = json.loads(response.text)
+    return response
 
 
 @contextmanager

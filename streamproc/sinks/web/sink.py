@@ -5,9 +5,9 @@ import logging
 import os
 import socket
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Self
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from streamproc.errors import ArgumentError, SinkError
 from streamproc.events import Event, Evidence, Picture, Result
@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+TOKEN_VARIABLE = "STREAMPROC_TOKEN"
+
 
 class Web(Section):
     """The browser view, its routes and /metrics."""
@@ -30,7 +32,18 @@ class Web(Section):
     port: Port = 8080
     host: str = "127.0.0.1"
     token: Annotated[str | None, Field(repr=False)] = None
-    """Required on any address but loopback."""
+    """Required on any address but loopback. By default it is the environment's STREAMPROC_TOKEN."""
+    edit: bool = False
+    """Let the page change regions, and save them in this file."""
+
+    @field_validator("token")
+    @classmethod
+    def _not_empty(cls, token: str | None) -> str | None:
+        if token is not None and not token.strip():
+            raise ValueError(
+                "the token is empty, which would leave the view open: give one, or remove the key"
+            )
+        return token
 
     @classmethod
     def long_form(cls, value: Any) -> Any:
@@ -48,21 +61,36 @@ class WebSink(Output):
     keys = Web
     takes_pictures = catches_up = True
 
-    def __init__(self, port: int, host: str = "127.0.0.1", token: str | None = None) -> None:
+    def __init__(
+        self, port: int, host: str = "127.0.0.1", token: str | None = None, edit: bool = False
+    ) -> None:
         from streamproc.sinks.web.access import is_loopback
 
-        self._host, self.port, self._token = host.strip("[]"), port, token
+        self._host, self.port, self._token, self._edit = host.strip("[]"), port, token, edit
         self.name = f"web {host}:{port}"
         if not 0 <= port < 65536:
             raise ArgumentError(f"the web port must be from 0 to 65535, not {port}")
         if not token and not is_loopback(self._host):
             raise ArgumentError(
                 f"the browser view needs a token on {host}, where other machines can reach it: "
-                "give its `token` key or, with --web, set STREAMPROC_TOKEN"
+                f"give its `token` key, or set {TOKEN_VARIABLE}"
             )
         self._socket: socket.socket | None = None
         self._server: Server | None = None
         self._panels: Sequence[Panel] = ()
+
+    @classmethod
+    def create(cls, keys: Section) -> Self:
+        arguments, variable = dict(keys), os.environ.get(TOKEN_VARIABLE)
+        if arguments["token"] is None:
+            if variable is not None and not variable.strip():
+                raise ArgumentError(
+                    f"{TOKEN_VARIABLE} is empty, which would leave the view open: fill it, or unset it"
+                )
+            arguments["token"] = variable
+        elif variable and variable != arguments["token"]:
+            log.warning("The view's token is its `token` key, and not %s", TOKEN_VARIABLE)
+        return cls(**arguments)
 
     @property
     def url(self) -> str:
