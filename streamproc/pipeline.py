@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self
 
 from streamproc.config.document import Document, read_document
+from streamproc.config.editor import Editor, editor_of
 from streamproc.config.specs import read_spec
 from streamproc.errors import ArgumentError
 from streamproc.frames import Frame
@@ -63,7 +64,7 @@ class Pipeline(Handle):
         """
         document = as_document(config)
         document.folder = document.folder or self._folder
-        self._supervisor.update(read_spec(document, has_source=self._supervisor.draft.frames is not None))
+        editor_of(self._supervisor).update(document)
 
     def explain(self, format: str = "text") -> str:
         """Each step with its descriptor, what was fused and the queue policy, as `text` or `dot`."""
@@ -76,9 +77,10 @@ def supervisor_for(
     sinks: Sequence[Output] = (),
     passes: Iterable[Pass] = (),
 ) -> Supervisor:
-    return Supervisor(
-        Draft(frames, sinks).revised(read_spec(document, has_source=frames is not None)), passes
-    )
+    draft = Draft(frames, sinks).revised(read_spec(document, has_source=frames is not None))
+    supervisor = Supervisor(draft, passes)
+    supervisor.router.editor = Editor(supervisor, document)
+    return supervisor
 
 
 def as_document(config: object) -> Document:

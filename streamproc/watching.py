@@ -11,6 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from streamproc.config.document import Document
+from streamproc.config.editor import editor_of
 from streamproc.config.specs import read_spec
 from streamproc.errors import ConfigError, in_words
 from streamproc.host import file_stamp
@@ -53,14 +54,15 @@ class Watcher:
 
     def _take_in(self, content: bytes) -> None:
         try:
-            spec = read_spec(self._read())
+            spec = read_spec(document := self._read())
             if _is_cut_short(content, self._in_force):
                 raise ConfigError(f"{self._file} ends in the middle of a line, as if half saved")
             # A model that is not there yet is watched for, so these count even if the update is refused.
             self._paths = (*self._supervisor.draft.spec.reads, *spec.reads)
             self._tried = {path: self._tried.get(path) or file_stamp(path) for path in self._paths}
-            changed = spec != self._supervisor.draft.spec
-            self._supervisor.update(spec)
+            before = self._supervisor.draft.spec
+            editor_of(self._supervisor).reload(document)
+            changed = self._supervisor.draft.spec != before
         except Exception as error:
             if not self._supervisor.life.over:
                 log.error("%s\nThe change was refused, and the pipeline runs on as it was", in_words(error))

@@ -24,6 +24,8 @@ def for_workers(config: schema.Config) -> Streams:
             raise ConfigError(f"`{sink.kind}` does not work with --ray: leave out one of them")
         if any(settings.teach for settings in classifiers(stream).values()):
             raise ConfigError("`teach` does not work with --ray: run `streamproc train`, and name its file")
+        if any(sink.kind == "web" and sink.settings.edit for sink in config.sinks + stream.sinks):
+            raise ConfigError("`edit` cannot change a pipeline that runs on Ray: leave out `edit` or --ray")
         if stream.source.uri == "-":
             raise ConfigError("stdin cannot be read with --ray")
         if is_spread(stream) and (sinks or config.frames):

@@ -16,7 +16,7 @@ from streamproc.runtime.mailbox import Mailbox
 from streamproc.runtime.outlet import Outlet
 from streamproc.runtime.route import Route
 from streamproc.runtime.statistics import Tally
-from streamproc.sinks.base import Output, PipelineView, StreamInfo
+from streamproc.sinks.base import Output, PipelineView, RegionEditor, StreamInfo
 
 log = logging.getLogger(__name__)
 
@@ -29,6 +29,7 @@ class Router:
     def __init__(self, life: Lifetime, names: Iterable[str]) -> None:
         self._life, self._names = life, list(names)  # of the streams, for the figures before the start
         self.results: Mailbox[list[Result]] = Mailbox()  # for the caller; closed once everything has ended
+        self.editor: RegionEditor | None = None  # for sinks to change regions with
         # These are replaced and never altered, since other threads read them.
         self.routes: Mapping[str, Route] = {}
         self.outlets: Mapping[Output, Outlet] = {}
@@ -49,10 +50,17 @@ class Router:
             undo.callback(join_all, [outlet.thread], Grace.SINKS)
             undo.callback(outlet.close)
             replaces = [old.output for old in self._replaced_by(output, served)]
-            view = PipelineView(self.stats, self._pace, self._life.stop, replaces, frozenset(self._written))
-            output.open(
-                replace(view, stopping=lambda: self._life.stopped < math.inf, sinks=lambda: self.outlets)
+            view = PipelineView(
+                self.stats,
+                self._pace,
+                self._life.stop,
+                replaces,
+                frozenset(self._written),
+                stopping=lambda: self._life.stopped < math.inf,
+                sinks=lambda: self.outlets,
+                editor=self.editor,
             )
+            output.open(view)
         return outlets
 
     def start(self, routes: Iterable[Route], outlets: Mapping[Output, Outlet], served: Served) -> None:

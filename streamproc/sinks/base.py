@@ -64,6 +64,49 @@ class States(NamedTuple):
 RegionStates = Mapping[str | None, States]
 
 
+class DrawnRegion(NamedTuple):
+    name: str
+    rect: Rect  # in pixels of its stream's `drawn_on`
+    origin: str | None  # its name in the configuration, whose other keys it keeps; None if it is new
+
+
+class Regions(NamedTuple):
+    """One stream's regions, as they are in force."""
+
+    drawn: Sequence[DrawnRegion]
+    version: str  # changes whenever they do
+    shared: Sequence[str]  # the names that other streams have too, from the top level
+    file: str | None  # the name of the file that they can be saved in
+
+
+class Snippet(NamedTuple):
+    """YAML for the user, and where to put it."""
+
+    instruction: str
+    yaml: str
+
+
+class RegionEditor(Protocol):
+    """Changes the regions of a running pipeline. A refusal is a StreamprocError, and changes nothing."""
+
+    def regions(self, stream: str) -> Regions: ...
+
+    def unsaved(self) -> list[str]:
+        """The streams whose regions differ from the configuration's. Only this call never blocks."""
+
+    def draw(self, stream: str, drawing: Sequence[DrawnRegion], version: str) -> None:
+        """Put these in force, in place of that version of the stream's regions."""
+
+    def discard(self) -> None:
+        """Go back to the configuration's regions, in every stream."""
+
+    def save(self) -> bool:
+        """Write every stream's regions in the file. It says whether that had other changes, which stay."""
+
+    def snippets(self, stream: str, added: Sequence[DrawnRegion] = ()) -> list[Snippet]:
+        """What `save` would write, were these regions added to the stream."""
+
+
 @dataclass(frozen=True)
 class PipelineView:
     """A sink's view of the pipeline. Its callables are safe on any thread."""
@@ -76,6 +119,7 @@ class PipelineView:
     # Whether it was told to end, and has not just run out of files.
     stopping: Callable[[], bool] = lambda: True
     sinks: Callable[[], Collection["Output"]] = tuple  # all that are in force now
+    editor: RegionEditor | None = None  # None under Ray
 
 
 class Output:

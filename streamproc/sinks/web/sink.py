@@ -112,7 +112,9 @@ class WebSink(Output):
             self._listen(0).close()
 
     def _make_panels(self, run: PipelineView) -> list["Panel"]:
-        return []
+        from streamproc.sinks.web.regions import RegionsPanel
+
+        return [RegionsPanel(run, run.editor, self._edit)] if run.editor else []
 
     def start(self) -> None:
         from streamproc.sinks.web.access import Access
