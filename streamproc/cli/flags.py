@@ -2,7 +2,6 @@
 
 import functools
 import inspect
-import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
@@ -68,13 +67,16 @@ _FLAGS = {
     "seconds": _Flag("", float, "S", "Stop S seconds after warm-up."),
     "max_fps": _Flag("", float, "F", "Classify at most F frames a second."),
     "gate": _Flag("", bool, " ", "Skip the model while nothing changes."),
+    "follow": _Flag("", str, "motion|FILE", "Follow each subject that moves, or that this .tflite detector "
+                    "finds, and classify it by itself."),
     "headless": _Flag("sinks", bool, " ", "Open no window."),
     "jsonl": _Flag("sinks", str, "PATH|-", "Write a JSON line for each result."),
-    "events": _Flag("sinks", str, "PATH|-", "Write a JSON line for each change of state and outage."),
-    "timeline": _Flag("sinks", str, "PATH|-", "Write a CSV row for each span of a known state."),
+    "events": _Flag("sinks", str, "PATH|-", "Write a JSON line for each change of state, visit and outage."),
+    "timeline": _Flag("sinks", str, "PATH|-", "Write a CSV row for each visit, or span of a known state."),
     "history": _Flag("sinks", Path, "FOLDER", "Keep each event and its picture, for `streamproc history`."),
     "record": _Flag("sinks", Path, "PATH", "Record the video with its overlay."),
     "web": _Flag("sinks", str, "[HOST:]PORT", "Serve the browser view. Off loopback, set STREAMPROC_TOKEN."),
+    "edit": _Flag("sinks", bool, " ", "Let the browser view change regions, and save them in the YAML file."),
     "save_input": _Flag("sinks", Path, "PATH", "Save the exact picture that the model is first given."),
 }  # fmt: skip
 _KEYS = {"pixel_format": "format", "model_size": "size", "model_output": "output", "no_optimize": "optimize"}
@@ -136,10 +138,10 @@ def classifier_for(flags: Flags, threads: int | None = None) -> "ImageClassifier
 
 def document_for(source: str, flags: Flags) -> "Document":
     """A YAML file or a lone source, with the flags laid over it. A flag's path is relative to here."""
+    from streamproc.cli import web_flags
     from streamproc.config import edits
     from streamproc.config.classifier_schema import BACKBONES
     from streamproc.models import is_model_name
-    from streamproc.sinks.web.sink import Web
 
     document = edits.document_at(source)
     if isinstance(document.data, dict):
@@ -157,15 +159,21 @@ def document_for(source: str, flags: Flags) -> "Document":
             value = [part.strip() for part in value.split(",")]
         elif name == "gate" and isinstance(document.data, dict) and isinstance(document.data.get(name), dict):
             value = document.data[name] | {"enabled": True}  # the file's own thresholds stay
+        elif name == "follow":  # the file's own masks and limits stay
+            kept = document.data.get(name) if isinstance(document.data, dict) else None
+            value = value if is_model_name(value) else Path(value)
+            value = (kept if isinstance(kept, dict) else {}) | {"detector": value, "enabled": True}
         elif name == "history":  # the default `days` and quota might delete what the file's own keep
             value = edits.sink_keys(document, name) | {"folder": value}
         elif name == "no_optimize":
             value = False
-        elif name == "web":
-            value = Web.long_form(value) | {"token": os.environ.get("STREAMPROC_TOKEN")}
         section = _FLAGS[name].section
         if name == "headless":
             edits.remove_sinks(document, lambda kind, _: kind == "window")
+        elif name == "web":
+            web_flags.move_view(document, value)
+        elif name == "edit":
+            web_flags.allow_editing(document)
         elif section == "sinks":
             edits.add_sink(document, name, value, _spelt(name))
         else:
