@@ -177,9 +177,8 @@ def test_a_subject_is_offered_once_at_its_largest_when_it_has_left():
     for side in 10, 40, 41, 20:
         if kept.wants(seen := result(track=7, box=Rect(0, 0, side, side))):
             kept.take(seen, flat(side))
-        kept.keep_present([7])
     assert not kept.offered
-    kept.keep_present([None])
+    kept.subject_left(7)
     assert [each.rgb.max() for each in kept.offered] == [40]
 
 

@@ -2,18 +2,20 @@
 
 import re
 import shutil
+from contextlib import ExitStack
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
 import numpy as np
 import pytest
+from PIL import Image
 from playwright.sync_api import expect
 
 import streamproc as sp
 from streamproc.sinks.web import WebSink
 from tests.sinks.browsing import PHONE, visiting
 from tests.sinks.helpers import flat, lose, result, running, tell
-from tests.sinks.panels import counts, teaching, write_history
+from tests.sinks.panels import counts, examples, teaching, write_history
 from tests.support.scenes import until
 from tests.teaching.conftest import own_cache  # noqa: F401
 from tests.teaching.helpers import best, tinted, write_tints, write_video
@@ -160,6 +162,34 @@ def test_on_a_phone_a_finger_captures_and_labels_an_uncertain_moment(browser, se
         expect(page.locator(".teach-live .teach-answer")).to_have_text("green")
         expect(page.locator(".teach-moments")).to_be_hidden()
         assert page.evaluate("document.documentElement.scrollWidth") == PHONE["viewport"]["width"]
+
+
+def test_a_followed_subject_is_captured_labelled_and_listed_as_a_visit(browser, server, door):
+    boxes = [(4, 12, 20, 20), (38, 12, 20, 20)]
+    following = server.config["regions"]["door"] | {"follow": lambda frame: list(boxes)}
+    server.camera.picture[:, 32:64] = 60, 60, 200
+    server.pipeline.update(server.config | {"regions": {"door": following}})
+    with ExitStack() as undo, visiting(browser, server, "#panel=teach", **SMALL) as page:
+        undo.callback(server.pipeline.update, server.config)
+        page.get_by_label("New class").fill("jay")
+        page.keyboard.press("Enter")
+        (second := page.locator(".teach-subjects button").nth(1)).click()
+        expect(second).to_have_attribute("aria-pressed", "true")
+        button(page, "Capture jay").click()
+        expect(page.locator("#toast")).to_contain_text("to “")
+        boxes.pop(0)
+        page.locator(".teach-moments .teach-tile").click()
+        page.get_by_role("dialog").get_by_label("New class").fill("robin")
+        page.keyboard.press("Enter")
+        expect(page.locator(".teach-live .teach-answer")).to_have_text("jay")
+        stored = {label: np.asarray(Image.open(files[0])) for label, files in examples(door).items()}
+        tints = {label: (rgb.shape, rgb.mean(axis=(0, 1)).argmax()) for label, rgb in stored.items()}
+        assert tints == {"jay": ((24, 24, 3), 2), "robin": ((24, 24, 3), 0)}
+        boxes.clear()
+        expect(page.locator(".teach-live")).to_contain_text("No subject is in view")
+        page.get_by_role("link", name="History").click()
+        expect(page.locator(".history-event").filter(has_text="left after").first).to_contain_text("jay")
+        expect(page.locator(".history-key li").filter(has_text="jay")).to_have_text("jay 1 visit")
 
 
 def test_history_of_a_day_when_the_clocks_go_back(browser, server, door):

@@ -46,7 +46,6 @@ class Classroom:
 
     def keep_present(self, tracks: list[int | None]) -> None:
         """These are in the newest frame. Once nobody is looking, it lets go of frames and of features."""
-        self.moments.keep_present(tracks)
         if self.viewfinder.is_wanted():
             self.viewfinder.keep_present(tracks)
         elif self.viewfinder.in_use:

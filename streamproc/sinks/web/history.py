@@ -12,6 +12,7 @@ from aiohttp import web
 
 from streamproc.events import Event, Result, Rgb
 from streamproc.frames import Rect
+from streamproc.frames.geometry import square_around
 from streamproc.frames.pictures import read_picture
 from streamproc.kernels import to_rgb
 from streamproc.sinks.alerts.database import FILE_NAME, Query, Reader, Stretch, has_events
@@ -166,12 +167,6 @@ def _seen_part(event: Json, stream: StreamInfo | None, size: tuple[int, int]) ->
     across, down = size[0] / stream.size[0], size[1] / stream.size[1]
     width, height = math.ceil(rect.width * across), math.ceil(rect.height * down)
     return Rect(int(rect.x * across), int(rect.y * down), width, height)
-
-
-def square_around(box: Rect, size: tuple[int, int]) -> Rect:
-    side = min(max(box.width, box.height), *size)
-    x, y = box.x + (box.width - side) // 2, box.y + (box.height - side) // 2
-    return Rect(min(max(x, 0), size[0] - side), min(max(y, 0), size[1] - side), side, side)
 
 
 def _without(table: dict[str, Any], name: str) -> dict[str, Any]:

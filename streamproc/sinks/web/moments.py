@@ -37,7 +37,7 @@ class Moment:
 
 
 class Moments:
-    """One region's. `take` and `keep_present` are for the sink's thread, and the rest is safe on any."""
+    """One region's. `take` and `subject_left` are for the sink's thread, and the rest is safe on any."""
 
     def __init__(self) -> None:
         self.most_bytes = MOST_BYTES
@@ -65,12 +65,10 @@ class Moments:
             self._due = time.monotonic() + INTERVAL_SECONDS
             self._offer(moment)
 
-    def keep_present(self, tracks: Collection[int | None]) -> None:
-        """Every other subject has left."""
-        for track in [track for track in self._areas if track not in tracks]:
-            del self._areas[track]
-            if moment := self._present.pop(track, None):
-                self._offer(moment)
+    def subject_left(self, track: int) -> None:
+        self._areas.pop(track, None)
+        if moment := self._present.pop(track, None):
+            self._offer(moment)
 
     def settle(self, ids: Collection[str]) -> None:
         """These have been labelled or dismissed, so their near copies are not offered either."""

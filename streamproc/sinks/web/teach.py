@@ -73,9 +73,9 @@ class TeachPanel(Panel):
         self._rooms = {key: room for key, room in self._rooms.items() if key[0] != name}
 
     def on_event(self, event: Event) -> None:
-        if event.kind == "offline":
-            for room in (room for (stream, _), room in self._rooms.items() if stream == event.stream):
-                room.keep_present([])
+        room = self._rooms.get((event.stream, event.region))
+        if room and event.kind == "leave" and event.track is not None:
+            room.moments.subject_left(event.track)
 
     def write_frame(self, results: Sequence[Result]) -> None:
         for key in {(result.stream, result.region) for result in results} & self._rooms.keys():

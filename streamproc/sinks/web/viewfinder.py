@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from streamproc.events import Evidence, Result, Rgb
 
 _LEASE_SECONDS = 5.0
+_HIDDEN_SECONDS = 0.5
 
 
 @dataclass(eq=False)
@@ -39,4 +40,9 @@ class Viewfinder:
         self.sights = self.sights | {result.track: Sight(result, evidence.crop)}
 
     def keep_present(self, tracks: Collection[int | None]) -> None:
-        self.sights = {track: sight for track, sight in self.sights.items() if track in tracks}
+        """These are in the newest frame. Any other subject stays a moment, since it may only be hidden."""
+        self.sights = {
+            track: sight
+            for track, sight in self.sights.items()
+            if track in tracks or sight.age < _HIDDEN_SECONDS
+        }

@@ -47,7 +47,6 @@ export function liveCard() {
       const sights = stale ? [] : news.sights.filter(({ age }) => age < FRESH_SECONDS);
       const sight = (live.sight = sights.find(({ track }) => track === chosen) ?? sights[0] ?? null);
       live.followed = news?.followed ?? live.followed;
-      chosen = sight?.track;
       showSubjects(sights.length > 1 ? sights : []);
       if (stale) return showAnswer("No answer", stale, "bad");
       canvas.classList.toggle("teach-blank", !sight && live.followed);
