@@ -2,17 +2,23 @@
 
 python -m benchmarks.relearning
 
-It teaches from 60 of the hands set's pictures, with default settings, on a 15 fps camera.
+It teaches from 60 of the hands set's pictures, with default settings, on a 15 fps camera. A capture is timed
+from the browser view's request until the view's live answer is the new class.
 """
 
 import shutil
 import statistics
 import tempfile
 import time
+from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import streamproc as sp
 from benchmarks.timing import hardware
+from streamproc.frames.pictures import read_picture
+from tests.sinks.browsing import web_sink
+from tests.sinks.panels import ask
 from tests.support import SHARED
 from tests.support.scenes import Collector, until
 
@@ -20,7 +26,8 @@ HANDS = SHARED / "data/classes/hands/train"
 TRIALS = 12
 
 
-def delays(folder: Path, gate: bool) -> list[float]:
+def fill(folder: Path) -> list[Path]:
+    """It returns the pictures that are left over."""
     spare = []
     for kind in HANDS.iterdir():
         (folder / kind.name).mkdir(parents=True)
@@ -28,6 +35,11 @@ def delays(folder: Path, gate: bool) -> list[float]:
         for file in files[:20]:
             shutil.copy(file, folder / kind.name)
         spare += files[20:]
+    return spare
+
+
+def delays(folder: Path, gate: bool) -> list[float]:
+    spare = fill(folder)
     source = {"uri": spare.pop(), "loop": True, "realtime": True, "fps": 15}
     sink, found = Collector(), []
     with sp.Pipeline({"source": source, "classifier": {"teach": folder}, "gate": gate}, sinks=[sink]):
@@ -41,9 +53,40 @@ def delays(folder: Path, gate: bool) -> list[float]:
     return found
 
 
+def capture_delays(folder: Path) -> list[float]:
+    fill(folder)
+    things = sorted((SHARED / "data/classes/waste/train").glob("*/*"))
+    shown, found = [read_picture(things[0])], []
+
+    def camera() -> Iterator[sp.Frame]:
+        while True:
+            time.sleep(1 / 15)
+            yield shown[-1]
+
+    config = {"classifier": {"teach": folder}, "queue": "latest", "sinks": [{"web": 0}]}
+    with sp.Pipeline(config, source=camera()) as pipeline:
+        view = web_sink(pipeline)
+
+        def answer() -> str | None:
+            sights = ask(view, "teach/live")[1]["sights"]
+            return sights[0]["categories"][0]["label"] if sights else None
+
+        for file in things[:: len(things) // TRIALS][:TRIALS]:
+            shown.append(read_picture(file))
+            until(answer)
+            time.sleep(1 + len(found) / 77)
+            pressed = time.monotonic()
+            ask(view, "teach/capture", {"label": file.stem})
+            while answer() != file.stem:
+                time.sleep(0.05)
+            found.append(time.monotonic() - pressed)
+    return found
+
+
 if __name__ == "__main__":
     print(hardware())
     with tempfile.TemporaryDirectory() as scratch:
-        for gate in (False, True):
-            found = delays(Path(scratch, str(gate)), gate)
-            print(f"gate {gate}: median {statistics.median(found):.2f} s, slowest {max(found):.2f} s")
+        trials = {f"gate {gate}": partial(delays, gate=gate) for gate in (False, True)}
+        for name, measure in (trials | {"capture": capture_delays}).items():
+            found = measure(Path(scratch, name))
+            print(f"{name}: median {statistics.median(found):.2f} s, slowest {max(found):.2f} s")

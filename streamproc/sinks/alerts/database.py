@@ -175,8 +175,10 @@ class Reader:
         """Those that overlap the query's time. A visit or an outage is known once it has ended."""
         names, values = query.names()
         start = "timestamp - CASE kind WHEN 'change' THEN 0 ELSE json_extract(json, '$.duration') END"
+        # For many streams, one pass over the table is ten times as fast as their index.
+        table = "events NOT INDEXED" if len(query.stream) > 4 else "events"
         rows = self._rows(
-            f"SELECT kind, stream, region, state, {start} AS start, ended FROM events WHERE ended >= ? "
+            f"SELECT kind, stream, region, state, {start} AS start, ended FROM {table} WHERE ended >= ? "
             f"AND {names} AND (seconds IS NOT NULL OR kind = 'online') AND start < ?",
             [query.since, *values, query.until],
         )

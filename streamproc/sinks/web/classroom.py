@@ -33,14 +33,13 @@ Json = dict[str, Any]
 
 
 class Classroom:
-    def __init__(self, taught: Taught) -> None:
+    def __init__(self, taught: Taught, followed: bool) -> None:
         self.folder, self.editor = taught.folder, Editor(taught.folder)
         self.viewfinder, self.moments = Viewfinder(), Moments()
-        self.followed = False
+        self.followed = followed
         self.review = Review(lesson_of(taught.classifier))
 
-    def update(self, taught: Taught, followed: bool) -> None:
-        self.followed = followed
+    def update(self, taught: Taught) -> None:
         if (lesson := lesson_of(taught.classifier)) is not self.review.lesson:
             self.review = Review(lesson)
 

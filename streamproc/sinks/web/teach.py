@@ -61,10 +61,10 @@ class TeachPanel(Panel):
             from streamproc.sinks.web.moments import MOST_BYTES
 
             room = self._rooms.get((stream.name, region))
-            rooms[stream.name, region] = room = (
-                room if room and room.folder == taught.folder else Classroom(taught)
-            )
-            room.update(taught, region in stream.followed)
+            if not room or (room.folder, room.followed) != (taught.folder, region in stream.followed):
+                room = Classroom(taught, region in stream.followed)
+            room.update(taught)
+            rooms[stream.name, region] = room
             for each in rooms.values():
                 each.moments.most_bytes = MOST_BYTES // len(rooms)
         self._rooms = rooms

@@ -5,12 +5,11 @@ import { barsCard } from "./history-bars.js";
 import { eventsCard } from "./history-events.js";
 import { dayName, hoursOf, midnight, timeOfDay } from "./history-time.js";
 import { amend, place } from "./place.js";
-import { getJson, repeat, sleep } from "./server.js";
+import { getJson, repeat } from "./server.js";
 import { isTaught } from "./teach-folder.js";
 import { clock } from "./words.js";
 
-const REFRESH_MS = 2000;
-const REST = 10; // times as long as the last answer took: a large history is read less often
+const REFRESH_MS = 2500;
 
 const today = () => dayName(new Date());
 
@@ -68,7 +67,6 @@ function open({ below, stream, signal }) {
 
   function follow(range, query, stop) {
     const load = async () => {
-      const began = performance.now();
       const [day, page] = [await getJson("history/bars", query), await getJson("history/events", query)];
       if (stop.aborted) return;
       bars.show(day, range);
@@ -78,7 +76,6 @@ function open({ below, stream, signal }) {
       setText(hint, whatIsKept(day));
       [results.hidden, problem.hidden, hint.hidden] = [false, true, !day.not_kept.length];
       results.classList.remove("history-stale");
-      await sleep(REST * (performance.now() - began));
     };
     repeat(REFRESH_MS, stop, load, (error) => {
       if (stop.aborted) return;
