@@ -67,18 +67,23 @@ def capture_delays(folder: Path) -> list[float]:
     with sp.Pipeline(config, source=camera()) as pipeline:
         view = web_sink(pipeline)
 
-        def answer() -> str | None:
-            sights = ask(view, "teach/live")[1]["sights"]
-            return sights[0]["categories"][0]["label"] if sights else None
+        def wait_for(label: str | None) -> None:
+            """For a frame from now on, with this top label if one is given."""
+            now, deadline = time.time(), time.monotonic() + 60
+            while not any(
+                sight["timestamp"] > now and label in (None, sight["categories"][0]["label"])
+                for sight in ask(view, "teach/live")[1]["sights"]
+            ):
+                assert time.monotonic() < deadline, f"the answer never became {label}"
+                time.sleep(0.05)
 
         for file in things[:: len(things) // TRIALS][:TRIALS]:
             shown.append(read_picture(file))
-            until(answer)
+            wait_for(None)
             time.sleep(1 + len(found) / 77)
             pressed = time.monotonic()
-            ask(view, "teach/capture", {"label": file.stem})
-            while answer() != file.stem:
-                time.sleep(0.05)
+            ask(view, "teach/capture", {"label": (label := f"thing {len(found)}")})
+            wait_for(label)
             found.append(time.monotonic() - pressed)
     return found
 
