@@ -112,9 +112,12 @@ class WebSink(Output):
             self._listen(0).close()
 
     def _make_panels(self, run: PipelineView) -> list["Panel"]:
+        from streamproc.sinks.web.history import HistoryPanel
         from streamproc.sinks.web.regions import RegionsPanel
+        from streamproc.sinks.web.teach import TeachPanel
 
-        return [RegionsPanel(run, run.editor, self._edit)] if run.editor else []
+        regions = [RegionsPanel(run, run.editor, self._edit)] if run.editor else []
+        return [*regions, history := HistoryPanel(run), TeachPanel(run, history)]
 
     def start(self) -> None:
         from streamproc.sinks.web.access import Access
