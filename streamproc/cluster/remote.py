@@ -18,7 +18,8 @@ class RemoteStream:
         source, self.name = spec.source, spec.name
         self.stopping = threading.Event()
         info = StreamInfo(spec.name, redact(source.uri), tuple(spec.regions), source.endless, source.fps)
-        self.route = Route(replace(info, settling=spec.state.settling), self.stopping.set)
+        info = replace(info, settling=spec.state.settling, has_states=spec.state.enabled)
+        self.route = Route(info, self.stopping.set)
         self.states: RegionStates = dict.fromkeys(spec.regions, States(None))  # until its worker says
         self.skipped: BaseException | None = None  # why a file of its folder was
         self._lock = threading.Lock()  # several workers may be on a folder's files

@@ -42,6 +42,7 @@ def describe(spec: StreamSpec, source: Source, plan: StreamPlan | None = None) -
         drawn_on,
         ring=source.ring,
         settling=spec.state.settling,
+        has_states=spec.state.enabled,
         followed=tuple(name for name, region in spec.regions.items() if region.follow),
         rects=plan.rects if plan else {},
         size=plan.size if plan else None,

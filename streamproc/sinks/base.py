@@ -52,6 +52,7 @@ class StreamInfo:
     taught: Mapping[str | None, Taught] = field(default_factory=dict)  # the regions that have `teach`
     rects: Mapping[str, Rect] = field(default_factory=dict)  # where the regions lie in its picture
     size: Size | None = None  # of that picture, which is upright and preprocessed
+    has_states: bool = True  # False with `state: false`
 
 
 class States(NamedTuple):

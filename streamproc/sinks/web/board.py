@@ -1,6 +1,8 @@
 """What the view knows in words: each stream's status, its latest results, and recent changes of state."""
 
+import itertools
 import threading
+import time
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
@@ -20,11 +22,14 @@ Json = dict[str, Any]
 
 @dataclass
 class _Stream:
+    id: int  # short, and never reused, for the page to ask for its pictures by
     info: StreamInfo
     status: str = "starting"  # then online, offline or ended
+    since: float = field(default_factory=time.monotonic)  # when it last had a result, or else got its status
     reason: str | None = None
     size: Size | None = None
-    results: dict[str | None, Result] = field(default_factory=dict)
+    results: Sequence[Result] = ()  # of its latest frame
+    interval: float = 0.0  # seconds between its last two results
     names: StateNames = field(default_factory=StateNames)
     changes: deque[Json] = field(default_factory=lambda: deque(maxlen=_RECENT_CHANGES))
 
@@ -32,30 +37,38 @@ class _Stream:
 class Board:
     """Written by the sink's thread and read by the server's."""
 
-    def __init__(self, run: PipelineView, panels: Sequence[Panel]) -> None:
-        self._run, self._panels = run, panels
+    def __init__(self, run: PipelineView, panels: Sequence[Panel], has_token: bool) -> None:
+        self._run, self._panels, self._has_token = run, panels, has_token
         self._streams: dict[str, _Stream] = {}
+        self._ids = itertools.count()
         self._changes: deque[Json] = deque(maxlen=_QUEUED_CHANGES)
         self._lock = threading.Lock()
         self.last_change = 0  # its id
 
     def add_stream(self, info: StreamInfo) -> None:
         with self._lock:
-            stream = self._streams.setdefault(info.name, _Stream(info))
+            stream = self._streams[info.name] = self._streams.get(info.name) or _Stream(next(self._ids), info)
             if info.ended != stream.info.ended:
                 stream.status = "ended" if info.ended else "starting"
             stream.info = info
-            stream.results = {name: last for name, last in stream.results.items() if name in info.regions}
 
     def remove_stream(self, name: str) -> None:
         with self._lock:
             del self._streams[name]
 
-    def take(self, result: Result) -> None:
+    def take(self, results: Sequence[Result]) -> None:
+        """One frame's results. They take the place of the last frame's, in which subjects may have left."""
         with self._lock:
-            stream = self._streams[result.stream]
-            stream.status, stream.reason, stream.results[result.region] = "online", None, result
-            stream.names.of(result)
+            stream, now = self._streams[results[0].stream], time.monotonic()
+            stream.interval = now - stream.since if stream.results else 0.0
+            regions = {result.region for result in results}
+            others = [
+                r for r in stream.results if r.region not in regions and r.region in stream.info.regions
+            ]
+            stream.status, stream.since, stream.reason = "online", now, None
+            stream.results = [*results, *others]
+            for result in results:
+                stream.names.of(result)
 
     def see(self, picture: Picture) -> None:
         with self._lock:
@@ -69,7 +82,8 @@ class Board:
         with self._lock:
             stream = self._streams[event.stream]
             if event.kind in ("offline", "online"):
-                stream.status, stream.reason, stream.results = event.kind, event.reason, {}
+                stream.status, stream.reason, stream.results = event.kind, event.reason, ()
+                stream.since = time.monotonic()
                 for region in stream.info.regions:
                     self._list(stream, event, region, event.kind)
             elif event.kind == "change" and not event.reason:
@@ -98,34 +112,65 @@ class Board:
         with self._lock:
             return {name: stream.status for name, stream in self._streams.items()}
 
-    def state(self) -> Json:
-        """What `/state` answers."""
+    def names(self) -> dict[int, str]:
         with self._lock:
-            streams = [self._describe(name, stream) for name, stream in self._streams.items()]
+            return {stream.id: name for name, stream in self._streams.items()}
+
+    def interval(self, name: str) -> float:
+        with self._lock:
+            return stream.interval if (stream := self._streams.get(name)) else 0.0
+
+    def state(self, *, brief: bool = False) -> Json:
+        """What `/state` answers. The brief one leaves out the recent changes."""
+        with self._lock:
+            streams = [_described(stream, brief) for stream in self._streams.values()]
+        stats = self._run.stats()
         for stream in streams:
             stream |= asdict(self._run.pace(stream["name"]))
             stream["classified_fps"] = stream["results_fps"]  # its older name, which programs still read
-        stats = self._run.stats()
+            stream["failing"] = list(own.sink_errors) if (own := stats.streams.get(stream["name"])) else []
         return {
             "streams": streams,
             "sink_errors": stats.sink_errors,
             "sink_losses": stats.sink_losses,
+            "has_token": self._has_token,
             "panels": {panel.name: panel.summary() for panel in self._panels},
         }
 
-    def _describe(self, name: str, stream: _Stream) -> Json:
-        regions = []
-        for region in stream.info.regions:
-            result = stream.results.get(region)
-            fields = result.to_dict() if result else {"region": region, "state": None, "categories": []}
-            regions.append(fields | {"display_name": stream.names.of(result) if result else UNKNOWN})
-        return {
-            "name": name,
-            "source": stream.info.source,
-            "status": stream.status,
-            "reason": stream.reason,
-            "size": stream.size,
-            "drawn_on": stream.info.drawn_on,
-            "regions": regions,
-            "changes": list(stream.changes),
-        }
+
+def _described(stream: _Stream, brief: bool) -> Json:
+    info = stream.info
+    results: dict[str | None, list[Result]] = {region: [] for region in info.regions}
+    for result in stream.results:
+        results.get(result.region, []).append(result)
+    return {
+        "name": info.name,
+        "id": stream.id,
+        "source": info.source,
+        "status": stream.status,
+        "reason": stream.reason,
+        "age": round(time.monotonic() - stream.since, 3),
+        "interval": round(stream.interval, 3),
+        "size": stream.size or info.size,
+        "drawn_on": info.drawn_on,
+        "has_states": info.has_states,
+        "regions": [_region(stream, region, each) for region, each in results.items()],
+    } | ({} if brief else {"changes": list(stream.changes)})
+
+
+def _region(stream: _Stream, name: str | None, results: list[Result]) -> Json:
+    blank = {"region": name, "state": None, "categories": [], "display_name": UNKNOWN}
+    fields = _named(stream, results[0]) if results else blank
+    if name not in stream.info.followed:
+        return fields
+    subjects = [_named(stream, result) for result in results if result.track is not None]
+    names = ", ".join(subject["display_name"] for subject in subjects) or "nothing in view"
+    return fields | {"subjects": subjects, "display_name": names if results else UNKNOWN}
+
+
+def _named(stream: _Stream, result: Result) -> Json:
+    """With `state: false`, a person reads the top label."""
+    name = stream.names.of(result)
+    if result.categories and not stream.info.has_states:
+        name = result.categories[0].display_name or result.categories[0].label
+    return result.to_dict() | {"display_name": name}

@@ -13,7 +13,17 @@ from streamproc.errors import suggest
 from streamproc.sinks.base import PipelineView
 from streamproc.sinks.text import to_json
 from streamproc.sinks.web.board import Board
-from streamproc.sinks.web.gallery import MODEL_INPUT, SNAPSHOT, TILE, VIDEO, Gallery, Look, Shot, Slot
+from streamproc.sinks.web.gallery import (
+    MODEL_INPUT,
+    SNAPSHOT,
+    THUMBNAIL,
+    TILE,
+    VIDEO,
+    Gallery,
+    Rendition,
+    Shot,
+    Slot,
+)
 from streamproc.sinks.web.metrics import CONTENT_TYPE, Metrics
 
 T = TypeVar("T")
@@ -21,10 +31,13 @@ T = TypeVar("T")
 MOST_VIEWERS = 32  # requests in progress for pictures or events; the other routes stay free
 STALL_SECONDS = 10.0  # a viewer that takes longer over one picture or event is cut off
 _PICTURE_SECONDS = 3.0  # the wait for a still
-_FEED_SECONDS = 1.0  # the wait for a frame, after which the page asks again
+_LONGEST_INTERVAL = 12.0  # which grows by the time between a stream's results, up to this
+_RENEWAL_SECONDS = 1.0  # of a lease, by a request that is waiting
+_FEED_SECONDS = 0.2  # the page's wait for a frame. It is short, since all tabs share six connections
 _HEARTBEAT_SECONDS = 15.0
 _STATE_SECONDS = 0.1  # one state serves all who ask within this time
 
+_RENDITIONS = {"video": VIDEO, "tile": TILE, "thumbnail": THUMBNAIL}
 _BOUNDARY = "streamproc-6f1c0b7e52d94a38"
 
 
@@ -36,7 +49,7 @@ class Routes:
         self._metrics = Metrics(run, board.statuses)
         self._news = asyncio.Event()
         self._viewers = 0
-        self._state, self._state_expires = b"", 0.0
+        self._states: dict[bool, tuple[bytes, float]] = {}  # the brief and the full, and when each expires
 
     def wake(self) -> None:
         """Have every waiting request look again."""
@@ -50,9 +63,12 @@ class Routes:
             yield web.get(f"/{name}", getattr(self, name.partition(".")[0]), allow_head=False)
 
     async def state(self, request: web.Request) -> web.Response:
-        if time.monotonic() >= self._state_expires:
-            self._state, self._state_expires = to_json(self._board.state()), time.monotonic() + _STATE_SECONDS
-        return web.Response(body=self._state, content_type="application/json")
+        brief = "brief" in request.query
+        body, expires = self._states.get(brief, (b"", 0.0))
+        if time.monotonic() >= expires:
+            body = to_json(self._board.state(brief=brief))
+            self._states[brief] = body, time.monotonic() + _STATE_SECONDS
+        return web.Response(body=body, content_type="application/json")
 
     async def health(self, request: web.Request) -> web.Response:
         streams, stats = self._board.statuses(), self._run.stats()
@@ -85,27 +101,31 @@ class Routes:
         return await self._still(request, regions[region], MODEL_INPUT, "image/png")
 
     async def feed(self, request: web.Request) -> web.StreamResponse:
-        """The page's video: every picture newer than `after`, of one stream or of all, in one form.
+        """The page's video: every picture newer than `after`, of `stream`, of `ids` or of all, in one form.
 
         The page asks again once it has drawn them. So a grid of any size takes one of a browser's six
         connections, and a slow viewer skips frames instead of falling behind.
         """
-        videos = self._gallery.videos
-        chosen = _of_stream(request, videos) if "stream" in request.query else None
-        look = TILE if chosen is None else VIDEO
+        query, videos = request.query, self._gallery.videos
+        chosen = _of_stream(request, videos) if "stream" in query else None
+        rendition = _RENDITIONS.get(query.get("as", ""), TILE if chosen is None else VIDEO)
         slots = {i: slot for i, slot in enumerate(videos.values()) if chosen in (None, slot)}
         try:
-            after = int(request.query.get("after", 0))
+            after = int(query.get("after", 0))
+            if "ids" in query:
+                names, ids = self._board.names(), map(int, query["ids"].split("-"))
+                slots = {id: slot for id in ids if (slot := videos.get(names.get(id, "")))}
         except ValueError:
-            raise web.HTTPBadRequest(text="after must be a whole number.\n") from None
+            raise web.HTTPBadRequest(text="after and ids must be whole numbers.\n") from None
 
         def fresh() -> dict[int, Shot]:
-            return {i: shot for i, slot in slots.items() if (shot := slot.ask(look)) and shot.serial > after}
+            return {i: s for i, slot in slots.items() if (s := slot.ask(rendition)) and s.serial > after}
 
         async def parts() -> AsyncIterator[bytes]:
             for index, shot in (await self._until(fresh, _FEED_SECONDS)).items():
-                name = f'Content-Disposition: form-data; name="{index}"; filename="{shot.serial}"'
-                yield _part(name, await self._gallery.file(shot, look))
+                jpeg = await self._gallery.file(shot, rendition)
+                name = f"{shot.serial} {shot.age:.3f}" if "ids" in query else shot.serial
+                yield _part(f'Content-Disposition: form-data; name="{index}"; filename="{name}"', jpeg)
             yield f"--{_BOUNDARY}--\r\n".encode()
 
         with self._viewing():
@@ -121,11 +141,13 @@ class Routes:
         async def parts() -> AsyncIterator[bytes]:
             nonlocal seen
             while slot in self._gallery.videos.values():  # until its stream is removed
-                if shot := await self._until(fresh, _FEED_SECONDS):
+                if shot := await self._until(fresh, _RENEWAL_SECONDS):
                     seen, jpeg = shot.serial, await self._gallery.file(shot, VIDEO)
                     yield _part(f"Content-Length: {len(jpeg)}", jpeg)
 
         with self._viewing():
+            if self._status(request) != "starting":
+                await self._first(request, slot, VIDEO)
             return await _send(request, f"multipart/x-mixed-replace; boundary={_BOUNDARY}", parts())
 
     async def events(self, request: web.Request) -> web.StreamResponse:
@@ -140,21 +162,39 @@ class Routes:
         with self._viewing():
             return await _send(request, "text/event-stream", messages())
 
-    async def _still(self, request: web.Request, slot: Slot, look: Look, kind: str) -> web.StreamResponse:
+    async def _still(
+        self, request: web.Request, slot: Slot, rendition: Rendition, kind: str
+    ) -> web.StreamResponse:
         async def body(shot: Shot) -> AsyncIterator[bytes]:
-            yield await self._gallery.file(shot, look)
+            yield await self._gallery.file(shot, rendition)
 
         with self._viewing():
-            if shot := await self._until(lambda: slot.ask(look), _PICTURE_SECONDS):
-                return await _send(request, kind, body(shot))
+            shot = (
+                slot.ask(rendition) if "now" in request.query else await self._first(request, slot, rendition)
+            )
+            if not shot:
+                return web.Response(status=204)
+            return await _send(request, kind, body(shot), Age=str(int(shot.age)))
+
+    async def _first(self, request: web.Request, slot: Slot, rendition: Rendition) -> Shot:
+        """The picture that there is, or the next, or else a 503."""
+        if self._status(request) == "offline":
+            raise web.HTTPServiceUnavailable(text="This stream is offline.\n")
+        interval = self._board.interval(request.query.get("stream", next(iter(self._gallery.videos), "")))
+        patience = _PICTURE_SECONDS + min(interval, _LONGEST_INTERVAL)
+        if shot := await self._until(lambda: slot.ask(rendition), patience):
+            return shot
         raise web.HTTPServiceUnavailable(text="No picture is arriving from this stream.\n")
+
+    def _status(self, request: web.Request) -> str:
+        return _of_stream(request, self._board.statuses())
 
     async def _until(self, look: Callable[[], T], seconds: float) -> T:
         """The first true answer of `look`, or its last. It is asked often enough to keep a lease."""
         deadline = time.monotonic() + seconds
         while not (found := look()) and (left := deadline - time.monotonic()) > 0:
             with suppress(TimeoutError):
-                async with asyncio.timeout(min(left, _FEED_SECONDS)):
+                async with asyncio.timeout(min(left, _RENEWAL_SECONDS)):
                     await self._news.wait()
         return found
 
@@ -179,9 +219,11 @@ def _of_stream(request: web.Request, table: Mapping[str, T]) -> T:
     return table[name]
 
 
-async def _send(request: web.Request, content_type: str, chunks: AsyncIterator[bytes]) -> web.StreamResponse:
+async def _send(
+    request: web.Request, content_type: str, chunks: AsyncIterator[bytes], **headers: str
+) -> web.StreamResponse:
     """Send each chunk once the viewer has taken the last, and hang up on one who stalls."""
-    response = web.StreamResponse(headers={"Content-Type": content_type})
+    response = web.StreamResponse(headers={"Content-Type": content_type, **headers})
     try:
         await response.prepare(request)
         async for chunk in chunks:

@@ -103,7 +103,7 @@ class WebSink(Output):
         from streamproc.sinks.web.gallery import Gallery
 
         self._panels = self._make_panels(run)
-        self._run, self._board, self._gallery = run, Board(run, self._panels), Gallery()
+        self._run, self._board, self._gallery = run, Board(run, self._panels, bool(self._token)), Gallery()
         held = [old for old in run.replaces if isinstance(old, WebSink) and old.port == self.port]
         if not held:
             self._socket = self._listen(self.port)
@@ -157,8 +157,8 @@ class WebSink(Output):
         self.write_frame([result])
 
     def write_frame(self, results: Sequence[Result]) -> None:
-        for result in results:
-            self._board.take(result)
+        self._board.take(results)
+        self._gallery.videos[results[0].stream].note(results[0])
         for panel in self._panels:
             panel.write_frame(results)
 

@@ -1,29 +1,48 @@
-// Pictures from the server, drawn on canvases.
+// Pictures from the server. Only those that are on screen are asked for, so the rest cost nothing.
 
-import { get, repeat } from "./server.js";
+import { get, repeat, sleep } from "./server.js";
 
-export async function paint(canvas, blob, signal) {
+const IDLE_MS = 60; // after an empty answer, so that other tabs get the connection
+
+export async function paint(canvas, blob) {
   const image = await createImageBitmap(blob);
-  if (!signal.aborted) {
-    if (canvas.width !== image.width || canvas.height !== image.height) {
-      canvas.width = image.width;
-      canvas.height = image.height;
-      canvas.parentElement.style.setProperty("--shape", image.width / image.height);
-    }
-    canvas.getContext("2d").drawImage(image, 0, 0);
-    canvas.classList.add("painted");
+  if (canvas.width !== image.width || canvas.height !== image.height) {
+    Object.assign(canvas, { width: image.width, height: image.height });
   }
+  canvas.getContext("2d").drawImage(image, 0, 0);
+  canvas.classList.add("painted");
   image.close();
 }
 
-// Play video into `canvasOf(index of the stream)`: of the stream in `query`, or of all.
-export function play(query, ms, signal, canvasOf) {
-  let after = 0;
+const watcher = new IntersectionObserver((entries) => entries.forEach((entry) => (entry.target.onScreen = entry.isIntersecting)), { rootMargin: "60px" });
+
+// Keep `element.onScreen` up to date, until `signal` aborts.
+export function watchOnScreen(element, signal) {
+  watcher.observe(element);
+  signal.addEventListener("abort", () => watcher.unobserve(element));
+}
+
+// Play video into those of `stages()` that are on screen. `rendition(count)` names the size and rate for so many.
+export function play(stages, rendition, ms, signal) {
+  let [after, asked] = [0, ""];
   const step = async () => {
-    const pictures = [...(await (await get("feed", { ...query, after })).formData())];
-    // With nothing new the server may have restarted, and be counting from 1 again.
-    after = Math.max(0, ...pictures.map(([, file]) => Number(file.name)));
-    await Promise.all(pictures.map(([index, file]) => paint(canvasOf(Number(index)), file, signal)));
+    const shown = new Map(stages().filter(({ element }) => element.onScreen).map((stage) => [stage.id, stage]));
+    const ids = [...shown.keys()].sort().join("-");
+    if (ids !== asked) [after, asked] = [0, ids];
+    const began = performance.now();
+    const pictures = ids ? [...(await (await get("feed", { ids, as: rendition(shown.size), after })).formData())] : [];
+    for (const stage of shown.values()) stage.refusal = null;
+    if (!pictures.length) await sleep(IDLE_MS);
+    await Promise.all(
+      pictures.map(([id, file]) => {
+        const [serial, age] = file.name.split(" ").map(Number);
+        after = Math.max(after, serial);
+        return shown.get(Number(id)).draw(file, began - 1000 * age); // no later than it was really taken
+      }),
+    );
   };
-  repeat(ms, signal, step, () => (after = 0));
+  repeat(ms, signal, step, (error) => {
+    after = 0;
+    for (const stage of stages()) stage.refusal = error.message;
+  });
 }

@@ -1,3 +1,11 @@
-// The Live tab. The page itself shows the grid, and a camera's answers.
+// The Live tab: the grid of all cameras, or one camera's answers.
 
-export const live = { id: "live", title: "Live", offered: () => true, open: () => null };
+import { openAnswers } from "./answers.js";
+import { openGrid } from "./grid.js";
+
+export const live = {
+  id: "live",
+  title: "Live",
+  offered: () => true,
+  open: ({ side, below, stream, signal }) => (stream === null ? openGrid(below, signal) : openAnswers(side, signal)),
+};

@@ -12,6 +12,7 @@
 
 import { history } from "./history.js";
 import { live } from "./live.js";
+import { regions } from "./regions.js";
 import { teach } from "./teach.js";
 
-export const PANELS = [live, teach, history];
+export const PANELS = [live, regions, teach, history];

@@ -1,0 +1,51 @@
+// What stands above every tab: the status, the alerts, and the title of the browser's own tab.
+
+import { $, list, make, setText } from "./dom.js";
+import { linkTo } from "./place.js";
+import { post } from "./server.js";
+import { attempt } from "./toast.js";
+import { answerTrouble, linkTrouble } from "./trouble.js";
+
+const showAlerts = list($("alerts"), ({ key }) => key, ({ link }) => {
+  const words = make("span", { dir: "auto" });
+  const alert = make("p.alert", words, link && " ", link && make("a", { href: link.href }, link.text));
+  return [alert, ({ text, tone }) => (setText(words, text), (alert.dataset.tone = tone))];
+});
+
+// Of all cameras: how many are live, and what is wrong with the rest.
+function overall(streams) {
+  const troubles = streams.map(answerTrouble);
+  const offline = streams.filter(({ status }) => status === "offline").length;
+  const word = `${troubles.filter((trouble) => !trouble).length} of ${streams.length} live${offline ? `, ${offline} offline` : ""}`;
+  return { word, tone: ["bad", "warn"].find((tone) => troubles.some((trouble) => trouble?.tone === tone)) ?? (troubles.includes(null) ? "good" : "idle") };
+}
+
+function alertsOf(state, lost, missing, panel) {
+  const alerts = Object.entries(state?.sink_errors ?? {}).map(([key, error]) => ({ key, text: `${key} is failing: ${error}`, tone: "bad" }));
+  if (lost?.tone === "bad") return [{ key: 1, text: lost.why, tone: "bad" }];
+  if (missing) alerts.push({ key: 2, text: `There is no camera named “${missing}”. It will open here if it comes back.`, tone: "warn" });
+  const [unsaved] = state?.panels.regions?.unsaved ?? [];
+  if (unsaved !== undefined && panel.id !== "regions") {
+    const link = { href: linkTo({ stream: unsaved, panel: "regions" }), text: "Keep or discard them" };
+    alerts.push({ key: link.href, text: "Changed regions are in force, but not saved.", tone: "warn", link });
+  }
+  return alerts;
+}
+
+// `picture` is the large video's trouble, and `missing` the name of a camera that the address asks for in vain.
+export function showHeader({ state, stream, panel, picture, missing }) {
+  const lost = linkTrouble();
+  const trouble = lost ?? (stream ? (answerTrouble(stream) ?? picture) : overall(state.streams));
+  const several = state?.streams.length > 1;
+  setText($("status"), trouble?.word ?? "live");
+  $("status").dataset.tone = trouble?.tone ?? "good";
+  $("back").hidden = !stream || !several;
+  $("sign-out").hidden = !state?.has_token;
+  showAlerts(alertsOf(state, lost, missing, panel));
+
+  const headline = trouble?.word ?? stream.regions.map(({ display_name }) => display_name).join(", ");
+  const title = [(["bad", "warn"].includes(trouble?.tone) ? "⚠ " : "") + headline, several && stream?.name, "streamproc"].filter(Boolean).join(" · ");
+  if (document.title !== title) document.title = title;
+}
+
+$("sign-out").onclick = () => attempt(async () => (await post("sign-out"), location.reload()));

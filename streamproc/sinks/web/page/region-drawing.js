@@ -1,0 +1,88 @@
+// One camera's regions as the viewer has them. Each change shows at once, and goes to the server in its turn.
+// Where the view may not edit, new regions stay in this page, and only their YAML is asked for.
+
+import { getJson, post } from "./server.js";
+import { attempt, toast } from "./toast.js";
+
+export class Drawing {
+  regions = null; // each { name, rect, origin, locked }
+  shared = []; // the names that every camera has
+  file = null;
+  #version = null;
+  #queue = Promise.resolve();
+  #waiting = 0;
+
+  constructor(stream, changed) {
+    Object.assign(this, { stream, changed, editable: false });
+  }
+
+  get added() {
+    return this.editable ? [] : (this.regions ?? []).filter(({ locked }) => !locked);
+  }
+
+  // It changes whenever the YAML may.
+  get key() {
+    return JSON.stringify([this.#version, this.added]);
+  }
+
+  #take({ regions, version, shared, file }) {
+    this.#version = version;
+    if (this.#waiting > 1) return; // a later change is already on show
+    const mine = this.added.filter((own) => !regions.some(({ name }) => name === own.name));
+    Object.assign(this, { shared, file, regions: [...regions.map((region) => ({ ...region, locked: !this.editable })), ...mine] });
+    this.changed();
+  }
+
+  // Run `request` once those before it are done.
+  inTurn(request) {
+    this.#waiting++;
+    const done = this.#queue.then(request).finally(() => this.#waiting--);
+    this.#queue = done.catch(() => {});
+    return done;
+  }
+
+  refresh() {
+    return this.inTurn(async () => this.#take(await getJson("regions", { stream: this.stream })));
+  }
+
+  // `done` says what has happened, beside a button to undo it.
+  async change(regions, done) {
+    const before = this.regions;
+    this.regions = regions;
+    this.changed();
+    if (this.editable) {
+      const send = async () => (this.#take(await post("regions", { stream: this.stream, regions, version: this.#version })), true);
+      if (!(await attempt(() => this.inTurn(send)))) return this.refresh().catch(() => {});
+    }
+    if (done) toast(done, { undo: () => this.change(before) });
+  }
+
+  #with(name, changes) {
+    return this.regions.map((region) => (region.name === name ? { ...region, ...changes } : region));
+  }
+
+  // It gives the new region's name.
+  add(rect) {
+    let number = 1;
+    while (this.regions.some(({ name }) => name === `region ${number}`)) number++;
+    const name = `region ${number}`;
+    this.change([...this.regions, { name, rect, origin: null }], `Added “${name}”.`);
+    return name;
+  }
+
+  move(name, rect) {
+    this.change(this.#with(name, { rect }), `Moved “${name}”.`);
+  }
+
+  // It gives whether the name was free.
+  rename(old, name) {
+    const free = !this.regions.some((region) => region.name === name);
+    if (free) this.change(this.#with(old, { name }), `Renamed “${old}” to “${name}”.`);
+    else toast(`There is already a region named “${name}”.`, { tone: "bad" });
+    return free;
+  }
+
+  remove(name) {
+    this.change(this.regions.filter((region) => region.name !== name), `Deleted “${name}”.`);
+  }
+}

@@ -1,0 +1,61 @@
+// Whether what is on screen is current and, if not, why. Each answer is null, or:
+//
+//   word    for a badge or the tab's title
+//   why     a sentence
+//   tone    bad, warn, or idle for what is no fault
+
+import { duration } from "./words.js";
+
+export const FRESH_SECONDS = 3;
+
+const link = { heard: -Infinity, failure: null, shown: performance.now() };
+
+const since = (moment) => (performance.now() - moment) / 1000;
+
+export const heard = () => Object.assign(link, { heard: performance.now(), failure: null });
+export const failed = (error) => (link.failure = error.message);
+addEventListener("visibilitychange", () => (link.shown = performance.now()));
+
+// Between this page and the program.
+export function linkTrouble() {
+  if (document.hidden) return { word: "paused", why: "This tab was hidden, so it was not kept up to date.", tone: "idle" };
+  if (link.failure) return { word: "disconnected", why: `${link.failure} This page will reconnect by itself.`, tone: "bad" };
+  if (since(link.heard) <= FRESH_SECONDS) return null;
+  if (since(link.shown) <= FRESH_SECONDS) return { word: "connecting", why: "Connecting…", tone: "idle" };
+  const silence = duration(since(Math.max(link.heard, link.shown)));
+  return { word: "not answering", why: `streamproc has not answered for ${silence}.`, tone: "bad" };
+}
+
+// Of a stream's answers.
+export function answerTrouble(stream) {
+  const lost = linkTrouble();
+  if (lost) return lost;
+  const age = stream.age + since(link.heard);
+  if (stream.status === "offline") return { word: "offline", why: `Offline for ${duration(age)}: ${stream.reason}`, tone: "bad" };
+  if (stream.status === "ended") return { word: "ended", why: "The video has ended.", tone: "idle" };
+  if (stream.status === "starting") return { word: "starting", why: "Waiting for the first frame.", tone: age > FRESH_SECONDS ? "warn" : "idle" };
+  const delay = (stream.regions[0].latency_ms ?? 0) / 1000;
+  if (delay > FRESH_SECONDS) return { word: `${duration(age + delay)} behind`, why: `Answers come ${duration(delay)} after their frames: the machine or the network cannot keep up.`, tone: "warn" };
+  if (age + delay <= FRESH_SECONDS) return null;
+  const word = `${duration(age + delay)} old`;
+  const usual = stream.interval ? age < 2 * stream.interval : false;
+  if (usual) return { word, why: `This camera is classified only every ${duration(Math.round(stream.interval))}.`, tone: "idle" };
+  const cause = stream.captured_fps > 0 ? "frames arrive, but none has been classified" : "no frame has arrived";
+  return { word, why: `For ${duration(age)}, ${cause}.`, tone: "warn" };
+}
+
+// Of its picture, which is `age` seconds old. `refusal` is why the last request for one failed, if it did.
+export function pictureTrouble(stream, age, refusal) {
+  const answers = answerTrouble(stream);
+  const fresh = age <= FRESH_SECONDS;
+  if (fresh && answers?.word.endsWith(" old")) return null; // the video runs on between answers
+  if (answers || fresh) return answers;
+  return { word: "frozen", why: `No new picture for ${duration(age)}. ${refusal ?? "The video is not getting through."}`, tone: "warn" };
+}
+
+// How much a stream needs its owner: 0 for not at all.
+export function urgency(stream) {
+  if (stream.status === "offline") return 3;
+  if (stream.failing.length) return 2;
+  return answerTrouble(stream)?.tone === "warn" ? 1 : 0;
+}
