@@ -45,7 +45,8 @@ FILES = {
     "  c: {source: demo}\n",
     "flow streams": "streams: {a: demo, b: {source: demo, regions: {door: [1, 2, 3, 4]}}}\n",
     "folded": "streams:\n  a:\n    source: >-\n      demo\n\n  # next\n  b: demo\n",
-    "one stream": "regions: {door: [1, 2, 3, 4], x: [1, 1, 1, 1]}\nstreams: {a: {source: demo, regions: {x: [2, 2, 2, 2]}}}\n",
+    "one stream": "regions: {door: [1, 2, 3, 4], x: [1, 1, 1, 1]}\n"
+    "streams: {a: {source: demo, regions: {x: [2, 2, 2, 2]}}}\n",
     "merged": "streams:\n  a: &cam\n    source: demo  # c\n  b:\n    <<: *cam\n    max_fps: 2\n  c: *cam\n",
     "aliased": "source: demo\nstreams:\n  a:\n    regions: &r\n      door: [1, 2, 3, 4]  # c\n  b:\n"
     "    regions: *r\n",

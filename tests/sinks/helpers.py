@@ -75,10 +75,10 @@ def stats(**fields):
 
 
 @contextmanager
-def running(sink, streams=("main",), regions=(None,), live=True, figures=None):
+def running(sink, streams=("main",), regions=(None,), live=True, figures=None, fps=20.0, **told):
     """Check, open and close a sink as the runtime does. Gives the event that `run.stop` sets."""
     stopped, sink.changes, sink.outages = threading.Event(), defaultdict(Changes), {}
-    infos = {name: StreamInfo(name, "clip.mp4", tuple(regions), live, 20.0) for name in streams}
+    infos = {name: StreamInfo(name, "clip.mp4", tuple(regions), live, fps, **told) for name in streams}
     run = PipelineView(
         figures or (lambda: stats(streams={name: stats() for name in streams})),
         lambda stream: Pace(30.0, 22.0, 41.0),
@@ -140,12 +140,12 @@ def on_small_disk(code, folder):
 
 
 @contextmanager
-def playing(sink, scenes, pictures=True):
+def playing(sink, scenes, period=0.04, *, pictures=True):
     """Keep feeding a sink from `scenes`, a mapping that may change, of stream to (picture, *results)."""
     done = threading.Event()
 
     def play():
-        while not done.wait(0.04):
+        while not done.wait(period):
             for stream, (rgb, *results) in list(scenes.items()):
                 for each in results:
                     tell(sink, each)

@@ -1,104 +1,173 @@
-from contextlib import ExitStack
+"""The page's video, answers, grid and sign-in, in Chromium."""
+
+import re
+import threading
+from contextlib import ExitStack, closing
 
 import pytest
-import yaml
 from playwright.sync_api import expect
 
-from streamproc.sinks.web import WebSink
-from tests.sinks.browsing import visiting
-from tests.sinks.helpers import flat, lose, playing, result, running
+from streamproc.sinks.web import WebSink, routes
+from tests.sinks.browsing import PHONE, visiting
+from tests.sinks.helpers import flat, lose, playing, result, running, stats
+from tests.sinks.test_web import start
 from tests.support.scenes import until
 
 CENTRES = """canvases => canvases.map(
     c => [...c.getContext('2d').getImageData(c.width / 2, c.height / 2, 1, 1).data].slice(0, 3))"""
+CUT = """() => [...document.querySelectorAll('html, .card, .card *')].filter(
+    e => e.clientWidth && e.scrollWidth > e.clientWidth + 1).map(e => e.className || e.tagName)"""
+HIDE = """hidden => {
+    Object.defineProperty(document, 'hidden', {value: hidden, configurable: true});
+    document.dispatchEvent(new Event('visibilitychange', {bubbles: true}))}"""
+LONG = "the garage door on the north side is fully open"
 
 
 def shows(page, selector, *colours):
     wanted = [pytest.approx(colour, abs=4) for colour in colours]
-    until(lambda: page.eval_on_selector_all(f"{selector} canvas.painted", CENTRES) == wanted)
+    until(
+        lambda: (
+            page.wait_for_timeout(100)
+            or page.eval_on_selector_all(f"{selector} canvas.painted", CENTRES) == wanted
+        )
+    )
+
+
+def is_stale(page, word, why):
+    expect(page).to_have_title(re.compile(f"^(⚠ )?{word} · streamproc$"))
+    expect(page.locator("#video .stage.stale .notice")).to_contain_text(why)
+    expect(page.locator("#status")).to_have_text(re.compile(word))
+
+
+def is_live(page, label):
+    expect(page).to_have_title(f"{label} · streamproc")
+    expect(page.locator("#video .notice")).to_be_hidden()
 
 
 def test_one_stream_through_changes_an_outage_and_a_restart(browser):
-    markup = '<img src=x onerror="document.title=1">'
+    markup = '<img src=x onerror="document.title=1">' + "W" * 80
     scenes = {"main": (flat((200, 40, 10)), result(names={"cat": "chat"}))}
     with ExitStack() as server:
         server.enter_context(running(sink := WebSink(0)))
-        with visiting(browser, sink) as page:
+        with visiting(browser, sink, **PHONE) as page:
             with playing(sink, scenes):
                 shows(page, "#detail", (200, 40, 10), (200, 40, 10))  # the video, and what the model sees
                 expect(page.locator(".categories li")).to_have_text(["chat90%", "dog6%", "fox1%"])
                 expect(page.locator("#rates dd")).to_have_text(["30", "22", "41"])
-                scenes["main"] = flat((0, 90, 250)), result(markup, scores={markup: 0.7})
+                scenes["main"] = flat((0, 90, 250)), result(markup, scores={"another": 0.7})
                 shows(page, "#video", (0, 90, 250))
-                expect(page.locator(".state")).to_have_text(markup)
+                expect(page.locator(".state")).to_have_text(f"{markup} 80%")  # not among the categories
+                assert page.evaluate(CUT) == []
             lose(sink, "main", markup)
-            expect(page.locator("#video .notice")).to_have_text(f"Offline {markup}")
-            expect(page.locator(".state")).to_have_text("unknown")
-            expect(page.locator("#changes .name")).to_have_text(["offline", markup, "chat"])
+            is_stale(page, "offline", markup)
+            expect(page.locator(".state")).to_have_text("offline")
             assert page.locator("main img").count() == 0
             server.close()
-            expect(page.locator("#status")).to_have_text("disconnected")
-            with running(sink := WebSink(sink.port)), playing(sink, {"main": (flat(77), result())}):
+            is_stale(page, "disconnected", "has stopped")
+            scenes = {"main": (flat(77), result(None, scores={"fox": 0.99}))}
+            with running(sink := WebSink(sink.port), has_states=False), playing(sink, scenes):
                 shows(page, "#video", (77, 77, 77))
-                expect(page.locator("#status")).to_have_text("live")
+                expect(page.locator(".state")).to_have_text("fox 99%")
+                is_live(page, "fox")
 
 
-@pytest.mark.parametrize(("width", "size"), [(1280, (2400, 1200)), (360, (480, 640))])
-def test_dragging_gives_yaml_in_the_pictures_own_pixels(browser, width, size):
-    long = "W" * 200
-    scenes = {"main": (flat(99, size), result(long, scores={long: 0.5}))}
+def test_whatever_is_old_says_why(browser, monkeypatch):
+    monkeypatch.setattr(routes, "MOST_VIEWERS", 3)
+    scenes, awake = {"main": (flat(99), result())}, threading.Event()
+    awake.set()
+    sink = WebSink(0)
     with (
-        running(sink := WebSink(0)),
-        playing(sink, scenes),
-        visiting(browser, sink, viewport={"width": width, "height": 900}) as page,
-    ):
-        shows(page, "#video", (99, 99, 99))
-        expect(page.locator("#source")).to_contain_text(str(size[0]))
-        x, y, across, down = map(page.locator("#picture").bounding_box().get, ("x", "y", "width", "height"))
-        page.mouse.move(x + 0.75 * across, y + 0.25 * down)
-        page.mouse.down()
-        page.mouse.move(x + 0.5 * across, y + down + 30)  # leftwards, and out of the picture
-        page.mouse.up()
-        page.fill("#region-name", "no")
-        left, top, wide, high = yaml.safe_load(page.inner_text("#yaml"))["regions"]["no"]
-        assert (left, top, wide) == pytest.approx((size[0] / 2, size[1] / 4, size[0] / 4), abs=4)
-        assert top + high == size[1]
-        assert page.evaluate("document.documentElement.scrollWidth") <= width
-
-
-def test_a_grid_of_sixteen_plays_and_leads_to_each_stream(browser):
-    names = [f"cam #{i}&" for i in range(16)]
-    colours = [(15 * i, 200 - 10 * i, 99) for i in range(16)]
-    scenes = {
-        name: (
-            flat(colour),
-            result("open", stream=name, region="door"),
-            result(None, stream=name, region="lamp"),
-        )
-        for name, colour in zip(names, colours, strict=True)
-    }
-    with (
-        running(sink := WebSink(0), names, ["door", "lamp"]),
+        running(sink, figures=lambda: awake.wait(60) and stats()),
         playing(sink, scenes),
         visiting(browser, sink) as page,
     ):
-        shows(page, "#grid", *colours)
-        expect(page.locator("#status")).to_have_text("16 of 16 live")
-        expect(page.locator(".states").first).to_have_text("door: open · lamp: unknown")
-        page.locator(".tile").nth(9).click()
-        shows(page, "#detail", *[colours[9]] * 3)
-        page.drag_and_drop("#frame", "#frame", source_position={"x": 9, "y": 9})
-        assert list(yaml.safe_load(page.inner_text("#yaml"))["streams"][names[9]]["regions"]) == ["region"]
-        page.click("#back")
-        shows(page, "#grid", *colours)
+        is_live(page, "cat")
+        with ExitStack() as viewers:
+            for _ in range(3):
+                until(lambda: viewers.enter_context(closing(start(sink, "video.mjpg"))).status == 200)
+            is_stale(page, "frozen", "too many viewers")
+        page.evaluate(HIDE, True)
+        assert page.title() == "paused · streamproc"
+        until(lambda: not sink.watches("main"))
+        page.evaluate(HIDE, False)
+        is_live(page, "cat")
+        awake.clear()  # the program hangs
+        is_stale(page, "not answering", "has not answered for")
+        expect(page.locator(".region")).to_have_class(re.compile("stale"))
+        scenes["main"] = flat(99), result(latency_ms=7000)
+        awake.set()
+        is_stale(page, r"\d+ s behind", "cannot keep up")
+        scenes["main"] = flat(99), result()
+        is_live(page, "cat")
+        scenes.clear()
+        is_stale(page, r"\d+ s old", re.compile("none has been classified|only every"))
 
 
-def test_a_token_is_asked_for_once_and_results_show_with_no_video(browser):
-    sink, scenes = WebSink(0, token="é &token"), {"main": (None, result())}
-    with running(sink), playing(sink, scenes, pictures=False), visiting(browser, sink) as page:
-        page.fill("#token", "é &token")
-        page.keyboard.press("Enter")
-        expect(page.locator(".state")).to_have_text("cat")
-        assert page.url == sink.url
+def test_six_cameras_fit_the_window_and_tabs_do_not_starve_one_another(browser):
+    names = [f"Warehouse north, loading bay {i}" for i in range(6)]
+    scenes = {name: (flat(40 * i), result(LONG, stream=name)) for i, name in enumerate(names)}
+    with running(sink := WebSink(0), names), playing(sink, scenes), visiting(browser, sink) as page:
+        shows(page, "#grid", *[(40 * i,) * 3 for i in range(6)])
+        expect(page.locator(".answer")).to_have_text([LONG] * 6)
+        assert page.evaluate(CUT) == [] and page.evaluate("document.documentElement.scrollHeight") <= 800
+        for name in names:
+            del scenes[name]
+        # What 18 tabs ask of a silent camera, through the same six connections. None is held for long.
+        held = page.evaluate("""() => Promise.all([...Array(18).keys()].map(async i => {
+            const url = new URL(i % 2 ? `feed?ids=0&after=9${Date.now()}000&${i}` : `input.png?now&${i}`, location);
+            await (await fetch(url)).blob();
+            await new Promise(done => setTimeout(done, 100));
+            const [timing] = performance.getEntriesByName(url.href);
+            return timing.responseEnd - timing.requestStart}), performance.clearResourceTimings())""")
+        assert min(held[1::2]) < 1000 and min(held[::2]) < 1000
+        for name in names:
+            lose(sink, name, "timed out")
+        expect(page).to_have_title("⚠ 0 of 6 live, 6 offline · streamproc")
+        expect(page.locator(".notice")).to_contain_text([re.compile(r"for ([5-9]|\d\d) s: timed out")] * 6)
+        expect(page.locator(".notice").last).to_be_visible()
+
+
+def test_a_hundred_cameras_put_trouble_first_and_keep_the_place(browser):
+    names = [f"cam #{i}&" for i in range(100)]
+    scenes = {name: (flat((2 * i, 99, 99)), result(stream=name)) for i, name in enumerate(names) if i != 57}
+    with running(sink := WebSink(0), names), playing(sink, scenes, 0.4):
+        lose(sink, names[57], "the password is wrong")
+        with visiting(browser, sink, "#stream=gone") as page:
+            expect(page.locator("#alerts")).to_contain_text("no camera named “gone”")
+            expect(page.locator(".tile").first).to_contain_text(
+                re.compile("password is wrong.*cam #57&offline")
+            )
+            shows(page, ".tile[href$='%230%26']", (0, 99, 99))
+            assert not any(map(sink.watches, names[60:]))  # they are out of sight
+            tile = page.locator(".tile", has_text=names[90])
+            tile.focus()
+            scrolled = page.evaluate("scrollY")
+            page.keyboard.press("Enter")
+            shows(page, "#video", (180, 99, 99))
+            page.go_back()
+            expect(tile).to_be_focused()
+            assert page.evaluate("scrollY") == scrolled > 1000
+            page.fill(".finder", "#9")
+            expect(page.locator(".tile:visible")).to_have_count(11)
+
+
+def test_signing_in_keeps_the_link_and_results_show_with_no_video(browser):
+    sink = WebSink(0, token="é &token")
+    scenes = {name: (None, result(stream=name)) for name in "ab"}
+    with (
+        running(sink, "ab"),
+        playing(sink, scenes, pictures=False),
+        visiting(browser, sink, "?token=old#stream=b") as page,
+    ):
+        expect(page.locator("#refusal")).to_contain_text("The token in that link")
+        for token in ("wrong", "é &token"):
+            assert page.url == f"{sink.url}#stream=b"
+            page.fill("#token", token)
+            page.keyboard.press("Enter")
+            expect(page.locator("#refusal, #name")).to_have_text(
+                "That is not this view's token." if token == "wrong" else "b"
+            )
+        expect(page.locator(".state")).to_have_text("cat 80%")
         expect(page.locator("#video .notice")).to_contain_text("Results only")
-        expect(page.locator("#picker")).to_be_hidden()
+        page.click("#sign-out")
+        expect(page.locator("#token")).to_be_visible()

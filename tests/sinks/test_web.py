@@ -145,6 +145,29 @@ def test_pictures_are_made_only_while_asked_for_and_are_never_stale(sink, monkey
         assert np.allclose(image(sink, "snapshot.jpg?stream=yard"), 90, atol=3)
 
 
+@pytest.mark.parametrize("fps", [0.1, None])
+def test_a_slow_cameras_latest_picture_is_kept_and_is_not_encoded_until_asked_for(monkeypatch, fps):
+    calls, encoded = [], gallery.encoded
+    monkeypatch.setattr(gallery, "encoded", lambda *arguments: calls.append(1) or encoded(*arguments))
+    with running(sink := WebSink(0), fps=fps):
+        for frame in range(3):
+            if sink.watches("main"):
+                sink.show(picture(flat(50 * frame)))
+            tell(sink, result(frame=frame, time=10.0 * frame))
+        assert not calls and np.allclose(image(sink, "snapshot.jpg"), 100, atol=3)
+        tell(sink, result(frame=300, time=30.0))  # the frames are many, and few are classified
+        monkeypatch.setattr(gallery, "time", SimpleNamespace(monotonic=lambda: time.monotonic() + 99))
+        assert not sink.watches("main")
+
+
+def test_there_is_no_video_of_an_offline_stream_or_of_one_on_another_machine(sink, monkeypatch):
+    lose(sink, "main", "unplugged")
+    assert {get(sink, route).body for route in PRIVATE[-3:]} == {b"This stream is offline.\n"}
+    monkeypatch.setattr(routes, "_PICTURE_SECONDS", 0.01)
+    tell(sink, result())
+    assert get(sink, "video.mjpg").status == 503
+
+
 def test_ffmpeg_plays_the_video(sink):
     with (
         playing(sink, {"main": (flat(120, (3840, 200)),)}),

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
@@ -16,6 +17,7 @@ T = TypeVar("T")
 
 _MOST_REGIONS = 256
 _LONGEST_NAME = 64
+_ONE_LINE = re.compile(r"[^\\x00-\\x1f\\x85\\u2028\\u2029\\ud800-\\udfff]+")
 _MOST_BYTES = 256 * 1024
 
 
@@ -101,7 +103,12 @@ def _drawing(items: Any, stream: StreamInfo) -> list[DrawnRegion]:
         name, rect, origin = (
             item.get(key) if isinstance(item, dict) else None for key in DrawnRegion._fields
         )
-        if not (isinstance(name, str) and name.strip() and len(name) <= _LONGEST_NAME and min(name) >= " "):
+        if not (
+            isinstance(name, str)
+            and name.strip()
+            and len(name) <= _LONGEST_NAME
+            and _ONE_LINE.fullmatch(name)
+        ):
             raise ArgumentError(f"a region's name must be 1 to {_LONGEST_NAME} characters on one line")
         origin = origin if origin is None else str(origin)
         drawing.append(DrawnRegion(name, as_rect(rect, stream.drawn_on, f"the region {name!r}"), origin))
