@@ -17,7 +17,7 @@ T = TypeVar("T")
 
 _MOST_REGIONS = 256
 _LONGEST_NAME = 64
-_ONE_LINE = re.compile(r"[^\\x00-\\x1f\\x85\\u2028\\u2029\\ud800-\\udfff]+")
+_ONE_LINE = re.compile(r"[^\x00-\x1f\x85\u2028\u2029\ud800-\udfff]+")
 _MOST_BYTES = 256 * 1024
 
 

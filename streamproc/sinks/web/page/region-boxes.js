@@ -109,8 +109,8 @@ export function openBoxes(frame, on, signal) {
       hold(name, name === null ? spanning(start, at(event), size) : corner ? resized(rect, corner, step, size) : moved(rect, step, size));
     };
     target.onpointercancel = () => (held = null);
-    target.onlostpointercapture = () => {
-      target.onpointermove = target.onpointercancel = target.onlostpointercapture = null;
+    target.onpointerup = target.onlostpointercapture = () => {
+      target.onpointermove = target.onpointercancel = target.onpointerup = target.onlostpointercapture = null;
       release();
     };
   };
