@@ -20,6 +20,14 @@ CUT = """() => [...document.querySelectorAll('html, .card, .card *')].filter(
 HIDE = """hidden => {
     Object.defineProperty(document, 'hidden', {value: hidden, configurable: true});
     document.dispatchEvent(new Event('visibilitychange', {bubbles: true}))}"""
+# What many tabs ask of a silent camera. They share six connections, so the server must hold none for long.
+SHORTEST_HOLDS = """() => Promise.all(['feed?ids=0&after=9' + Date.now() + '000', 'input.png?now'].map(
+    async route => Math.min(...await Promise.all([...Array(9).keys()].map(async i => {
+        const url = new URL(`${route}&${i}`, location).href;
+        const timed = new Promise(done => new PerformanceObserver(
+            found => found.getEntriesByName(url).forEach(done)).observe({type: 'resource'}));
+        await (await fetch(url)).blob();
+        return (await timed).responseEnd - (await timed).requestStart})))))"""
 LONG = "the garage door on the north side is fully open"
 
 
@@ -112,14 +120,7 @@ def test_six_cameras_fit_the_window_and_tabs_do_not_starve_one_another(browser):
         assert page.evaluate(CUT) == [] and page.evaluate("document.documentElement.scrollHeight") <= 800
         for name in names:
             del scenes[name]
-        # What 18 tabs ask of a silent camera, through the same six connections. None is held for long.
-        held = page.evaluate("""() => Promise.all([...Array(18).keys()].map(async i => {
-            const url = new URL(i % 2 ? `feed?ids=0&after=9${Date.now()}000&${i}` : `input.png?now&${i}`, location);
-            await (await fetch(url)).blob();
-            await new Promise(done => setTimeout(done, 100));
-            const [timing] = performance.getEntriesByName(url.href);
-            return timing.responseEnd - timing.requestStart}), performance.clearResourceTimings())""")
-        assert min(held[1::2]) < 1000 and min(held[::2]) < 1000
+        assert max(page.evaluate(SHORTEST_HOLDS)) < 1000
         for name in names:
             lose(sink, name, "timed out")
         expect(page).to_have_title("⚠ 0 of 6 live, 6 offline · streamproc")

@@ -117,6 +117,8 @@ def test_a_finger_scrolls_unless_it_is_on_the_selected_box(browser, tmp_path):
         page.get_by_role("button", name="Discard").tap()
         runs(page, sink, left=[0, 0, 400, 500])
         assert file.read_text() == theirs
+        page.get_by_role("button", name="Undo").tap()
+        expect(page.locator(".box[data-name]")).to_have_count(2)
 
 
 def test_without_edit_a_drawing_gives_yaml_that_fits_and_nothing_can_be_written(browser, tmp_path):

@@ -54,7 +54,7 @@ export function openGrid(root, signal) {
 
   return ({ state: { streams } }) => {
     if (!linkTrouble()) for (const stream of streams) ranks.set(stream.name, urgency(stream));
-    const sorted = streams.toSorted((a, b) => ranks.get(b.name) - ranks.get(a.name));
+    const sorted = [...streams].sort((a, b) => ranks.get(b.name) - ranks.get(a.name));
     finder.hidden = streams.length <= MOST_LARGE;
     showTiles(sorted);
     for (const name of stages.keys()) if (!streams.some((stream) => stream.name === name)) stages.delete(name);

@@ -114,6 +114,8 @@ export function openBoxes(frame, on, signal) {
       release();
     };
   };
-  layer.onclick = (event) => event.target === layer && event.pointerType === "touch" && on.select(null);
+  layer.onclick = (event) => {
+    if (event.target === layer && event.pointerType === "touch") on.select(null);
+  };
   return show;
 }

@@ -22,7 +22,8 @@ function snippet({ instruction, yaml }, whole) {
 
 export function keepingCard(drawing) {
   const [status, problem, snippets] = [make("p"), make("p.problem", { role: "alert" }), make("div.stack")];
-  let asked = null;
+  let asked = null; // which YAML is on show
+  let alone = true; // whether only this camera has changes
 
   async function save() {
     try {
@@ -35,9 +36,15 @@ export function keepingCard(drawing) {
     }
   }
 
-  const discard = () => attempt(async () => (await drawing.inTurn(() => post("regions/discard")), toast("Discarded the changes."), drawing.refresh()));
+  async function discard() {
+    const drawn = drawing.regions;
+    await drawing.inTurn(() => post("regions/discard"));
+    toast("Discarded the changes.", { undo: alone ? () => drawing.change(drawn) : null });
+    await drawing.refresh();
+  }
+
   const saving = make("button", { onclick: save }, "Save");
-  const buttons = make("div.row", saving, make("button.quiet", { onclick: discard }, "Discard"));
+  const buttons = make("div.row", saving, make("button.quiet", { onclick: () => attempt(discard) }, "Discard"));
   const card = make("section.card.stack", { id: "keeping", hidden: true }, make("h2", "Keep these regions"), status, problem, snippets, buttons);
 
   async function fetchYaml(key) {
@@ -54,6 +61,7 @@ export function keepingCard(drawing) {
     card.hidden = editable ? !unsaved.length : !drawing.added.length;
     if (card.hidden) setText(problem, "");
     const others = unsaved.filter((name) => name !== stream.name);
+    alone = !others.length;
     const where = others.length ? ` That includes the changes to ${others.join(", ")}.` : "";
     const then = file ? `To keep them, save them in ${file}.` : "It has no pipeline file to save them in.";
     setText(status, editable ? `The changes are in force until streamproc stops. ${then}${where}` : "These take effect once they are in the pipeline's file.");

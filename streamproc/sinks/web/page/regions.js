@@ -22,7 +22,9 @@ function buildRow(name, on) {
     input.value = name; // the new name gets a row of its own
     if (wanted && wanted !== name) on.rename(name, wanted);
   };
-  input.onkeydown = (event) => event.key === "Escape" && (input.value = name);
+  input.onkeydown = (event) => {
+    if (event.key === "Escape") input.value = name;
+  };
   const update = ({ rect, locked, shared, selected, result, stale }) => {
     input.hidden = remove.hidden = Boolean(locked || shared);
     fixed.hidden = !input.hidden;
