@@ -2,18 +2,20 @@
 
 import re
 import shutil
+from contextlib import ExitStack
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
 import numpy as np
 import pytest
+from PIL import Image
 from playwright.sync_api import expect
 
 import streamproc as sp
 from streamproc.sinks.web import WebSink
 from tests.sinks.browsing import PHONE, visiting
 from tests.sinks.helpers import flat, lose, result, running, tell
-from tests.sinks.panels import counts, teaching, write_history
+from tests.sinks.panels import counts, examples, teaching, write_history
 from tests.support.scenes import until
 from tests.teaching.conftest import own_cache  # noqa: F401
 from tests.teaching.helpers import best, tinted, write_tints, write_video
@@ -21,6 +23,7 @@ from tests.teaching.scenes import save
 
 ZONE = "America/New_York"
 MIDNIGHT = datetime(2025, 11, 2, tzinfo=ZoneInfo(ZONE)).timestamp()  # of a day with 25 hours
+SMALL = {"viewport": {"width": 600, "height": 600}, "reduced_motion": "reduce"}  # it costs less to draw
 MARKUP = "&lt;b&gt; & it's #1%"
 
 
@@ -54,7 +57,7 @@ def waiting(page, condition):
 
 
 def test_from_no_folder_to_an_answer_by_mouse_and_keyboard(browser, server, door):
-    with visiting(browser, server, "#panel=teach") as page:
+    with visiting(browser, server, "#panel=teach", **SMALL) as page:
         guide, name, answer = (
             page.locator(each) for each in (".teach-guide", ".name-form input", ".teach-live")
         )
@@ -99,7 +102,7 @@ def test_examples_are_reviewed_moved_deleted_and_uploaded(browser, server, door,
     write_tints(door, rng, red=6, blue=6)
     save(door / "blue" / "stray.png", tinted("red", rng))
     write_video(door / "blue" / "film.mp4", [tinted("blue", rng) for _ in range(3)])
-    with visiting(browser, server, "#panel=teach") as page:
+    with visiting(browser, server, "#panel=teach", **SMALL) as page:
         red, blue = (page.get_by_role("region", name=label, exact=True) for label in ("red", "blue"))
         expect(button(blue, "film.mp4").locator("img")).to_have_js_property("naturalWidth", 64)
         expect(button(page.locator(".teach-accuracy"), "stray.png")).to_be_visible()
@@ -137,7 +140,7 @@ def test_examples_are_reviewed_moved_deleted_and_uploaded(browser, server, door,
 
 def test_on_a_phone_a_finger_captures_and_labels_an_uncertain_moment(browser, server, door):
     write_tints(door, np.random.default_rng(5), red=3, blue=3)
-    with visiting(browser, server, "#panel=teach", **PHONE) as page:
+    with visiting(browser, server, "#panel=teach", **PHONE, reduced_motion="reduce") as page:
         expect(page.locator(".teach-live .teach-answer")).to_have_text("red")
         (capture := button(page, "Capture red")).tap()
         expect(page.locator("#toast")).to_contain_text("Added 1 example")
@@ -161,9 +164,37 @@ def test_on_a_phone_a_finger_captures_and_labels_an_uncertain_moment(browser, se
         assert page.evaluate("document.documentElement.scrollWidth") == PHONE["viewport"]["width"]
 
 
+def test_a_followed_subject_is_captured_labelled_and_listed_as_a_visit(browser, server, door):
+    boxes = [(4, 12, 20, 20), (38, 12, 20, 20)]
+    following = server.config["regions"]["door"] | {"follow": lambda frame: list(boxes)}
+    server.camera.picture[:, 32:64] = 60, 60, 200
+    server.pipeline.update(server.config | {"regions": {"door": following}})
+    with ExitStack() as undo, visiting(browser, server, "#panel=teach", **SMALL) as page:
+        undo.callback(server.pipeline.update, server.config)
+        page.get_by_label("New class").fill("jay")
+        page.keyboard.press("Enter")
+        (second := page.locator(".teach-subjects button").nth(1)).click()
+        expect(second).to_have_attribute("aria-pressed", "true")
+        button(page, "Capture jay").click()
+        expect(page.locator("#toast")).to_contain_text("to “")
+        boxes.pop(0)
+        page.locator(".teach-moments .teach-tile").click()
+        page.get_by_role("dialog").get_by_label("New class").fill("robin")
+        page.keyboard.press("Enter")
+        expect(page.locator(".teach-live .teach-answer")).to_have_text("jay")
+        stored = {label: np.asarray(Image.open(files[0])) for label, files in examples(door).items()}
+        tints = {label: (rgb.shape, rgb.mean(axis=(0, 1)).argmax()) for label, rgb in stored.items()}
+        assert tints == {"jay": ((24, 24, 3), 2), "robin": ((24, 24, 3), 0)}
+        boxes.clear()
+        expect(page.locator(".teach-live")).to_contain_text("No subject is in view")
+        page.get_by_role("link", name="History").click()
+        expect(page.locator(".history-event").filter(has_text="left after").first).to_contain_text("jay")
+        expect(page.locator(".history-key li").filter(has_text="jay")).to_have_text("jay 1 visit")
+
+
 def test_history_of_a_day_when_the_clocks_go_back(browser, server, door):
     write_tints(door, np.random.default_rng(6), red=3, blue=3)
-    with visiting(browser, server, "#panel=history", timezone_id=ZONE, locale="en-GB") as page:
+    with visiting(browser, server, "#panel=history", timezone_id=ZONE, locale="en-GB", **SMALL) as page:
         events, track = page.locator(".history-event"), page.locator(".history-track").first
         expect(events.first).to_contain_text("red")
         server.camera.show("blue")
@@ -173,7 +204,7 @@ def test_history_of_a_day_when_the_clocks_go_back(browser, server, door):
         page.keyboard.press("Escape")
 
         page.get_by_label("Day", exact=True).fill("2025-11-02")
-        expect(track).to_have_attribute("aria-label", "red 12 h 30 min, blue 12 h 30 min")
+        expect(track).to_have_attribute("aria-label", "blue 12 h 30 min, red 12 h 30 min")
         expect(events).to_have_count(30)
         button(page, "Show older events").click()
         expect(events).to_have_count(50)

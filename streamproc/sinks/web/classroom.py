@@ -33,20 +33,18 @@ Json = dict[str, Any]
 
 
 class Classroom:
-    def __init__(self, taught: Taught) -> None:
+    def __init__(self, taught: Taught, followed: bool) -> None:
         self.folder, self.editor = taught.folder, Editor(taught.folder)
         self.viewfinder, self.moments = Viewfinder(), Moments()
-        self.followed = False
+        self.followed = followed
         self.review = Review(lesson_of(taught.classifier))
 
-    def update(self, taught: Taught, followed: bool) -> None:
-        self.followed = followed
+    def update(self, taught: Taught) -> None:
         if (lesson := lesson_of(taught.classifier)) is not self.review.lesson:
             self.review = Review(lesson)
 
     def keep_present(self, tracks: list[int | None]) -> None:
         """These are in the newest frame. Once nobody is looking, it lets go of frames and of features."""
-        self.moments.keep_present(tracks)
         if self.viewfinder.is_wanted():
             self.viewfinder.keep_present(tracks)
         elif self.viewfinder.in_use:
