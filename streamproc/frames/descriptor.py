@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from streamproc.errors import choose
 from streamproc.frames.formats import MATRICES, PixelFormat
-from streamproc.frames.geometry import Size, as_size
+from streamproc.frames.geometry import Size, as_pixel_aspect, as_size
 from streamproc.frames.orientation import Orientation
 
 
@@ -13,6 +13,7 @@ class Descriptor:
     """Everything about a frame, or an image tensor, but its values.
 
     A tensor is upright, and RGB, BGR or GRAY. `size` is as stored, before `orientation` is applied.
+    `pixel_aspect` is a stored pixel's width over its height: 2 for video that is shown twice as wide.
     """
 
     size: Size
@@ -23,6 +24,7 @@ class Descriptor:
     dtype: str = "uint8"
     layout: str = "nhwc"
     quantization: tuple[float, int] | None = None
+    pixel_aspect: float = 1.0
 
     def __post_init__(self) -> None:
         vars(self).update(
@@ -31,6 +33,7 @@ class Descriptor:
             orientation=Orientation(self.orientation),
             matrix=choose("matrix", self.matrix, MATRICES),
             layout=choose("layout", self.layout, ("nhwc", "nchw")),
+            pixel_aspect=as_pixel_aspect(self.pixel_aspect),
         )
 
     def __hash__(self) -> int:
@@ -41,6 +44,11 @@ class Descriptor:
     def upright_size(self) -> Size:
         """The size as a person sees the picture."""
         return self.orientation.map_size(self.size)
+
+    @property
+    def upright_pixel_aspect(self) -> float:
+        """A pixel's width over its height, once the picture is upright."""
+        return 1 / self.pixel_aspect if self.orientation.moves[0] else self.pixel_aspect
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -54,6 +62,8 @@ class Descriptor:
             words += [self.matrix, "full" if self.full_range else "limited"]
         if self.orientation != 1:
             words.append(f"orientation {self.orientation:d}")
+        if self.pixel_aspect != 1:
+            words.append(f"pixel aspect {self.pixel_aspect:.4g}")
         if self.dtype != "uint8" or self.quantization:
             words.append(self.dtype)
         if self.layout != "nhwc":

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import lru_cache
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,6 +18,9 @@ from streamproc.frames.orientation import Orientation
 if TYPE_CHECKING:
     from av import VideoFrame
 
+_TAGS = ("format", "orientation", "matrix", "full_range", "pixel_aspect")
+_tags_of = attrgetter(*_TAGS)
+
 # A frame is made just after inference has emptied the caches, so what can be remembered is.
 _format_named = lru_cache(maxsize=64)(PixelFormat)
 
@@ -24,9 +28,10 @@ _format_named = lru_cache(maxsize=64)(PixelFormat)
 @lru_cache(maxsize=256, typed=True)
 def _describe(width: int, height: int, *tags: Any) -> tuple[dict[str, Any], tuple[Shape, ...]]:
     """A frame's checked fields, and the shapes of its planes. Every frame of a stream has the same."""
-    format, orientation, matrix, full_range = tags
-    d = Descriptor(as_size((width, height), "a frame"), format, orientation, matrix, bool(full_range))
-    fields = {name: getattr(d, name) for name in ("format", "orientation", "matrix", "full_range")}
+    format, orientation, matrix, full_range, aspect = (*tags, 1.0)[:5]
+    size = as_size((width, height), "a frame")
+    d = Descriptor(size, format, orientation, matrix, bool(full_range), pixel_aspect=aspect)
+    fields = dict(zip(_TAGS, _tags_of(d), strict=True))
     return fields | {"width": d.size[0], "height": d.size[1], "descriptor": d}, plane_shapes(d.format, d.size)
 
 
@@ -65,11 +70,12 @@ class Frame:
     matrix: str = "bt601"
     full_range: bool = False
     timestamp: float | None = None
+    pixel_aspect: float = 1.0  # a stored pixel's width over its height
     descriptor: Descriptor = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
         # The kernels trust a frame's planes, so `dataclasses.replace` must not be a way round the checks.
-        fields, shapes = _checked(self.size, self.format, self.orientation, self.matrix, self.full_range)
+        fields, shapes = _checked(self.size, *_tags_of(self))
         vars(self).update(fields, planes=tuple(self.planes))
         found = [p.shape if isinstance(p, np.ndarray) and p.dtype == np.uint8 else None for p in self.planes]
         if tuple(found) != shapes:
@@ -180,8 +186,7 @@ def frame_over(memory: Any, descriptor: Descriptor, timestamp: float | None = No
 
 def described(planes: Planes, descriptor: Descriptor, timestamp: float | None) -> Frame:
     """A frame of planes that are already known to have this descriptor's size and format."""
-    d = descriptor
-    return _over(planes, timestamp, d.size, d.format, d.orientation, d.matrix, d.full_range)
+    return _over(planes, timestamp, descriptor.size, *_tags_of(descriptor))
 
 
 def blank_frame(descriptor: Descriptor, timestamp: float | None = None) -> Frame:

@@ -1,11 +1,13 @@
 """Sizes, points and rectangles. A size is (width, height); x runs right and y down."""
 
+from numbers import Real
 from operator import index
 from typing import Any, NamedTuple
 
 from streamproc.errors import ArgumentError
 
 MAX_SIDE = 16384
+MAX_PIXEL_ASPECT = 4
 
 Size = tuple[int, int]
 Point = tuple[float, float]
@@ -34,6 +36,14 @@ def as_size(value: Any, what: str = "size") -> Size:
     if not (1 <= width <= MAX_SIDE and 1 <= height <= MAX_SIDE):
         raise ArgumentError(f"{what} must be from 1 to {MAX_SIDE} pixels a side, not {width}x{height}")
     return width, height
+
+
+def as_pixel_aspect(value: Any) -> float:
+    """A checked ratio of a pixel's width to its height."""
+    most = MAX_PIXEL_ASPECT
+    if not (isinstance(value, Real) and 1 / most <= float(value) <= most):
+        raise ArgumentError(f"pixel_aspect must be a number from {1 / most} to {most}, not {value!r}")
+    return float(value)
 
 
 def as_rect(value: Any, within: Size | None = None, what: str = "roi") -> Rect:

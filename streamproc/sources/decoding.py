@@ -1,6 +1,7 @@
 """Packets to frames, in the decoder's own planes."""
 
 from dataclasses import replace
+from fractions import Fraction
 from typing import Any
 
 import av
@@ -9,6 +10,7 @@ from av.video.frame import PictureType
 from av.video.reformatter import ColorRange, VideoReformatter
 
 from streamproc.frames import Frame, PixelFormat, Size
+from streamproc.frames.geometry import MAX_PIXEL_ASPECT
 from streamproc.frames.video import AV_FORMATS, av_full_range
 from streamproc.sources.base import Demand
 
@@ -16,12 +18,17 @@ _EXPANDED = np.clip(np.round((np.arange(256) - 16) * 255 / 219), 0, 255).astype(
 
 
 class Decoder:
-    """Only a format that the kernels lack, such as 10-bit, is converted."""
+    """Only a format that the kernels lack, such as 10-bit, is converted.
 
-    def __init__(self, context: av.VideoCodecContext, timed: bool = True) -> None:
+    `pixel_aspect` replaces the one that the packets state.
+    """
+
+    def __init__(
+        self, context: av.VideoCodecContext, timed: bool = True, pixel_aspect: Fraction | None = None
+    ) -> None:
         self.count = 0
         self.first_damage: int | None = None  # the count when damage was first found
-        self._context, self._timed = context, timed
+        self._context, self._timed, self._pixel_aspect = context, timed, pixel_aspect
         self._matrix = "bt601" if context.name == "mjpeg" else None
         self._reformatter = VideoReformatter()
         self._sparing = False
@@ -73,6 +80,9 @@ class Decoder:
         if not self._timed:
             picture.pts = None
         frame = Frame.from_av(picture, matrix=self._matrix, full_range=full_range)
+        aspect = float(self._pixel_aspect or self._context.sample_aspect_ratio or 1)
+        if aspect != 1 and 1 / MAX_PIXEL_ASPECT <= aspect <= MAX_PIXEL_ASPECT:  # any other is a faulty tag
+            frame = replace(frame, pixel_aspect=aspect)
         if limited and frame.format is PixelFormat.GRAY:  # ours is always full range
             return replace(frame, planes=(_EXPANDED[frame.planes[0]],))
         return frame
@@ -82,7 +92,8 @@ class JpegDecoder(Decoder):
     """For a camera's MJPEG. It skips a picture that is cut short, and shrinks by 2, 4 or 8 where it may."""
 
     def __init__(self, demand: Demand) -> None:
-        super().__init__(self._context_for(0), timed=False)
+        # Cameras put anything in a JPEG's density, and browsers ignore it.
+        super().__init__(self._context_for(0), timed=False, pixel_aspect=Fraction(1))
         self._demand, self._halvings = demand, 0
         self._size: Size = (0, 0)  # of the last picture, as it was sent
 

@@ -123,7 +123,9 @@ def _read(
 ) -> Frames:
     """Every frame that is wanted and can be decoded."""
     track, kind = track_of(container, stream), container.format.name.partition(",")[0]
-    decoder = Decoder(stream.codec_context, track.timed)
+    # The codec's pixel aspect may change on the way, as in television. The container may overrule it.
+    overruled = stream.sample_aspect_ratio != stream.codec_context.sample_aspect_ratio
+    decoder = Decoder(stream.codec_context, track.timed, stream.sample_aspect_ratio if overruled else None)
     selector = Selector(
         decoder, demand, name, live=False, by_stamps=kind in _TRUE_ORDER and not demand.retimed
     )
