@@ -19,6 +19,7 @@ from streamproc.kernels.summary import Summariser
 from streamproc.ops import Cast, Crop, Flip, Grayscale, Rgb, Rot90
 from streamproc.ops.base import upright
 from streamproc.ops.fusion import Fused
+from streamproc.ops.image import for_pixel_aspect
 from streamproc.sinks.base import RegionStates, States
 
 if TYPE_CHECKING:
@@ -53,6 +54,11 @@ class StreamPlan:
     @property
     def classifiers(self) -> list["ImageClassifier"]:
         return [node.classifier for node in self.steps.graph if isinstance(node, ModelNode)]
+
+    @property
+    def pixel_aspect(self) -> float:
+        """Of its picture."""
+        return for_pixel_aspect(self.spec.preprocess, self.steps.source.upright_pixel_aspect)[1]
 
     def smallest(self) -> Size | None:
         """The size that its frames may be shrunk to with no loss to the models or the gates, if they may."""
@@ -112,7 +118,8 @@ class Planner:
         spec, graph = self.spec, Graph()
         tail = graph.add(InputNode("source", source))
         now, drawn = upright(source), replace(upright(first), size=spec.reference_size or first.upright_size)
-        for number, written in enumerate(spec.preprocess):
+        preprocess, aspect = for_pixel_aspect(spec.preprocess, source.upright_pixel_aspect)
+        for number, written in enumerate(preprocess):
             name = f"preprocess[{number}]"
             step = Crop(_scaled(name, written.rect, drawn, now)) if isinstance(written, Crop) else written
             tail = graph.add(OperatorNode(name, step), tail)
@@ -126,7 +133,9 @@ class Planner:
             if region is not None and rect is not None:
                 rects[region] = _scaled(name := _named("regions", region), rect, drawn, now)
                 branch = graph.add(OperatorNode(name, Crop(rects[region])), tail)
-            model = graph.add_classifier(_named("classifier", region), classifier, branch)
+            model = graph.add_classifier(
+                _named("classifier", region), classifier, branch, pixel_aspect=aspect
+            )
             graph.add(OutputNode(_named("categories", region)), model)
         if self.picture:
             if now.dtype != "uint8":

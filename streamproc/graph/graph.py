@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from streamproc.errors import ConfigError, suggest
 from streamproc.graph.nodes import InputNode, ModelNode, Node, OperatorNode, OutputNode, Visitor
+from streamproc.ops.image import for_pixel_aspect
 
 if TYPE_CHECKING:
     from streamproc.models import ImageClassifier
@@ -53,9 +54,11 @@ class Graph:
             self.connect(after, node)
         return node
 
-    def add_classifier(self, name: str, classifier: "ImageClassifier", after: Node | str) -> Node:
+    def add_classifier(
+        self, name: str, classifier: "ImageClassifier", after: Node | str, *, pixel_aspect: float = 1.0
+    ) -> Node:
         """Add a classifier's own preprocessing and then its model, which is returned and called `name`."""
-        for operator in classifier.preprocess:
+        for operator in for_pixel_aspect(classifier.preprocess, pixel_aspect)[0]:
             after = self.add(OperatorNode(f"{name}.{type(operator).__name__.lower()}", operator), after)
         return self.add(ModelNode(name, classifier), after)
 

@@ -92,7 +92,7 @@ def _sampler(
     channels: str,
 ) -> Sampler | RegionSampler:
     size = as_size(size)
-    used, place = fit_into(source.upright_size, size, choose("fit", fit, FITS))
+    used, place = fit_into(source.upright_size, size, choose("fit", fit, FITS), source.upright_pixel_aspect)
     scale, offset = _normalisation(mean, std, quantization, choose("channels", channels, CHANNELS) == "gray")
     sampling = Sampling(
         source.orientation,

@@ -19,7 +19,7 @@ from streamproc.kernels.sampler import Sampler
 from streamproc.kernels.sampling import Sampling
 from streamproc.kernels.views import layouts, packed_strides, picture_over, strides_of, suits_kernels
 
-_tags_of = attrgetter("orientation", "matrix", "full_range")
+_tags_of = attrgetter("orientation", "matrix", "full_range", "pixel_aspect")
 
 
 def to_rgb(frame: Frame, *, out: NDArray[np.uint8] | None = None, threads: int = 1) -> NDArray[np.uint8]:
@@ -77,7 +77,8 @@ def _converted(source: Descriptor, format: str, matrix: str, full_range: bool) -
 def _oriented(source: Descriptor, to: int | str) -> "_Change":
     orientation = Orientation(cast(int, to))
     size = source.orientation.map_size(source.size, orientation)
-    return _Change(source, replace(source, size=size, orientation=orientation))
+    aspect = 1 / source.upright_pixel_aspect if orientation.moves[0] else source.upright_pixel_aspect
+    return _Change(source, replace(source, size=size, orientation=orientation, pixel_aspect=aspect))
 
 
 class _Change:

@@ -41,23 +41,24 @@ class Sampling:
     offset: tuple[float, float, float] = (0.0, 0.0, 0.0)
 
 
-def fit_into(picture: Size, size: Size, fit: str) -> tuple[Rect, Rect]:
+def fit_into(picture: Size, size: Size, fit: str, pixel_aspect: float = 1.0) -> tuple[Rect, Rect]:
     """The part of a picture that is used, and where it lands in an output of `size`.
 
-    Both are centred, with the odd pixel right or below.
+    Both are centred, with the odd pixel right or below. `pixel_aspect` is the shape of the picture's pixels.
 
     >>> fit_into((640, 480), (224, 224), "crop")
     (Rect(x=80, y=0, width=480, height=480), Rect(x=0, y=0, width=224, height=224))
     """
-    used, placed = fitted_sizes(picture, size, fit)
+    used, placed = fitted_sizes(picture, size, fit, pixel_aspect)
     return centred(used, picture), centred(placed, size)
 
 
-def fitted_sizes(picture: Size, size: Size, fit: str) -> tuple[Size, Size]:
+def fitted_sizes(picture: Size, size: Size, fit: str, pixel_aspect: float = 1.0) -> tuple[Size, Size]:
     """The sizes of `fit_into`'s two rectangles."""
     if fit == "stretch":
         return picture, size
-    (width, height), box = (size, picture) if fit == "crop" else (picture, size)
+    (across, height), box = (size, picture) if fit == "crop" else (picture, size)
+    width = across / pixel_aspect if fit == "crop" else across * pixel_aspect
     factor = min(box[0] / width, box[1] / height)
     inner = round(width * factor) or 1, round(height * factor) or 1
     return (inner, size) if fit == "crop" else (picture, inner)

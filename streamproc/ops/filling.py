@@ -7,7 +7,7 @@ from streamproc.frames import Descriptor, Frame, Rect
 from streamproc.kernels import RegionSampler, Sampler
 from streamproc.ops.base import Array, Operator
 from streamproc.ops.fusion import Fused, fuse
-from streamproc.ops.image import Resize
+from streamproc.ops.image import Resize, for_pixel_aspect
 
 
 class Filler:
@@ -37,7 +37,8 @@ class Filler:
             part(frame, roi, out)
 
     def _samplers_for(self, source: Descriptor) -> tuple[Sampler, RegionSampler]:
-        (fused,) = cast(list[Fused], fuse(self._preprocess, source))
+        steps, _ = for_pixel_aspect(self._preprocess, source.upright_pixel_aspect)
+        (fused,) = cast(list[Fused], fuse(steps, source))
         # A frame of the model's own size is not resized, and so its sampling does not name the filter.
         sampling = fused.recipe.but(filter=self._resize.filter).sampling
         return fused.sampler, RegionSampler(source, sampling, self._resize.fit)

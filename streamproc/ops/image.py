@@ -3,7 +3,8 @@
 On 8-bit pictures they are folded into a kernel call; `apply` serves pictures that are already floats.
 """
 
-from dataclasses import dataclass, replace
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from numbers import Integral
 from typing import Any
 
@@ -11,8 +12,9 @@ import numpy as np
 
 from streamproc.errors import ArgumentError, choose
 from streamproc.frames import Descriptor, Orientation, PixelFormat, Point, Rect, Size, as_rect, as_size
+from streamproc.frames.geometry import as_pixel_aspect
 from streamproc.kernels.sampling import FILTERS, FITS, fit_into
-from streamproc.ops.base import Array, Fusable
+from streamproc.ops.base import Array, Fusable, Operator
 from streamproc.ops.recipe import Recipe
 
 
@@ -97,15 +99,20 @@ class CropOrPad(PictureOperator):
 
 @dataclass(frozen=True)
 class Resize(PictureOperator):
-    """Resample to `(width, height)`, with `to_tensor`'s fits and filters."""
+    """Resample to `(width, height)`, with `to_tensor`'s fits and filters.
+
+    `crop` and `pad` allow for the input's `pixel_aspect`. A pipeline sets that from the video.
+    """
 
     size: Size
     fit: str = "stretch"
     filter: str = "area"
+    pixel_aspect: float = field(default=1.0, kw_only=True, repr=False)
 
     def __post_init__(self) -> None:
         fit, filter = choose("fit", self.fit, FITS), choose("filter", self.filter, FILTERS)
-        vars(self).update(size=as_size(self.size), fit=fit, filter=filter)
+        aspect = as_pixel_aspect(self.pixel_aspect)
+        vars(self).update(size=as_size(self.size), fit=fit, filter=filter, pixel_aspect=aspect)
 
     def _changes(self, size: Size) -> dict[str, Any]:
         return {"size": self.size}
@@ -113,7 +120,7 @@ class Resize(PictureOperator):
     def apply(self, array: Array) -> Array:
         import cv2
 
-        used, placed = fit_into(_size(array), self.size, self.fit)
+        used, placed = fit_into(_size(array), self.size, self.fit, self.pixel_aspect)
         values: Array = _window(array, used).astype(np.float32)
         # One axis at a time, since `area` is bilinear along an axis that grows.
         for size in (placed.width, used.height), placed.size:
@@ -125,13 +132,13 @@ class Resize(PictureOperator):
         return _window(values.astype(array.dtype), Rect(-placed.x, -placed.y, *self.size))
 
     def fold(self, recipe: Recipe) -> Recipe | None:
-        used, placed = fit_into(recipe.sampling.size, self.size, self.fit)
+        used, placed = fit_into(recipe.sampling.size, self.size, self.fit, self.pixel_aspect)
         cropped = recipe.window(used)
         scaled = cropped and cropped.resample(placed.size, self.filter)
         return scaled and scaled.window(Rect(-placed.x, -placed.y, *self.size))
 
     def map_back(self, point: Point, source: Descriptor) -> Point:
-        used, placed = fit_into(source.size, self.size, self.fit)
+        used, placed = fit_into(source.size, self.size, self.fit, self.pixel_aspect)
         return (
             used.x + (point[0] - placed.x) * used.width / placed.width,
             used.y + (point[1] - placed.y) * used.height / placed.height,
@@ -253,3 +260,15 @@ class Bgr(Rgb):
 
     def __str__(self) -> str:
         return "bgr"
+
+
+def for_pixel_aspect(steps: Iterable[Operator], aspect: float) -> tuple[list[Operator], float]:
+    """The steps for an upright picture whose pixels have this shape, and the shape of those that result."""
+    adjusted = []
+    for step in steps:
+        if isinstance(step, Resize) and aspect != 1:
+            step, aspect = replace(step, pixel_aspect=aspect), 1.0
+        elif isinstance(step, Orient) and step.move.moves[0]:
+            aspect = 1 / aspect
+        adjusted.append(step)
+    return adjusted, aspect

@@ -43,6 +43,7 @@ def describe(spec: StreamSpec, source: Source, plan: StreamPlan | None = None) -
         settling=spec.state.settling,
         rects=plan.rects if plan else {},
         size=plan.size if plan else None,
+        pixel_aspect=plan.pixel_aspect if plan else 1.0,
     )
 
 

@@ -52,6 +52,7 @@ class StreamInfo:
     taught: Mapping[str | None, Taught] = field(default_factory=dict)  # the regions that have `teach`
     rects: Mapping[str, Rect] = field(default_factory=dict)  # where the regions lie in its picture
     size: Size | None = None  # of that picture, which is upright and preprocessed
+    pixel_aspect: float = 1.0  # the width of that picture's pixels over their height
 
 
 class States(NamedTuple):
