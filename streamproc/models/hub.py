@@ -136,8 +136,11 @@ def _cached(wanted: HubFile) -> Path | None:
         return None
 
 
-def download(wanted: HubFile, named: HubFile | None = None) -> Path:
-    """A file from the hub, or from its cache without asking the network. An error speaks of `named`."""
+def download(wanted: HubFile, named: HubFile | None = None, flag: str = "--model") -> Path:
+    """A file from the hub, or from its cache without asking the network.
+
+    An error speaks of `named`, and suggests `flag` as the way to do without the hub.
+    """
     from huggingface_hub import constants, errors, get_hf_file_metadata, hf_hub_url
 
     if path := _cached(wanted):
@@ -162,7 +165,7 @@ def download(wanted: HubFile, named: HubFile | None = None) -> Path:
         cause, failure = cause or str(error).strip().partition("\n")[0] or type(error).__name__, ModelError
     raise failure(
         f"cannot download {repo}/{(named or wanted).file} from huggingface.co: {cause}; "
-        "or pass --model with a file of your own"
+        f"or pass {flag} with a file of your own"
     )
 
 

@@ -177,7 +177,7 @@ def _network(name: str) -> Extractor:
     if not (path := cache.find(file)):
         size = built_in.megabytes
         log.info("preparing %s from %d MB of weights on huggingface.co; later runs work offline", name, size)
-        weights = download(built_in.weights)
+        weights = download(built_in.weights, flag="--backbone")
         try:
             data = built_in.build(weights)
         except (OSError, SafetensorError):
