@@ -51,9 +51,7 @@ def divide(streams: Streams, workers: int) -> Iterator[tuple[list[Streams], int]
         yield lone, min(workers, len(lone))
     for name in (name for name, stream in streams.items() if is_spread(stream)):
         folder, deep = Path(str(streams[name].source.uri)), streams[name].source.recursive
-        if not (
-            files := files_in(folder, None, deep) if streams[name].source.raw else media_files(folder, deep)
-        ):
+        if not (files := files_in(folder, deep) if streams[name].source.raw else media_files(folder, deep)):
             raise SourceError(f"{folder} has no images or videos")
         yield [{name: _reading(streams[name], file)} for file in files], min(workers, len(files))
 

@@ -173,7 +173,7 @@ class FileSource(ClipSource):
 
     def _list(self, folder: Path) -> list[Path]:
         deep = self._options.recursive
-        files = files_in(folder, None, deep) if self._options.raw else media_files(folder, deep)
+        files = files_in(folder, deep) if self._options.raw else media_files(folder, deep)
         if not files:
             hint = "" if deep else " (--recursive searches its subfolders)"
             raise SourceError(f"the folder {folder} holds no images or videos{hint}")

@@ -1,10 +1,13 @@
 """What a source's `uri` names, and how to show it."""
 
+import logging
 import os
 import re
 from pathlib import Path
 
 from streamproc.errors import SourceError
+
+log = logging.getLogger(__name__)
 
 IMAGE_SUFFIXES = {
     *(".apng", ".avif", ".bmp", ".heic", ".heif", ".hif", ".jfif", ".jp2", ".jpe", ".jpeg", ".jpg", ".mpo"),
@@ -15,6 +18,13 @@ VIDEO_SUFFIXES = {
     *(".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".mxf", ".ogv", ".ts", ".webm", ".wmv", ".y4m"),
     *(".264", ".265", ".3g2", ".asf", ".dav", ".dv", ".f4v", ".ivf", ".m2v", ".qt", ".vob"),
 }
+
+# What lies beside pictures, and is left out with no warning.
+_NOT_MEDIA_SUFFIXES = {
+    *(".aae", ".csv", ".db", ".html", ".ini", ".json", ".jsonl", ".log", ".md", ".onnx", ".pdf", ".py"),
+    *(".srt", ".tflite", ".thm", ".txt", ".xml", ".xmp", ".yaml", ".yml", ".zip"),
+}
+_SYSTEM_NAMES = {"thumbs.db", "desktop.ini", "__macosx", "@eadir", "$recycle.bin", "icon\r"}
 
 _SCHEME = re.compile(r"\s*([a-z][a-z0-9+.-]+)://", re.IGNORECASE)
 _LOGIN_OR_QUERY = re.compile(r"(?<=..):[^:@]*@|\?[\w.-]+=")  # the colon of a Windows drive is no login's
@@ -70,26 +80,46 @@ def redact_within(text: str) -> str:
 
 
 def media_files(folder: str | Path, recursive: bool = False) -> list[Path]:
-    """The images and videos in a folder, in natural order: 2.jpg comes before 10.jpg."""
-    return files_in(Path(folder), IMAGE_SUFFIXES | VIDEO_SUFFIXES, recursive)
+    """The images and videos in a folder, in natural order. A warning counts other files that might be."""
+    files, known = files_in(Path(folder), recursive), IMAGE_SUFFIXES | VIDEO_SUFFIXES
+    if others := [file.name for file in files if file.suffix.lower() not in known | _NOT_MEDIA_SUFFIXES]:
+        log.warning(
+            "left out %d of the files in %s, such as %s: their suffix is not that of a known image or video",
+            len(others),
+            folder,
+            others[0],
+        )
+    return [file for file in files if file.suffix.lower() in known]
 
 
-def files_in(folder: Path, suffixes: set[str] | None, recursive: bool = False) -> list[Path]:
-    """The files that are not hidden and have one of the `suffixes` (any, if None), in natural order.
+def files_in(folder: Path, recursive: bool = False) -> list[Path]:
+    """The files that are not hidden, in natural order.
 
     A folder's own files come before those of its subfolders. A link to a folder is not followed.
     """
     try:
-        entries = sorted((each for each in folder.iterdir() if not each.name.startswith(".")), key=_natural)
-        files = [
-            file for file in entries if file.is_file() and (not suffixes or file.suffix.lower() in suffixes)
-        ]
+        entries = sorted((each for each in folder.iterdir() if not is_hidden(each.name)), key=natural_order)
+        files = [file for file in entries if file.is_file()]
         subfolders = [each for each in entries if recursive and each.is_dir() and not each.is_symlink()]
     except OSError as error:
         raise SourceError(f"cannot read the folder {folder}: {error.strerror}") from None
-    return [*files, *(file for subfolder in subfolders for file in files_in(subfolder, suffixes, True))]
+    return [*files, *(file for subfolder in subfolders for file in files_in(subfolder, True))]
 
 
-def _natural(file: Path) -> tuple[list[int | str], str]:
-    parts = re.split(r"([0-9]+)", file.stem.casefold())  # text and numbers alternate, text first
-    return [int(part) if at % 2 else part for at, part in enumerate(parts)], file.name
+def is_hidden(name: str) -> bool:
+    """Whether the system made this file or folder for itself, or hides it."""
+    return name.startswith(".") or name.lower() in _SYSTEM_NAMES
+
+
+def natural_order(path: Path) -> list[tuple[list[int | str], str]]:
+    """A key that sorts numbers by their value, and ignores case.
+
+    >>> [path.name for path in sorted(map(Path, ["a10.jpg", "A2.png", "a.png"]), key=natural_order)]
+    ['a.png', 'A2.png', 'a10.jpg']
+    """
+    key = []
+    for name in path.parts:
+        stem = re.sub(r"\.[0-9]*[a-z][a-z0-9]*$", "", name.casefold())  # the .5 of a class "1.5" is no suffix
+        parts = re.split(r"([0-9]+)", stem)  # text and numbers alternate, text first
+        key.append(([int(part) if at % 2 else part for at, part in enumerate(parts)], name))
+    return key

@@ -1,5 +1,6 @@
 """Containers, through PyAV: finding their video, its packets, and a recording's frames."""
 
+import logging
 import math
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -20,6 +21,10 @@ from streamproc.sources.ring import Encoded, PacketRing, Track
 from streamproc.sources.selecting import Selector
 from streamproc.sources.timing import DEFAULT_FPS, SPLICE
 
+log = logging.getLogger(__name__)
+
+_PHOTO_BRANDS = ("heic", "heix", "mif1", "avif")  # FFmpeg gives each of their tiles as a video
+_MOST_FPS = 2000  # more than a camera records in real time, so the header is wrong
 _TEXT_FORMATS = ("tty", "bin", "xbin", "adf", "idf")  # FFmpeg would draw these as a terminal's screen
 _INVENTED_TIMES = ("mpjpeg", "mjpeg", "jpeg_pipe", "image2", "h264", "hevc")  # it counts these off at 25 fps
 _INDEXED = ("mov", "matroska")  # a seek in these lands on a key frame
@@ -48,6 +53,8 @@ def video_stream(container: InputContainer, name: str) -> av.VideoStream:
             other.discard = Discard.all
     if not isinstance(stream, av.VideoStream) or container.format.name in _TEXT_FORMATS:
         problem = "it holds no video"
+    elif container.metadata.get("major_brand") in _PHOTO_BRANDS and len(container.streams.video) > 1:
+        problem = "it is a HEIC or AVIF photo, so save it as a file whose name ends in .heic or .avif"
     elif stream.codec_context is None:
         problem = "its codec is one that PyAV cannot decode"
     else:
@@ -97,10 +104,22 @@ def video_clip(
         stream.thread_type = "AUTO"  # frame threads hold frames back, which a pipe's reader would feel
         stream.thread_count = min(usable_cores() + 1, _MOST_THREADS)
     rate = stream.average_rate if has_timestamps(container) else stream.codec_context.framerate
-    fps = float(rate or stream.guessed_rate or DEFAULT_FPS)
-    length = stream.frames or round((container.duration or 0) / av.time_base * fps)
+    fps, track = float(rate or stream.guessed_rate or DEFAULT_FPS), track_of(container, stream)
+    seconds = (container.duration or 0) / av.time_base
+    length = stream.frames or round(seconds * fps)
+    if fps > _MOST_FPS and track.timed and seconds >= 1:  # the rate is wrong, but the timestamps are not
+        fps, length = DEFAULT_FPS, stream.frames
+    elif fps > _MOST_FPS:
+        if not demand.retimed:
+            log.warning(
+                "%s claims %s frames a second, so it is timed at %g: give its true rate with --fps",
+                name,
+                f"{fps:,.0f}",
+                DEFAULT_FPS,
+            )
+        fps, track.timed = DEFAULT_FPS, False
     longest_gap = SPLICE if container.format.name in ("mpegts", "mpeg", "hls") else math.inf
-    frames = _read(container, stream, name, fps, demand, ring, seekable)
+    frames = _read(container, stream, track, name, fps, demand, ring, seekable)
     return Clip(frames, fps, length or None, longest_gap, encoded=True)
 
 
@@ -115,6 +134,7 @@ def _why_not(error: av.FFmpegError, name: str) -> str:
 def _read(
     container: InputContainer,
     stream: av.VideoStream,
+    track: Track,
     name: str,
     fps: float,
     demand: Demand,
@@ -122,14 +142,13 @@ def _read(
     seekable: bool,
 ) -> Frames:
     """Every frame that is wanted and can be decoded."""
-    track, kind = track_of(container, stream), container.format.name.partition(",")[0]
+    kind = container.format.name.partition(",")[0]
     # The codec's pixel aspect may change on the way, as in television. The container may overrule it.
     overruled = stream.sample_aspect_ratio != stream.codec_context.sample_aspect_ratio
     decoder = Decoder(stream.codec_context, track.timed, stream.sample_aspect_ratio if overruled else None)
-    selector = Selector(
-        decoder, demand, name, live=False, by_stamps=kind in _TRUE_ORDER and not demand.retimed
-    )
-    may_seek = seekable and kind in _INDEXED and not demand.retimed
+    timed = track.timed and not demand.retimed
+    selector = Selector(decoder, demand, name, live=False, by_stamps=kind in _TRUE_ORDER and timed)
+    may_seek = seekable and kind in _INDEXED and timed
     left_at = -math.inf
     stamp, reached, end, cut = -1 / fps, -math.inf, 0, False
     with container:

@@ -1,7 +1,6 @@
 """A folder of examples: one subfolder a class. Nothing here opens a picture."""
 
 import os
-import re
 import unicodedata
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import suppress
@@ -11,14 +10,12 @@ from pathlib import Path
 
 from streamproc.errors import ArgumentError, SourceError
 from streamproc.host import version_of
-from streamproc.sources.locations import IMAGE_SUFFIXES, VIDEO_SUFFIXES
+from streamproc.sources.locations import IMAGE_SUFFIXES, VIDEO_SUFFIXES, is_hidden, natural_order
 
 MAX_CLASSES, MAX_FILES, MAX_DEPTH = 200, 20_000, 8
 
 # What data sets call the level above their classes.
 TRAINING, TESTING = ("train", "training"), ("test", "testing", "val", "valid", "validation")
-
-_SYSTEM_NAMES = {"thumbs.db", "desktop.ini", "__macosx", "@eadir", "$recycle.bin", "icon\r"}
 
 Folder = str | os.PathLike[str]
 
@@ -54,7 +51,7 @@ def list_examples(folder: Folder, parts: tuple[str, ...]) -> Listing:
             raise SourceError(
                 f"{root} has {len(subfolders)} subfolders, where the limit is {MAX_CLASSES} classes"
             )
-        for subfolder in sorted(subfolders, key=lambda path: _natural(path.name)):
+        for subfolder in sorted(subfolders, key=natural_order):
             found = files.setdefault(_label(subfolder), [])
             for file in map(Path, _files(subfolder)):
                 (found if _is_media(file) else others).append(file)
@@ -68,7 +65,7 @@ def list_examples(folder: Folder, parts: tuple[str, ...]) -> Listing:
             names = some([str(file.relative_to(root)) for file in sorted(left)])
             notes.append(f"left out, as {why}: {names}")
     for found in files.values():
-        found.sort(key=lambda file: _natural(str(file)))
+        found.sort(key=natural_order)
     return Listing(root, files, notes)
 
 
@@ -122,7 +119,7 @@ def _is_media(file: Path | os.DirEntry[str]) -> bool:
 
 def _entries(folder: Folder) -> list[os.DirEntry[str]]:
     with os.scandir(folder) as entries:
-        return [e for e in entries if not e.name.startswith(".") and e.name.lower() not in _SYSTEM_NAMES]
+        return [e for e in entries if not is_hidden(e.name)]
 
 
 def _files(folder: Folder, depth: int = 0) -> Iterator[os.DirEntry[str]]:
@@ -135,11 +132,6 @@ def _files(folder: Folder, depth: int = 0) -> Iterator[os.DirEntry[str]]:
             yield from _files(entry.path, depth + 1)
         elif entry.is_file() or not Path(entry).exists():  # a broken link is reported when it is read
             yield entry
-
-
-def _natural(name: str) -> tuple[str, str]:
-    """A key under which 2.jpg comes before 10.jpg."""
-    return re.sub(r"[0-9]+", lambda number: number[0].zfill(20), name.casefold()), name
 
 
 def what_is_missing(root: Path, labels: Sequence[str]) -> str | None:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import av
 import numpy as np
+import pillow_heif
 import psutil
 import pytest
 from PIL import Image, ImageOps
@@ -15,6 +16,7 @@ from PIL import Image, ImageOps
 from streamproc.errors import SourceError
 from streamproc.frames import PixelFormat
 from streamproc.sources import media_files
+from streamproc.sources.locations import natural_order
 from tests.sources.helpers import centre, ffmpeg, pattern, read, rising, source
 
 H264 = "-c:v libx264 -preset ultrafast"
@@ -332,3 +334,56 @@ def test_raw_files(tmp_path, caplog):
         assert times(captures) == pytest.approx([0, 0.05, 0.1]) and "5 spare bytes" in caplog.text
     with pytest.raises(SourceError, match="has 86 bytes, and a frame of 1280x720 NV21 takes 1,382,400"):
         read(tmp_path / "dump", raw=((1280, 720), PixelFormat.NV21))
+
+
+def test_an_animation_plays_at_its_own_pace(tmp_path):
+    first, *rest = (Image.new("RGB", (8, 8), (level,) * 3) for level in (0, 100, 200))
+    first.save(tmp_path / "a.webp", save_all=True, append_images=rest, duration=[100, 400, 100])
+    assert times(read(tmp_path / "a.webp", 5, loop=True)) == pytest.approx([0, 0.1, 0.5, 0.6, 0.7])
+
+
+def test_a_folder_reads_or_counts_every_file_that_might_be_a_picture(tmp_path, clip, caplog):
+    for name in ("1.jfif", "2.jp2", "3.tga", "4.qoi"):
+        Image.new("RGB", (8, 8)).save(tmp_path / name)
+    for name in ("IMG_1.AAE", "Thumbs.db", "@eaDir/preview.jpg", "__MACOSX/a.jpg"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text("not a picture")
+    assert [Path(capture.source).name for capture in read(tmp_path, recursive=True)] == ["1.jfif", "2.jp2"]
+    assert len(caplog.records) == 1 and "left out 2 of the files" in caplog.text and "3.tga" in caplog.text
+
+
+def test_natural_order_suits_files_classes_and_paths():
+    for names in (
+        ["a.png", "a1.png", "A2.JPG", "a10.3gp", "a10 (2).jpg", "b"],
+        ["0.5", "1", "1.5", "1.10", "2", "closed", "half open", "Open"],
+        ["day 2/9.jpg", "day 2/10.jpg", "day 10/1.jpg"],
+    ):
+        assert sorted(map(Path, reversed(names)), key=natural_order) == list(map(Path, names))
+
+
+def test_a_heic_by_another_name_is_not_taken_for_its_first_tile(tmp_path):
+    pillow_heif.from_pillow(Image.new("RGB", (256, 128))).save(tmp_path / "photo", tile_size=64)
+    with pytest.raises(SourceError, match=r"photo: it is a HEIC .* ends in \.heic"):
+        read(tmp_path / "photo")
+    assert read((tmp_path / "photo").rename(tmp_path / "photo.HEIC"))[0].frame.size == (256, 128)
+
+
+@pytest.mark.parametrize("name", ["a.h264", "a.y4m"])
+def test_an_impossible_rate_is_replaced(tmp_path, caplog, name):
+    if name == "a.y4m":
+        (tmp_path / name).write_bytes(ffmpeg(pattern(6), "-f yuv4mpegpipe -").replace(b"F10:", b"F1000000:"))
+    else:
+        ffmpeg(pattern(6), H264, "-bsf:v h264_metadata=tick_rate=2000000", tmp_path / name)
+    assert times(read(tmp_path / name, fps=10)) == pytest.approx(np.arange(6) / 10) and not caplog.text
+    assert times(read(tmp_path / name)) == pytest.approx(np.arange(6) / 30)
+    assert "claims 1,000,000 frames a second" in caplog.text and "--fps" in caplog.text
+
+
+def test_the_pixel_aspect_is_the_containers_or_else_the_codecs(tmp_path):
+    parts = [ffmpeg(pattern(3), f"-vf setsar={sar}", H264, "-f mpegts -") for sar in ("2", "3/4", "90")]
+    (tmp_path / "a.ts").write_bytes(b"".join(parts))
+    aspects = [capture.frame.pixel_aspect for capture in read(tmp_path / "a.ts")]
+    assert list(dict.fromkeys(aspects)) == [2, 0.75, 1]
+    (tmp_path / "b.ts").write_bytes(parts[0])
+    ffmpeg("-i", tmp_path / "b.ts", "-c copy -aspect 2", tmp_path / "b.mp4")
+    assert {capture.frame.pixel_aspect for capture in read(tmp_path / "b.mp4")} == {1.5}
