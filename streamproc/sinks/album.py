@@ -1,6 +1,7 @@
 """Files that are named after what they show, and a quota that deletes only such files."""
 
 import math
+import os
 import re
 import time
 from collections import deque
@@ -10,15 +11,17 @@ from pathlib import Path
 
 from streamproc.errors import SinkError
 from streamproc.events import Event, Result
+from streamproc.sinks.base import StreamInfo
 from streamproc.sinks.files import STAMP_PATTERN, claim
 from streamproc.sinks.text import UNKNOWN, plain
 
 _RECOUNT_SECONDS = 60.0
+_POSITION_PATTERN = r"\d+h\d\dm\d\ds\d{3}"
 
 
 def own_names(suffix: str) -> re.Pattern[str]:
     """What `write_new` could have called a file."""
-    return re.compile(rf"{STAMP_PATTERN}(\.[\w-]+){{2,3}}{re.escape(suffix)}")
+    return re.compile(rf"{STAMP_PATTERN}(_[\w-]+_{_POSITION_PATTERN})?(\.[\w-]+){{2,3}}{re.escape(suffix)}")
 
 
 def name_parts(of: Event | Result) -> str:
@@ -30,10 +33,50 @@ def name_parts(of: Event | Result) -> str:
     return "".join(f".{plain(word)}" for word in (of.stream, of.region, label) if word is not None)
 
 
-def write_new(folder: Path, of: Event | Result, suffix: str, data: bytes) -> Path:
+class Origins:
+    """Says which file a frame came from, and where in it. The time of processing would not find it again."""
+
+    def __init__(self) -> None:
+        self._starts: dict[str, tuple[str | None, float]] = {}  # of each stream: its file, and when it began
+        self._folders: set[str] = set()
+        self._recorded: set[str] = set()
+
+    @property
+    def needs_results(self) -> bool:
+        """Whether `of` must be called for every result, to see where each of a folder's files begins."""
+        return bool(self._folders)
+
+    def add_stream(self, stream: StreamInfo) -> None:
+        self._recorded.discard(stream.name)
+        self._folders.discard(stream.name)
+        if not stream.live:
+            self._recorded.add(stream.name)
+            if os.path.isdir(stream.source):  # noqa: PTH112 (pathlib's raises for a name that is too long)
+                self._folders.add(stream.name)
+
+    def of(self, frame: Event | Result) -> str:
+        """Such as `_garden_0h01m23s450`, or nothing for a live source. Call it in the order of frames."""
+        file, time = Path((frame.source or "").partition("?")[0]), frame.time
+        if frame.stream not in self._recorded or time is None or not file.suffix:
+            return ""
+        if frame.stream in self._folders:
+            if self._starts.get(frame.stream, (None,))[0] != frame.source:
+                self._starts[frame.stream] = frame.source, time
+            time -= self._starts[frame.stream][1]
+        seconds, milliseconds = divmod(round(max(time, 0) * 1000), 1000)
+        position = f"{seconds // 3600}h{seconds // 60 % 60:02}m{seconds % 60:02}s{milliseconds:03}"
+        return f"_{_shortened(plain(file.stem))}_{position}"
+
+
+def _shortened(word: str) -> str:
+    """Its last 32 bytes, where cameras put the number. With them, a file's name still fits in 255."""
+    return word.encode()[-32:].decode(errors="ignore")
+
+
+def write_new(folder: Path, of: Event | Result, suffix: str, data: bytes, origin: str = "") -> Path:
     """Write all of a new file, or none of it."""
     folder.mkdir(parents=True, exist_ok=True)
-    path = claim(folder, "", of.timestamp, name_parts(of) + suffix)
+    path = claim(folder, "", of.timestamp, origin + name_parts(of) + suffix)
     try:
         path.write_bytes(data)
     except OSError:

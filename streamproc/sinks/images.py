@@ -25,6 +25,12 @@ def resized(rgb: Rgb, size: Size) -> Rgb:
     return picture
 
 
+def with_square_pixels(rgb: Rgb, pixel_aspect: float) -> Rgb:
+    """The picture in the shape that a player would show it in. One side grows, so no detail is lost."""
+    height, width = rgb.shape[:2]
+    return resized(rgb, (round(width * max(pixel_aspect, 1)), round(height / min(pixel_aspect, 1))))
+
+
 def encoded(rgb: Rgb, suffix: str, quality: int = 90) -> bytes:
     """The picture as an image file of this kind, such as ".png". `quality` is JPEG's."""
     options = [cv2.IMWRITE_JPEG_QUALITY, quality] if suffix == ".jpg" else []

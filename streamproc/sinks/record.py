@@ -4,6 +4,7 @@ import logging
 import math
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -85,12 +86,15 @@ class RecordSink(Output):
             recorder.finish()
 
     def show(self, picture: Picture) -> None:
+        from streamproc.sinks.images import with_square_pixels
+
         if (name := picture.stream) not in self._recorders:
             path = self._path_of(name)
             taken = path.resolve() in self._written
             self._recorders[name] = _Recorder(path, self._segment, self._streams[name], taken)
             self._written.add(path.resolve())
-        self._recorders[name].add(picture)
+        rgb = with_square_pixels(picture.rgb, self._streams[name].pixel_aspect)
+        self._recorders[name].add(replace(picture, rgb=rgb))
 
     def close(self) -> None:
         with ExitStack() as closing:  # one file's failure must not cost the others their ending

@@ -12,7 +12,7 @@ from streamproc.errors import ArgumentError
 from streamproc.events import Event, Evidence, Result
 from streamproc.settings.section import Section
 from streamproc.settings.values import File, Positive, Score
-from streamproc.sinks.album import Album, write_new
+from streamproc.sinks.album import Album, Origins, write_new
 from streamproc.sinks.base import Output, PipelineView, StreamInfo
 from streamproc.sinks.files import check_folder, check_writable, writing
 from streamproc.sinks.text import slug
@@ -50,7 +50,7 @@ class SnapshotSink(Output):
     keys = Snapshots
     with_ray = "worker"
     lossless = takes_stills = True
-    takes_results = False
+    keeps_results = False
 
     def __init__(
         self,
@@ -69,6 +69,7 @@ class SnapshotSink(Output):
         self._album = Album([self._folder / kind for kind in _KINDS], [".jpg"], quota_mb, "snapshot")
         self._changes, self._uncertain, self._interval = changes, uncertain, interval
         self._crop_due: dict[_Key, float] = {}
+        self._origins = Origins()
 
     def check(self, streams: Mapping[str, StreamInfo]) -> None:
         for kind in _KINDS:
@@ -77,6 +78,13 @@ class SnapshotSink(Output):
     def open(self, run: PipelineView) -> None:
         with writing(self._folder):
             self._album.count()
+
+    def add_stream(self, stream: StreamInfo) -> None:
+        self._origins.add_stream(stream)
+        self.takes_results = self._origins.needs_results
+
+    def write(self, result: Result) -> None:
+        self._origins.of(result)
 
     def remove_stream(self, name: str) -> None:
         self._crop_due = {key: due for key, due in self._crop_due.items() if key[0] != name}
@@ -101,7 +109,7 @@ class SnapshotSink(Output):
     def _save(self, kind: str, of: Result | Event, jpeg: bytes) -> None:
         with writing(self._folder / kind):
             self._album.make_room(len(jpeg))
-            self._album.add(write_new(self._folder / kind, of, ".jpg", jpeg))
+            self._album.add(write_new(self._folder / kind, of, ".jpg", jpeg, self._origins.of(of)))
 
 
 class SaveInput(Section):

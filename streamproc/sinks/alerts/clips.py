@@ -16,7 +16,7 @@ from pydantic import Field
 from streamproc.errors import SinkError
 from streamproc.events import Event, Evidence, Result
 from streamproc.settings.values import File, Positive
-from streamproc.sinks.album import Album, name_parts
+from streamproc.sinks.album import Album, Origins, name_parts
 from streamproc.sinks.alerts.base import ChoosingSink
 from streamproc.sinks.alerts.history import HistorySink
 from streamproc.sinks.alerts.when import Chosen
@@ -55,6 +55,7 @@ class _Clip:
     start: float
     end: float
     events: list[Event]
+    origin: str  # the file and the place in it, for its name
     packets: list[Encoded] = field(default_factory=list)
     size: int = 0
     _reached: float = -math.inf  # the end that it has all the packets for
@@ -92,6 +93,7 @@ class ClipSink(ChoosingSink):
         self.name, self._keys = f"clips {keys.folder}", keys
         self._album = Album([keys.folder], _SUFFIXES, keys.quota_mb, "clip")
         self._cameras: dict[str, _Camera] = {}
+        self._origins = Origins()
         self._losses: Counter[str] = Counter()
         self._trouble: str | None = None
 
@@ -118,6 +120,7 @@ class ClipSink(ChoosingSink):
 
     def add_stream(self, stream: StreamInfo) -> None:
         super().add_stream(stream)
+        self._origins.add_stream(stream)
         old = self._cameras.get(stream.name)
         if old and old.info.ring is stream.ring:
             old.info = stream
@@ -161,6 +164,8 @@ class ClipSink(ChoosingSink):
 
     def write(self, result: Result) -> None:
         super().write(result)
+        if self._origins.needs_results:
+            self._origins.of(result)
         camera = self._cameras[result.stream]
         if result.time - camera.looked_at >= _STEP_SECONDS and (ring := self._ring_of(camera)):
             camera.looked_at = result.time
@@ -180,7 +185,7 @@ class ClipSink(ChoosingSink):
     def take_evidence(self, result: Result, evidence: Evidence) -> None:
         camera = self._cameras[result.stream]
         if self._ring_of(camera) and camera.encoder and result.region == camera.info.regions[0]:
-            camera.encoder.add(evidence.picture(), result.time)
+            camera.encoder.add(evidence.picture(), result.time, camera.info.pixel_aspect)
 
     def close(self) -> None:
         with ExitStack() as closing:  # one clip's failure must not cost the others
@@ -189,7 +194,8 @@ class ClipSink(ChoosingSink):
                 closing.callback(self._let_go, camera)
 
     def _around(self, event: Event) -> _Clip:
-        return _Clip((event.time or 0.0) - self._keys.before, (event.time or 0.0) + self._keys.after, [])
+        at = event.time or 0.0
+        return _Clip(at - self._keys.before, at + self._keys.after, [], self._origins.of(event))
 
     def _ring_of(self, camera: _Camera) -> PacketRing | None:
         from streamproc.sinks.alerts.footage import Encoder, suffix_for
@@ -234,13 +240,13 @@ class ClipSink(ChoosingSink):
 
         for packets in reversed(parts(clip.packets)):
             if events := [each for each in clip.events if (each.time or 0.0) >= packets[0].time - 0.05]:
-                path = self._write_file(events[0], packets)
+                path = self._write_file(events[0], clip.origin, packets)
                 clip.events = [each for each in clip.events if each not in events]
                 self._link(events, path)
         if clip.events:
             raise SinkError("the video of an event was no longer in memory")
 
-    def _write_file(self, first: Event, packets: list[Encoded]) -> Path:
+    def _write_file(self, first: Event, origin: str, packets: list[Encoded]) -> Path:
         """It gets its name only once it is whole."""
         from streamproc.sinks.alerts.footage import suffix_for, write_copy
 
@@ -251,7 +257,7 @@ class ClipSink(ChoosingSink):
             folder.mkdir(parents=True, exist_ok=True)
             try:
                 write_copy(part, suffix, packets)
-                path = part.replace(claim(folder, "", first.timestamp, name_parts(first) + suffix))
+                path = part.replace(claim(folder, "", first.timestamp, origin + name_parts(first) + suffix))
             finally:
                 part.unlink(missing_ok=True)
             self._album.add(path)

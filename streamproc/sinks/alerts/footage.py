@@ -13,6 +13,7 @@ from av.video.reformatter import VideoReformatter
 
 from streamproc.events import Rgb
 from streamproc.frames import Descriptor, Orientation
+from streamproc.sinks.images import with_square_pixels
 from streamproc.sinks.video_file import KEYFRAME_SECONDS, TICK, even, prepare_h264, to_yuv
 from streamproc.sources.ring import Encoded, PacketRing, Track
 
@@ -41,7 +42,8 @@ def parts(packets: Sequence[Encoded]) -> list[list[Encoded]]:
 
     def kind(packet: Encoded) -> object:
         track, picture = packet.track, packet.track.descriptor
-        return track.codec, track.extradata, picture and (picture.size, picture.orientation)
+        shape = picture and (picture.size, picture.orientation, picture.pixel_aspect)
+        return track.codec, track.extradata, shape
 
     runs = [list(run) for _, run in groupby(packets, kind)]
     # Frames that are shown before the first key frame depend on earlier ones, which are not there.
@@ -74,6 +76,8 @@ def _add_stream(container: av.container.OutputContainer, track: Track) -> av.Vid
         stream = container.add_stream_from_template(template, opaque=True)
     stream.width, stream.height = track.descriptor.size
     stream.codec_context.extradata, stream.time_base = track.extradata, TICK
+    if (aspect := track.descriptor.pixel_aspect) != 1:
+        stream.codec_context.sample_aspect_ratio = Fraction(aspect).limit_denominator(1000)
     if _codec(track.codec) == "hevc":
         stream.codec_tag = "hvc1"  # Apple's players take no other
     if (orientation := track.descriptor.orientation) is not Orientation.TOP_LEFT:
@@ -103,7 +107,8 @@ class Encoder:
         self._codec: av.VideoCodecContext | None = None
         self._reformatter = VideoReformatter()
 
-    def add(self, rgb: Rgb, time: float) -> None:
+    def add(self, rgb: Rgb, time: float, pixel_aspect: float = 1.0) -> None:
+        rgb = with_square_pixels(rgb, pixel_aspect)
         size = even((rgb.shape[1], rgb.shape[0]))
         if self._codec is None or (self._codec.width, self._codec.height) != size:
             self._codec = av.CodecContext.create("libx264", "w")
