@@ -75,7 +75,7 @@ def hold_to(stats: Stats, min_fps: float | None, max_latency_ms: float | None) -
         if not answered:
             misses.append(f"{where}no frame was classified")
             continue
-        if min_fps is not None and not (fps := answered / stream.seconds) >= min_fps:
+        if min_fps is not None and stream.seconds and not (fps := answered / stream.seconds) >= min_fps:
             misses.append(f"{where}{fps:.1f} fps is below the minimum of {min_fps:g}")
         if max_latency_ms is not None and not (p95 := stream.latency_ms.p95) <= max_latency_ms:
             misses.append(f"{where}p95 latency of {p95:.2f} ms is above the maximum of {max_latency_ms:g}")

@@ -1,7 +1,9 @@
-"""What this machine offers the process: cores, memory and a cache folder."""
+"""What this machine offers the process: cores, memory, a cache folder, and facts about files."""
 
+import errno
 import math
 import os
+import stat
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -19,12 +21,18 @@ def version_of(status: os.stat_result) -> tuple[int, ...]:
     return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
-def file_stamp(path: Path) -> tuple[int, int, int] | None:
-    """A value that changes whenever the file is saved, in place or by renaming. None while there is none."""
+def file_stamp(path: Path) -> tuple[int, ...] | None:
+    """The `version_of` the file at this path, or None while there is none."""
     with suppress(OSError):
-        status = path.stat()
-        return status.st_size, status.st_mtime_ns, status.st_ino
+        return version_of(path.stat())
     return None
+
+
+def is_closed_pipe(error: OSError, descriptor: int) -> bool:
+    """Whether a write failed because the pipe's reader has gone. Windows calls that an invalid argument."""
+    if sys.platform == "win32" and error.errno == errno.EINVAL:
+        return stat.S_ISFIFO(os.fstat(descriptor).st_mode)
+    return isinstance(error, BrokenPipeError)
 
 
 def usable_cores() -> int:

@@ -3,8 +3,10 @@
 import io
 import json
 import logging
+import os
 import signal
 import sys
+import warnings
 from typing import Annotated, Any
 
 import typer
@@ -15,6 +17,7 @@ from streamproc.cli import history, progress, reports, teaching
 from streamproc.cli.flags import Flags, classifier_for, document_for, with_flags
 from streamproc.cli.terminal import say
 from streamproc.errors import ArgumentError, StreamprocError
+from streamproc.host import is_closed_pipe
 
 DEMO_SECONDS = 9.0  # one round of its photos
 
@@ -48,11 +51,16 @@ def run_command() -> None:
     progress.on_interrupt(progress.leave_now)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # as stderr has it
+    warnings.filterwarnings("ignore", module=r"PIL\.")  # about tags that do not affect a picture
     try:
         app(prog_name="streamproc")
     except StreamprocError as error:
         say(error, logging.ERROR)
         sys.exit(2 if isinstance(error, ArgumentError) else 1)
+    except OSError as error:  # Typer ends quietly on a closed pipe, but only where that is called EPIPE
+        if error.filename or not is_closed_pipe(error, sys.stdout.fileno()):
+            raise
+        os._exit(1)
     finally:
         signal.signal(signal.SIGINT, signal.SIG_IGN)  # a second Ctrl-C must not change the exit status
 
@@ -110,7 +118,7 @@ def _run(source: str, flags: Flags, ray: str | None = None, *, watch: bool = Fal
     from streamproc.cli.findings import Findings
     from streamproc.cluster import cluster_driver
     from streamproc.pipeline import supervisor_for
-    from streamproc.sinks.window import has_display
+    from streamproc.sinks.window import WindowSink, has_display
     from streamproc.watching import Watcher
 
     document, findings = document_for(source, flags), Findings()
@@ -122,11 +130,20 @@ def _run(source: str, flags: Flags, ray: str | None = None, *, watch: bool = Fal
         producer = supervisor = supervisor_for(document, sinks=[findings])
         watcher = Watcher(supervisor, document.file, lambda: document_for(source, flags)) if watch else None
     running = producer or cluster_driver(document, str(ray), [findings])
+    sinks = producer.draft.sinks.values() if producer else ()
+    windows = [sink for sink in sinks if isinstance(sink, WindowSink)]
+    for window in windows:
+        window.keeps_photos = not flags.keys() & {"frames", "seconds"}
     try:
         progress.run(running, findings, watcher)
     finally:
-        if (stats := running.router.stats()).seconds:
+        stats = running.router.stats()
+        if stats.seconds or stats.captured:  # Windows' clock may not tick while one photo is classified
             say(reports.summary(stats, findings.lines()))
+    for window in (window for window in windows if window.is_open):
+        progress.on_interrupt(progress.leave_now)
+        say("Close the window, or press q in it, to end")
+        progress.interruptible(window.wait_until_closed)
 
 
 @app.command()

@@ -1,5 +1,6 @@
 """One line of JSON for each result, or for each event."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -9,6 +10,10 @@ from streamproc.settings.values import FileOrStdout
 from streamproc.sinks.base import Output, PipelineView, StreamInfo
 from streamproc.sinks.lines import LineFile
 from streamproc.sinks.text import to_json
+
+log = logging.getLogger(__name__)
+
+_TABLE_SUFFIXES = (".csv", ".tsv", ".xls", ".xlsx", ".ods")
 
 
 class Jsonl(Section):
@@ -44,6 +49,9 @@ class _LineSink(Output):
 
     def start(self) -> None:
         self._file.start()
+        for path in self._file.paths:
+            if path.suffix.lower() in _TABLE_SUFFIXES:
+                log.warning("%s will hold JSON lines, not a table. For CSV, use --timeline", path)
 
     def close(self) -> None:
         self._file.close()

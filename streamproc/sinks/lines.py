@@ -6,6 +6,7 @@ from contextlib import suppress
 from io import FileIO
 from pathlib import Path
 
+from streamproc.host import is_closed_pipe
 from streamproc.sinks.base import PipelineView
 from streamproc.sinks.files import check_writable, writing
 
@@ -58,7 +59,9 @@ class LineFile:
                 self._replace = False
             try:
                 _write_whole(file, self._lead + lines)
-            except BrokenPipeError:  # the reader has had enough, as `head` does
+            except OSError as error:
+                if not is_closed_pipe(error, file.fileno()):  # else its reader has had enough, as `head` does
+                    raise
                 self._reader_left = True
                 self._stop()
         self._lead = b""

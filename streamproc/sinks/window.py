@@ -46,6 +46,9 @@ class WindowSink(Output):
         self._viewer: _Viewer | None = None
         self._listener: threading.Thread | None = None
         self._showing = False
+        self._run: PipelineView | None = None
+        self._streams: dict[str, StreamInfo] = {}
+        self.keeps_photos = False  # whether a lone photo outlasts `close`. Then call `wait_until_closed`
         self._tile: Size | None = None
         self._title = "streamproc"
         self._latest: dict[str, tuple[Rgb, bool]] = {}  # what each stream's tile shows, and if it is video
@@ -67,7 +70,7 @@ class WindowSink(Output):
             raise SinkError(
                 "cannot open a window: there is no display (run with --headless, or try --web 8080)"
             )
-        self._showing = True
+        self._showing, self._run = True, run
         self._listener = threading.Thread(target=self._listen, args=(run,), name="window", daemon=True)
         self._listener.start()
 
@@ -75,11 +78,12 @@ class WindowSink(Output):
         return self._showing
 
     def add_stream(self, stream: StreamInfo) -> None:
+        self._streams[stream.name] = stream
         if stream.name not in self._latest:
             self._send(stream.name, _notice(stream.name, "waiting for video", "", (640, 360)), video=False)
 
     def remove_stream(self, name: str) -> None:
-        del self._latest[name]
+        del self._latest[name], self._streams[name]
         for other, (rgb, video) in self._latest.items():  # the tiles after it move up
             self._send(other, rgb, video)
 
@@ -89,13 +93,30 @@ class WindowSink(Output):
             self._send(event.stream, notice, video=False)
 
     def show(self, picture: Picture) -> None:
-        from streamproc.sinks.images import fitted, resized
+        from streamproc.sinks.images import fitted, resized, with_square_pixels
 
-        height, width = picture.rgb.shape[:2]
-        rgb = resized(picture.rgb, fitted((width, height), self._tile)) if self._tile else picture.rgb
+        rgb = with_square_pixels(picture.rgb, self._streams[picture.stream].pixel_aspect)
+        height, width = rgb.shape[:2]
+        rgb = resized(rgb, fitted((width, height), self._tile)) if self._tile else rgb
         self._send(picture.stream, rgb, video=True)
 
     def close(self) -> None:
+        photos = all(each.length == 1 and not each.live for each in self._streams.values())
+        shown = any(video for _, video in self._latest.values())
+        if not (self.keeps_photos and photos and shown and self._run and not self._run.stopping()):
+            self._end()
+
+    @property
+    def is_open(self) -> bool:
+        return self._showing
+
+    def wait_until_closed(self) -> None:
+        """Return once the user has closed a window that has outlasted its run."""
+        if self._listener:
+            self._listener.join()
+        self._end()
+
+    def _end(self) -> None:
         self._showing = False
         if self._viewer:
             self._viewer.end(self._listener)

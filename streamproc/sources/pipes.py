@@ -25,6 +25,21 @@ from streamproc.sources.transport import SteadyTransport
 _POLL = 0.05  # seconds between looks at whether to give up
 
 
+if sys.platform == "win32":
+    import _winapi
+    import msvcrt
+
+    def _ready_on_windows(descriptor: int, seconds: float) -> bool:
+        """There `select` takes only sockets, so the pipe is polled."""
+        deadline = time.monotonic() + seconds
+        with suppress(OSError):  # it has ended, or is a file: either way, a read will not wait
+            while not _winapi.PeekNamedPipe(msvcrt.get_osfhandle(descriptor), 0)[0]:
+                if time.monotonic() >= deadline:
+                    return False
+                time.sleep(0.001)
+        return True
+
+
 class Pipe(io.RawIOBase):
     """A pipe that seems to end once `give_up()` is true, even while its writer is silent."""
 
@@ -44,8 +59,11 @@ class Pipe(io.RawIOBase):
                 fcntl.fcntl(self._file, fcntl.F_SETPIPE_SZ, 1 << 20)
 
     def ready(self, seconds: float) -> bool:
-        """Whether there is something to read, or an end, within that time. Windows cannot tell."""
-        return sys.platform == "win32" or bool(select.select([self._fd], [], [], seconds)[0])
+        """Whether there is something to read, or an end, within that time."""
+        if sys.platform == "win32":
+            return _ready_on_windows(self._fd, seconds)
+        else:  # noqa: RET505 (so that mypy passes over one branch)
+            return bool(select.select([self._fd], [], [], seconds)[0])
 
     def readable(self) -> bool:
         return True
@@ -159,7 +177,7 @@ class PipeSource(ClipSource):
             self._stop.set()
             self._asked.put(False)
             self._thread.join(1)
-            if self._thread.is_alive():  # Windows cannot end a read, so the pipe goes with the process
+            if self._thread.is_alive():  # it is stuck, so the pipe goes with the process
                 return
         super().close()
         if self._pipe:

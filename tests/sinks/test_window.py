@@ -2,17 +2,18 @@ import ctypes
 import os
 import shutil
 import subprocess
+from itertools import takewhile
 
 import numpy as np
 import psutil
 import pytest
-from PIL import ImageGrab
+from PIL import Image, ImageGrab
 
 from streamproc.errors import SinkError
 from streamproc.sinks.window import WindowSink, has_display
 from tests.sinks.helpers import flat, lose, picture, running
 from tests.support import need
-from tests.support.scenes import until
+from tests.support.scenes import start_cli, until
 
 RED, BLUE, YELLOW = (255, 0, 0), (0, 0, 255), (255, 255, 0)
 
@@ -110,3 +111,17 @@ def test_losing_the_display_does_not_end_the_run(screen, caplog):
         until(lambda: "window is lost" in caplog.text)
         sink.show(picture(flat(RED)))
         assert not sink.watches("main") and not stopped.is_set()
+
+
+def test_a_photo_stays_until_the_window_is_closed(screen, model, tmp_path):
+    Image.new("RGB", (600, 400), RED).save(tmp_path / "photo.png")
+    with start_cli("run", tmp_path / "photo.png", "--model", model, env=os.environ) as process:
+        try:
+            said = list(takewhile(lambda line: "Close the window" not in line, process.stderr))
+            assert said[-1].startswith("red 100%")
+            until(lambda: seen(RED)[2] == 600)
+            assert process.poll() is None
+            ask_to_close()
+            assert process.wait(30) == 0
+        finally:
+            process.kill()
