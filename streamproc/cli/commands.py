@@ -7,14 +7,15 @@ import os
 import signal
 import sys
 import warnings
+from functools import partial
 from typing import Annotated, Any
 
 import typer
-from typer.core import TyperGroup
 
 from streamproc import __version__
-from streamproc.cli import history, progress, reports, teaching
+from streamproc.cli import history, progress, reports, starter, teaching
 from streamproc.cli.flags import Flags, classifier_for, document_for, with_flags
+from streamproc.cli.help import Command, Group
 from streamproc.cli.terminal import say
 from streamproc.errors import ArgumentError, StreamprocError
 from streamproc.host import is_closed_pipe
@@ -22,7 +23,7 @@ from streamproc.host import is_closed_pipe
 DEMO_SECONDS = 9.0  # one round of its photos
 
 
-class _Commands(TyperGroup):
+class _Commands(Group):
     def invoke(self, ctx: Any) -> Any:
         """A usage error quotes the argument, which may be a URL with a password."""
         try:
@@ -34,7 +35,8 @@ class _Commands(TyperGroup):
             raise
 
 
-app = typer.Typer(cls=_Commands, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app = typer.Typer(cls=_Commands, no_args_is_help=True, pretty_exceptions_enable=False)
+command = partial(app.command, cls=Command)
 
 Source = Annotated[
     str,
@@ -80,7 +82,7 @@ def _options(
     """Classify live video, with any model or from a few examples. Start with `streamproc demo`."""
 
 
-@app.command()
+@command()
 @with_flags()
 def demo(flags: Flags) -> None:
     """Classify a moving slide show. No camera is needed.
@@ -94,7 +96,10 @@ def demo(flags: Flags) -> None:
     _run("demo", flags)
 
 
-@app.command()
+command()(starter.init)
+
+
+@command()
 @with_flags()
 def run(
     flags: Flags,
@@ -146,7 +151,7 @@ def _run(source: str, flags: Flags, ray: str | None = None, *, watch: bool = Fal
         progress.interruptible(window.wait_until_closed)
 
 
-@app.command()
+@command()
 @with_flags()
 def bench(
     flags: Flags,
@@ -157,7 +162,10 @@ def bench(
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
-    """Measure frame rates and latency, with no display. A source with no end runs for five seconds."""
+    """Measure frame rates and latency, with no display.
+
+    A source with no end runs for five seconds.
+    """
     from streamproc.benchmarking import bench_supervisor, hold_to
 
     supervisor = bench_supervisor(document_for(source, flags))
@@ -173,14 +181,14 @@ def bench(
     hold_to(stats, min_fps, max_latency_ms)
 
 
-@app.command()
+@command()
 @with_flags()
 def explain(
     flags: Flags,
     source: Source = "0",
     format: Annotated[str, typer.Option(metavar="text|dot", help="How to print it.")] = "text",
 ) -> None:
-    """Print each step with its descriptor, what was fused, and the queue policy."""
+    """Print the steps that take a frame to the model, and which of them are fused."""
     from streamproc.pipeline import supervisor_for
     from streamproc.runtime.explain import explain
 
@@ -188,24 +196,24 @@ def explain(
     print(progress.interruptible(lambda: explain(supervisor, format)))
 
 
-@app.command()
+@command()
 @with_flags("classifier", "logs", but=("model", "teach", "backbone"))
 def inspect(
     flags: Flags, model: Annotated[str, typer.Argument(help="A model's file, hf://... or a built-in name.")]
 ) -> None:
-    """Print a model's tensors and labels, and each preprocessing choice with where it came from."""
+    """Print a model's inputs, outputs and labels, and how pictures are prepared for it."""
     classifier = progress.interruptible(lambda: classifier_for(flags | {"model": model}))
     for title, rows in classifier.describe().items():
         if rows:
             reports.print_table(title, rows)
 
 
-app.command()(teaching.train)
-app.command("eval")(teaching.evaluate)
-app.command()(history.history)
+command()(teaching.train)
+command("eval")(teaching.evaluate)
+command()(history.history)
 
 
-@app.command()
+@command()
 def cameras() -> None:
     """List the cameras and their modes."""
     from streamproc.sources import list_cameras
@@ -217,7 +225,7 @@ def cameras() -> None:
         say("No camera was found. `streamproc demo` needs none.")
 
 
-@app.command()
+@command()
 def schema() -> None:
     """Print the JSON Schema of pipeline files, for an editor's completion."""
     from streamproc.config.schema import Config
