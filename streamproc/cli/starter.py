@@ -96,11 +96,11 @@ def _checked(source: str) -> int | str | Path:
     """The source as a pipeline would understand it. No camera or server is contacted."""
     from streamproc.config.checking import check
     from streamproc.config.edits import document_at
-    from streamproc.sources import make_source
+    from streamproc.sources import is_location, make_source
 
-    if (document := document_at(source)).file:
+    if source.lower().endswith((".yaml", ".yml")) and not is_location(source):
         raise ArgumentError(f"SOURCE is a camera, a video or a URL. To name the file to write: -o {source}")
-    options = check(document).source.options()
+    options = check(document_at(source)).source.options()
     make_source(options)
     if isinstance(options.uri, Path) and not os.path.exists(options.uri):  # noqa: PTH110 (pathlib's may raise)
         raise SourceError(f"cannot read {options.uri}: there is no such file or folder")
@@ -116,7 +116,7 @@ def _seen_from(folder: Path, path: Path) -> str:
         with suppress(ValueError):  # on Windows, it is on another drive
             path = Path(os.path.relpath(path, folder.resolve()))
     text = path.as_posix()
-    return f"./{text}" if is_location(text) or text.startswith("~") else text
+    return f"./{text}" if is_location(text) or text.startswith("~") or text.isspace() else text
 
 
 def _as_yaml(value: int | str) -> str:
