@@ -27,6 +27,7 @@ _PLAIN_TAGS = {f"tag:yaml.org,2002:{name}" for name in ("str", "int", "float", "
 _HINTS = {
     "'\\t'": "indent with spaces, not tabs",
     "but got '{'": 'inside braces or brackets, put "${NAME}" in quotes',
+    "'`'": "remove the ``` lines that came with the copied text",
     "undefined alias": "quote a value that begins with *",
     "sequence entries are not allowed": 'for stdin or stdout, put "-" in quotes',
     "but found '<scalar>'": "quote a value that begins with { or [",
@@ -95,6 +96,7 @@ def read_document(path: str | os.PathLike[str]) -> Document:
         problem = ", ".join(filter(None, [error.context, error.problem]))
         problem = re.sub("(alias|anchor|handle) '.*'", r"\1", problem)
         hint = next((f" ({hint})" for sign, hint in _HINTS.items() if sign in problem), "")
+        hint += " (the file has no-break spaces: retype them)" * ("\xa0".encode() in content)
         unclosed = error.context and re.search("simple key|quoted|flow (mapping|sequence)", error.context)
         mark = error.context_mark if unclosed else error.problem_mark
         raise ConfigError(f"{file}:{mark.line + 1 if mark else 1}: {problem}{hint}") from None

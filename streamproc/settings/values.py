@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -83,12 +84,17 @@ def _results_path(value: Any, info: ValidationInfo) -> Path | str:
     return path
 
 
+def _composed(name: str) -> str:
+    """macOS stores an accent apart from its letter, so a name copied from there would match no other."""
+    return unicodedata.normalize("NFC", name)
+
+
 def _labels(value: Any, info: ValidationInfo) -> Path | list[str]:
     if not isinstance(value, list | tuple):
         return _path(value, info)
     if not all(isinstance(name, str) for name in value):
         raise ValueError("every label must be text: put null or ~ in quotes")
-    return list(value)
+    return list(map(_composed, value))
 
 
 def listed(value: Any) -> Any:
@@ -119,9 +125,12 @@ Uri = Annotated[int | str | Path, typed(_path_unless(is_location), int | str)]
 Model = Annotated[str | Path, typed(_path_unless(lambda value: is_model_name(str(value))), str)]
 Library = Annotated[str | Path, typed(_path_unless(lambda value: Path(str(value)).name == value), str)]
 Labels = Annotated[Path | list[str], typed(_labels, str | list[str])]
-Names = Annotated[list[str], BeforeValidator(listed, json_schema_input_type=str | list[str])]
+_Text = Annotated[str, AfterValidator(_composed)]
+Names = Annotated[list[_Text], BeforeValidator(listed, json_schema_input_type=str | list[str])]
 Numbers = Annotated[list[float], BeforeValidator(listed, json_schema_input_type=float | list[float])]
-Name = Annotated[str, Field(min_length=1, max_length=64, pattern=r"^[^\x00-\x1f]+$")]
+Name = Annotated[
+    str, Field(min_length=1, max_length=64, pattern=r"^[^\x00-\x1f]+$"), AfterValidator(_composed)
+]
 Positive = Annotated[float, Field(gt=0, le=1e9)]
 Score = Annotated[float, Field(ge=0, le=1)]
 Port = Annotated[int, Field(ge=0, le=65535)]

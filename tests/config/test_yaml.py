@@ -13,6 +13,7 @@ from streamproc.config.checking import check
 from streamproc.config.document import read_document
 from streamproc.config.schema import Config
 from streamproc.config.specs import classifiers
+from streamproc.models.labels.files import read_labels
 from tests.support import ROOT
 from tests.support.scenes import RED, top, write_clip
 
@@ -264,3 +265,20 @@ def test_the_published_schema_is_current_and_agrees_with_the_loader():
     for wrong in ({"sauce": 0}, {"sinks": ["widow"]}, {"source": {"format": "nv22"}}):
         with pytest.raises(jsonschema.ValidationError):
             jsonschema.validate(wrong, schema)
+
+
+def test_text_that_was_copied_from_macos_or_a_web_page(load, tmp_path):
+    apart = "ferme\u0301"
+    config = load(
+        f"source: 0\nclassifier: {{labels: [{apart}], allow: {apart}}}\nregions: {{{apart}: 0 0 1 1}}"
+    )
+    (tmp_path / "labels.txt").write_text(apart, "utf-8")
+    found = (
+        config.classifier.labels,
+        config.classifier.allow,
+        config.regions,
+        read_labels(tmp_path / "labels.txt"),
+    )
+    assert [list(each) for each in found] == [["ferm\xe9"]] * 4
+    assert "no-break spaces" in faults(load, "version: 1\nsource:\xa00\ngate: true")
+    assert "remove the ```" in faults(load, "```yaml\nsource: 0\n```")

@@ -1,6 +1,7 @@
 """Lists of labels, and matching one to a model's classes."""
 
 import re
+import unicodedata
 from pathlib import Path
 
 from streamproc.errors import ModelError
@@ -36,7 +37,7 @@ def decode(data: bytes, what: str) -> str:
         raise ModelError(f"{what} is not UTF-8 text (line {line}): save it as UTF-8") from None
     if "\0" in text:
         raise ModelError(f"{what} is not UTF-8 text: save it as UTF-8")
-    return text
+    return unicodedata.normalize("NFC", text)  # in a list of macOS's folders, accents are separate characters
 
 
 def text_lines(data: bytes, what: str) -> list[str]:
