@@ -22,7 +22,8 @@ def subject_pixels(follow: FollowPlan, evaluation: Evaluation) -> Frame:
 
 def evidence(plan: StreamPlan, evaluation: Evaluation, result: Result) -> Evidence:
     branch = plan.regions[result.region]
-    rect = square_around(result.box, plan.size) if result.box else plan.rects.get(result.region or "")
+    aspect = plan.followed[result.region].pixels.upright_pixel_aspect if result.box else 1.0
+    rect = square_around(result.box, plan.size, aspect) if result.box else plan.rects.get(result.region or "")
 
     def picture() -> Rgb:
         rgb: Rgb = evaluation.value(PICTURE)

@@ -27,14 +27,16 @@ class Rect(NamedTuple):
         return self.width, self.height
 
 
-def square_around(box: Rect, picture: Size) -> Rect:
+def square_around(box: Rect, picture: Size, pixel_aspect: float = 1.0) -> Rect:
     """What the model sees of a subject: a square with a margin, moved or cut to stay in the picture.
 
     >>> square_around(Rect(0, 100, 50, 20), (640, 480))
     Rect(x=0, y=80, width=60, height=60)
+    >>> square_around(Rect(0, 100, 50, 20), (640, 480), pixel_aspect=2).size
+    (60, 120)
     """
-    side = round(1.2 * max(box.size))
-    width, height = min(side, picture[0]), min(side, picture[1])
+    side = 1.2 * max(box.width * pixel_aspect, box.height)
+    width, height = min(round(side / pixel_aspect) or 1, picture[0]), min(round(side), picture[1])
     x, y = box.x + (box.width - width) // 2, box.y + (box.height - height) // 2
     return Rect(min(max(x, 0), picture[0] - width), min(max(y, 0), picture[1] - height), width, height)
 

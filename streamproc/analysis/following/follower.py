@@ -87,7 +87,7 @@ class Follower:
         ]
         answers = {}
         for track in self._affordable(due, time, live):
-            square = square_around(boxes[track], plan.area.picture)
+            square = square_around(boxes[track], plan.area.picture, plan.pixels.upright_pixel_aspect)
             answers[track] = answer = plan.classifier.infer(partial(plan.fill, frame(), square))
             self._subjects[track].classified(
                 plan.classifier, answer, rules.enter, track.box.area, glance(track), time
