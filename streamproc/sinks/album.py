@@ -37,7 +37,8 @@ class Origins:
     """Says which file a frame came from, and where in it. The time of processing would not find it again."""
 
     def __init__(self) -> None:
-        self._starts: dict[str, tuple[str | None, float]] = {}  # of each stream: its file, and when it began
+        # Of each stream that reads a folder: its last two files, and when they began.
+        self._starts: dict[str, deque[tuple[str | None, float]]] = {}
         self._folders: set[str] = set()
         self._recorded: set[str] = set()
 
@@ -60,17 +61,19 @@ class Origins:
         if frame.stream not in self._recorded or time is None or not file.suffix:
             return ""
         if frame.stream in self._folders:
-            if self._starts.get(frame.stream, (None,))[0] != frame.source:
-                self._starts[frame.stream] = frame.source, time
-            time -= self._starts[frame.stream][1]
+            starts = self._starts.setdefault(frame.stream, deque(maxlen=2))
+            late = isinstance(frame, Event) and frame.kind == "leave"  # its file may be over by now
+            if not starts or (starts[-1][0] != frame.source and not late):
+                starts.append((frame.source, time))
+            time -= dict(starts).get(frame.source, time)
         seconds, milliseconds = divmod(round(max(time, 0) * 1000), 1000)
         position = f"{seconds // 3600}h{seconds // 60 % 60:02}m{seconds % 60:02}s{milliseconds:03}"
-        return f"_{_shortened(plain(file.stem))}_{position}"
+        return f"_{_shortened(file.stem)}_{position}"
 
 
-def _shortened(word: str) -> str:
-    """Its last 32 bytes, where cameras put the number. With them, a file's name still fits in 255."""
-    return word.encode()[-32:].decode(errors="ignore")
+def _shortened(stem: str) -> str:
+    """Its last 24 bytes, where cameras put the number or the time. A file's whole name must fit in 255."""
+    return plain(stem.encode(errors="replace")[-24:].decode(errors="ignore"))
 
 
 def write_new(folder: Path, of: Event | Result, suffix: str, data: bytes, origin: str = "") -> Path:

@@ -13,6 +13,7 @@ from typer.testing import CliRunner
 import streamproc as sp
 from streamproc.cli.commands import app
 from streamproc.cli.flags import document_for
+from streamproc.cluster import cluster_driver
 from streamproc.config.checking import check
 from streamproc.config.document import read_document
 from streamproc.pipeline import supervisor_for
@@ -151,3 +152,9 @@ def test_a_missing_extra_says_what_to_install(model, monkeypatch, missing, confi
     monkeypatch.setitem(sys.modules, missing, None)
     with pytest.raises(sp.StreamprocError, match=advice):
         sp.Pipeline({"source": "synthetic", "classifier": model, "frames": 1} | config).run()
+
+
+def test_without_ray_the_flag_says_what_to_install(monkeypatch):
+    monkeypatch.setitem(sys.modules, "ray", None)
+    with pytest.raises(sp.ConfigError, match="pip install ray"):
+        cluster_driver(document_for("demo", {}), "auto", [])

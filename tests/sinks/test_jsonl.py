@@ -125,3 +125,10 @@ with running(sink := JsonlSink(disk / "out")):
 """
     frames = [line["frame"] for line in lines(on_small_disk(code, tmp_path) / "out")]
     assert frames == list(range(max(len(frames), 50)))
+
+
+def test_a_name_that_promises_a_table_gets_a_hint(tmp_path, caplog):
+    with running(sink := JsonlSink(tmp_path / "out.CSV")):
+        sink.write(result("cat"))
+    assert "not a table" in caplog.text and "--timeline" in caplog.text
+    assert json.loads((tmp_path / "out.CSV").read_text())["state"] == "cat"

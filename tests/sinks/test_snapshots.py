@@ -138,3 +138,10 @@ def test_each_stream_and_region_has_its_own_model_input(tmp_path):
     with running(sink := ModelInputSink(tmp_path / "in.png"), ["a", "b"], ["door", "lamp"]):
         feed(sink, [result(stream=stream, region=region) for stream in "ab" for region in ("door", "lamp")])
     assert names(tmp_path) == ["in.a.door.png", "in.a.lamp.png", "in.b.door.png", "in.b.lamp.png"]
+
+
+def test_stills_that_name_their_place_in_a_file_count_against_the_quota(tmp_path):
+    for start in 0, 72_000:  # a second run must know the first one's files
+        with running(sink := SnapshotSink(tmp_path, quota_mb=0.001), live=False):
+            feed(sink, [result("cat", frame=start + 1, source="in/" + "é" * 100 + " 7.mp4")], flat((9, 9, 9)))
+    assert [name.partition("Z_")[2] for name in names(tmp_path)] == ["é" * 11 + "_7_1h00m00s050.main.cat.jpg"]
