@@ -38,7 +38,8 @@ def _without_types(parameters: list[Any]) -> list[Any]:
 class Command(TyperCommand):
     def __init__(self, name: str, **options: Any) -> None:
         examples = (f"{purpose}:\n  streamproc {name} {words}".rstrip() for purpose, words in EXAMPLES[name])
-        super().__init__(name, **options | {"epilog": "\n\n".join(examples)})
+        super().__init__(name, **options)
+        self.epilog = "\n\n".join(examples)
 
     def get_params(self, ctx: Any) -> list[Any]:
         return _without_types(super().get_params(ctx))

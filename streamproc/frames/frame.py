@@ -28,8 +28,8 @@ _format_named = lru_cache(maxsize=64)(PixelFormat)
 @lru_cache(maxsize=256, typed=True)
 def _describe(width: int, height: int, *tags: Any) -> tuple[dict[str, Any], tuple[Shape, ...]]:
     """A frame's checked fields, and the shapes of its planes. Every frame of a stream has the same."""
-    format, orientation, matrix, full_range, aspect = (*tags, 1.0)[:5]
-    size = as_size((width, height), "a frame")
+    format, orientation, matrix, full_range, *given = tags
+    size, aspect = as_size((width, height), "a frame"), given[0] if given else 1.0
     d = Descriptor(size, format, orientation, matrix, bool(full_range), pixel_aspect=aspect)
     fields = dict(zip(_TAGS, _tags_of(d), strict=True))
     return fields | {"width": d.size[0], "height": d.size[1], "descriptor": d}, plane_shapes(d.format, d.size)

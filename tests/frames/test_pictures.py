@@ -15,23 +15,13 @@ from PIL import Image, ImageCms
 from streamproc.errors import SourceError
 from streamproc.frames.picture_file import PictureFile
 from streamproc.frames.pictures import read_picture, to_frame
+from tests.kernels.reference import UPRIGHT
 from tests.support import need
 
 pillow_heif.register_heif_opener()
 
 BLOCKS = np.random.default_rng(3).integers(30, 226, (2, 3, 3), np.uint8).repeat(32, 0).repeat(32, 1)
 NOISE = np.random.default_rng(4).integers(0, 256, (96, 128, 3), np.uint8)
-# What EXIF says to do to the stored pixels.
-TURNS = {
-    1: lambda a: a,
-    2: lambda a: a[:, ::-1],
-    3: lambda a: a[::-1, ::-1],
-    4: lambda a: a[::-1],
-    5: lambda a: a.swapaxes(0, 1),
-    6: lambda a: np.rot90(a, -1),
-    7: lambda a: a.swapaxes(0, 1)[::-1, ::-1],
-    8: lambda a: np.rot90(a),
-}
 
 
 def saved(image, format, **options):
@@ -52,7 +42,7 @@ def same_blocks(got, expected):
 
 @pytest.mark.parametrize("format", ["JPEG", "PNG", "WEBP", "TIFF", "AVIF", "HEIF"])
 def test_every_turn_and_mirror(format):
-    for orientation, turn in TURNS.items():
+    for orientation, turn in UPRIGHT.items():
         exif = Image.Exif()
         exif[0x0112] = orientation
         fast = {"HEIF": {"enc_params": {"preset": "ultrafast"}}, "AVIF": {"speed": 10}}.get(format, {})
