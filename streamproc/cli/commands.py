@@ -3,23 +3,27 @@
 import io
 import json
 import logging
+import os
 import signal
 import sys
+import warnings
+from functools import partial
 from typing import Annotated, Any
 
 import typer
-from typer.core import TyperGroup
 
 from streamproc import __version__
-from streamproc.cli import history, progress, reports, teaching
+from streamproc.cli import history, progress, reports, starter, teaching
 from streamproc.cli.flags import Flags, classifier_for, document_for, with_flags
+from streamproc.cli.help import Command, Group
 from streamproc.cli.terminal import say
 from streamproc.errors import ArgumentError, StreamprocError
+from streamproc.host import is_closed_pipe
 
 DEMO_SECONDS = 9.0  # one round of its photos
 
 
-class _Commands(TyperGroup):
+class _Commands(Group):
     def invoke(self, ctx: Any) -> Any:
         """A usage error quotes the argument, which may be a URL with a password."""
         try:
@@ -31,7 +35,8 @@ class _Commands(TyperGroup):
             raise
 
 
-app = typer.Typer(cls=_Commands, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app = typer.Typer(cls=_Commands, no_args_is_help=True, pretty_exceptions_enable=False)
+command = partial(app.command, cls=Command)
 
 Source = Annotated[
     str,
@@ -48,11 +53,16 @@ def run_command() -> None:
     progress.on_interrupt(progress.leave_now)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # as stderr has it
+    warnings.filterwarnings("ignore", module=r"PIL\.")  # about tags that do not affect a picture
     try:
         app(prog_name="streamproc")
     except StreamprocError as error:
         say(error, logging.ERROR)
         sys.exit(2 if isinstance(error, ArgumentError) else 1)
+    except OSError as error:  # Typer ends quietly on a closed pipe, but only where that is called EPIPE
+        if error.filename or not is_closed_pipe(error, sys.stdout.fileno()):
+            raise
+        os._exit(1)
     finally:
         signal.signal(signal.SIGINT, signal.SIG_IGN)  # a second Ctrl-C must not change the exit status
 
@@ -72,7 +82,7 @@ def _options(
     """Classify live video, with any model or from a few examples. Start with `streamproc demo`."""
 
 
-@app.command()
+@command()
 @with_flags()
 def demo(flags: Flags) -> None:
     """Classify a moving slide show. No camera is needed.
@@ -86,7 +96,10 @@ def demo(flags: Flags) -> None:
     _run("demo", flags)
 
 
-@app.command()
+command()(starter.init)
+
+
+@command()
 @with_flags()
 def run(
     flags: Flags,
@@ -110,7 +123,7 @@ def _run(source: str, flags: Flags, ray: str | None = None, *, watch: bool = Fal
     from streamproc.cli.findings import Findings
     from streamproc.cluster import cluster_driver
     from streamproc.pipeline import supervisor_for
-    from streamproc.sinks.window import has_display
+    from streamproc.sinks.window import WindowSink, has_display
     from streamproc.watching import Watcher
 
     document, findings = document_for(source, flags), Findings()
@@ -122,14 +135,23 @@ def _run(source: str, flags: Flags, ray: str | None = None, *, watch: bool = Fal
         producer = supervisor = supervisor_for(document, sinks=[findings])
         watcher = Watcher(supervisor, document.file, lambda: document_for(source, flags)) if watch else None
     running = producer or cluster_driver(document, str(ray), [findings])
+    sinks = producer.draft.sinks.values() if producer else ()
+    windows = [sink for sink in sinks if isinstance(sink, WindowSink)]
+    for window in windows:
+        window.keeps_photos = not flags.keys() & {"frames", "seconds"}
     try:
         progress.run(running, findings, watcher)
     finally:
-        if (stats := running.router.stats()).seconds:
+        stats = running.router.stats()
+        if stats.seconds or stats.captured:  # Windows' clock may not tick while one photo is classified
             say(reports.summary(stats, findings.lines()))
+    for window in (window for window in windows if window.is_open):
+        progress.on_interrupt(progress.leave_now)
+        say("Close the window, or press q in it, to end")
+        progress.interruptible(window.wait_until_closed)
 
 
-@app.command()
+@command()
 @with_flags()
 def bench(
     flags: Flags,
@@ -140,7 +162,10 @@ def bench(
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
-    """Measure frame rates and latency, with no display. A source with no end runs for five seconds."""
+    """Measure frame rates and latency, with no display.
+
+    A source with no end runs for five seconds.
+    """
     from streamproc.benchmarking import bench_supervisor, hold_to
 
     supervisor = bench_supervisor(document_for(source, flags))
@@ -156,14 +181,14 @@ def bench(
     hold_to(stats, min_fps, max_latency_ms)
 
 
-@app.command()
+@command()
 @with_flags()
 def explain(
     flags: Flags,
     source: Source = "0",
     format: Annotated[str, typer.Option(metavar="text|dot", help="How to print it.")] = "text",
 ) -> None:
-    """Print each step with its descriptor, what was fused, and the queue policy."""
+    """Print the steps that take a frame to the model, and which of them are fused."""
     from streamproc.pipeline import supervisor_for
     from streamproc.runtime.explain import explain
 
@@ -171,24 +196,24 @@ def explain(
     print(progress.interruptible(lambda: explain(supervisor, format)))
 
 
-@app.command()
+@command()
 @with_flags("classifier", "logs", but=("model", "teach", "backbone"))
 def inspect(
     flags: Flags, model: Annotated[str, typer.Argument(help="A model's file, hf://... or a built-in name.")]
 ) -> None:
-    """Print a model's tensors and labels, and each preprocessing choice with where it came from."""
+    """Print a model's inputs, outputs and labels, and how pictures are prepared for it."""
     classifier = progress.interruptible(lambda: classifier_for(flags | {"model": model}))
     for title, rows in classifier.describe().items():
         if rows:
             reports.print_table(title, rows)
 
 
-app.command()(teaching.train)
-app.command("eval")(teaching.evaluate)
-app.command()(history.history)
+command()(teaching.train)
+command("eval")(teaching.evaluate)
+command()(history.history)
 
 
-@app.command()
+@command()
 def cameras() -> None:
     """List the cameras and their modes."""
     from streamproc.sources import list_cameras
@@ -200,7 +225,7 @@ def cameras() -> None:
         say("No camera was found. `streamproc demo` needs none.")
 
 
-@app.command()
+@command()
 def schema() -> None:
     """Print the JSON Schema of pipeline files, for an editor's completion."""
     from streamproc.config.schema import Config

@@ -1,7 +1,6 @@
 """A folder of examples: one subfolder a class. Nothing here opens a picture."""
 
 import os
-import re
 import unicodedata
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import suppress
@@ -11,8 +10,8 @@ from pathlib import Path
 
 from streamproc.errors import ArgumentError, SourceError
 from streamproc.host import version_of
-from streamproc.sources.locations import IMAGE_SUFFIXES, VIDEO_SUFFIXES
-from streamproc.teaching.names import is_ignored, is_one_line
+from streamproc.sources.locations import IMAGE_SUFFIXES, VIDEO_SUFFIXES, is_hidden, natural_order
+from streamproc.teaching.names import is_one_line
 
 MAX_CLASSES, MAX_FILES, MAX_DEPTH = 200, 20_000, 8
 
@@ -55,7 +54,7 @@ def list_examples(folder: Folder, parts: tuple[str, ...]) -> Listing:
             raise SourceError(
                 f"{root} has {len(subfolders)} subfolders, where the limit is {MAX_CLASSES} classes"
             )
-        for subfolder in sorted(subfolders, key=lambda path: _natural(path.name)):
+        for subfolder in sorted(subfolders, key=natural_order):
             found = files.setdefault(label := _label(subfolder), [])
             folders.setdefault(label, []).append(subfolder)
             for file in map(Path, _files(subfolder)):
@@ -70,7 +69,7 @@ def list_examples(folder: Folder, parts: tuple[str, ...]) -> Listing:
             names = some([str(file.relative_to(root)) for file in sorted(left)])
             notes.append(f"left out, as {why}: {names}")
     for found in files.values():
-        found.sort(key=lambda file: _natural(str(file)))
+        found.sort(key=natural_order)
     return Listing(root, files, notes, folders)
 
 
@@ -124,7 +123,7 @@ def _is_media(file: Path | os.DirEntry[str]) -> bool:
 
 def _entries(folder: Folder) -> list[os.DirEntry[str]]:
     with os.scandir(folder) as entries:
-        return [e for e in entries if not is_ignored(e.name)]
+        return [e for e in entries if not is_hidden(e.name)]
 
 
 def _files(folder: Folder, depth: int = 0) -> Iterator[os.DirEntry[str]]:
@@ -137,11 +136,6 @@ def _files(folder: Folder, depth: int = 0) -> Iterator[os.DirEntry[str]]:
             yield from _files(entry.path, depth + 1)
         elif entry.is_file() or not Path(entry).exists():  # a broken link is reported when it is read
             yield entry
-
-
-def _natural(name: str) -> tuple[str, str]:
-    """A key under which 2.jpg comes before 10.jpg."""
-    return re.sub(r"[0-9]+", lambda number: number[0].zfill(20), name.casefold()), name
 
 
 def what_is_missing(root: Path, labels: Sequence[str]) -> str | None:

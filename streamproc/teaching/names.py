@@ -6,17 +6,12 @@ from collections.abc import Iterable
 from datetime import UTC, datetime
 
 from streamproc.errors import ArgumentError
+from streamproc.sources.locations import is_hidden
 
 MAX_LENGTH, MAX_BYTES = 80, 255  # of a class's name
 
-_SYSTEM_NAMES = {"thumbs.db", "desktop.ini", "__macosx", "@eadir", "$recycle.bin", "icon\r"}
 _WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|conin\$|conout\$|(com|lpt)[0-9¹²³]) *(\..*)?", re.IGNORECASE)
 _CAPTURE = re.compile(r"(\d{8}T\d{6}\.\d{3}Z)(-\d+)*")  # a number is added to a name that is taken
-
-
-def is_ignored(name: str) -> bool:
-    """Whether a file or folder is hidden, or is one that an operating system leaves about."""
-    return name.startswith(".") or name.lower() in _SYSTEM_NAMES
 
 
 def is_one_line(name: str) -> bool:
@@ -41,7 +36,7 @@ def class_name(typed: str, others: Iterable[str]) -> str:
         raise ArgumentError(f"a class is a folder, so its name cannot have {found[0]} in it")
     if name.startswith(".") or name.endswith("."):
         raise ArgumentError("a class is a folder, so its name cannot start or end with a dot")
-    if is_ignored(name) or _WINDOWS_DEVICE.fullmatch(name):
+    if is_hidden(name) or _WINDOWS_DEVICE.fullmatch(name):
         raise ArgumentError(f"{name!r} has a special meaning to some operating systems: choose another name")
     if key == "unknown":
         raise ArgumentError("unknown is the state of a picture that fits no class: choose another name")
