@@ -24,6 +24,8 @@ def for_workers(config: schema.Config) -> Streams:
             raise ConfigError(f"`{sink.kind}` does not work with --ray: leave out one of them")
         if any(settings.teach for settings in classifiers(stream).values()):
             raise ConfigError("`teach` does not work with --ray: run `streamproc train`, and name its file")
+        if any(sink.kind == "web" and sink.settings.edit for sink in config.sinks + stream.sinks):
+            raise ConfigError("`edit` cannot change a pipeline that runs on Ray: leave out `edit` or --ray")
         if stream.followed():
             raise ConfigError("`follow` does not work with --ray: leave out one of them")
         if stream.source.uri == "-":
@@ -53,9 +55,7 @@ def divide(streams: Streams, workers: int) -> Iterator[tuple[list[Streams], int]
         yield lone, min(workers, len(lone))
     for name in (name for name, stream in streams.items() if is_spread(stream)):
         folder, deep = Path(str(streams[name].source.uri)), streams[name].source.recursive
-        if not (
-            files := files_in(folder, None, deep) if streams[name].source.raw else media_files(folder, deep)
-        ):
+        if not (files := files_in(folder, deep) if streams[name].source.raw else media_files(folder, deep)):
             raise SourceError(f"{folder} has no images or videos")
         yield [{name: _reading(streams[name], file)} for file in files], min(workers, len(files))
 

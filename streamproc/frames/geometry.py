@@ -1,11 +1,13 @@
 """Sizes, points and rectangles. A size is (width, height); x runs right and y down."""
 
+from numbers import Real
 from operator import index
 from typing import Any, NamedTuple
 
 from streamproc.errors import ArgumentError
 
 MAX_SIDE = 16384
+MAX_PIXEL_ASPECT = 4
 
 Size = tuple[int, int]
 Point = tuple[float, float]
@@ -25,14 +27,16 @@ class Rect(NamedTuple):
         return self.width, self.height
 
 
-def square_around(box: Rect, picture: Size) -> Rect:
+def square_around(box: Rect, picture: Size, pixel_aspect: float = 1.0) -> Rect:
     """What the model sees of a subject: a square with a margin, moved or cut to stay in the picture.
 
     >>> square_around(Rect(0, 100, 50, 20), (640, 480))
     Rect(x=0, y=80, width=60, height=60)
+    >>> square_around(Rect(0, 100, 50, 20), (640, 480), pixel_aspect=2).size
+    (60, 120)
     """
-    side = round(1.2 * max(box.size))
-    width, height = min(side, picture[0]), min(side, picture[1])
+    side = 1.2 * max(box.width * pixel_aspect, box.height)
+    width, height = min(round(side / pixel_aspect) or 1, picture[0]), min(round(side), picture[1])
     x, y = box.x + (box.width - width) // 2, box.y + (box.height - height) // 2
     return Rect(min(max(x, 0), picture[0] - width), min(max(y, 0), picture[1] - height), width, height)
 
@@ -46,6 +50,14 @@ def as_size(value: Any, what: str = "size") -> Size:
     if not (1 <= width <= MAX_SIDE and 1 <= height <= MAX_SIDE):
         raise ArgumentError(f"{what} must be from 1 to {MAX_SIDE} pixels a side, not {width}x{height}")
     return width, height
+
+
+def as_pixel_aspect(value: Any) -> float:
+    """A checked ratio of a pixel's width to its height."""
+    most = MAX_PIXEL_ASPECT
+    if not (isinstance(value, Real) and 1 / most <= float(value) <= most):
+        raise ArgumentError(f"pixel_aspect must be a number from {1 / most} to {most}, not {value!r}")
+    return float(value)
 
 
 def as_rect(value: Any, within: Size | None = None, what: str = "roi") -> Rect:

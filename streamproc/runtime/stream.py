@@ -42,9 +42,11 @@ def describe(spec: StreamSpec, source: Source, plan: StreamPlan | None = None) -
         drawn_on,
         ring=source.ring,
         settling=spec.state.settling,
+        has_states=spec.state.enabled,
         followed=tuple(name for name, region in spec.regions.items() if region.follow),
         rects=plan.rects if plan else {},
         size=plan.size if plan else None,
+        pixel_aspect=plan.pixel_aspect if plan else 1.0,
     )
 
 

@@ -4,9 +4,10 @@ import errno
 import logging
 import os
 import socket
-from typing import TYPE_CHECKING, Annotated, Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated, Any, Self
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from streamproc.errors import ArgumentError, SinkError
 from streamproc.events import Event, Evidence, Picture, Result
@@ -15,9 +16,12 @@ from streamproc.settings.values import Port
 from streamproc.sinks.base import Output, PipelineView, StreamInfo
 
 if TYPE_CHECKING:
+    from streamproc.sinks.web.panel import Panel
     from streamproc.sinks.web.server import Server
 
 log = logging.getLogger(__name__)
+
+TOKEN_VARIABLE = "STREAMPROC_TOKEN"
 
 
 class Web(Section):
@@ -28,7 +32,18 @@ class Web(Section):
     port: Port = 8080
     host: str = "127.0.0.1"
     token: Annotated[str | None, Field(repr=False)] = None
-    """Required on any address but loopback."""
+    """Required on any address but loopback. By default it is the environment's STREAMPROC_TOKEN."""
+    edit: bool = False
+    """Let the page change regions, and save them in this file."""
+
+    @field_validator("token")
+    @classmethod
+    def _not_empty(cls, token: str | None) -> str | None:
+        if token is not None and not token.strip():
+            raise ValueError(
+                "the token is empty, which would leave the view open: give one, or remove the key"
+            )
+        return token
 
     @classmethod
     def long_form(cls, value: Any) -> Any:
@@ -46,20 +61,36 @@ class WebSink(Output):
     keys = Web
     takes_pictures = catches_up = True
 
-    def __init__(self, port: int, host: str = "127.0.0.1", token: str | None = None) -> None:
+    def __init__(
+        self, port: int, host: str = "127.0.0.1", token: str | None = None, edit: bool = False
+    ) -> None:
         from streamproc.sinks.web.access import is_loopback
 
-        self._host, self.port, self._token = host.strip("[]"), port, token
+        self._host, self.port, self._token, self._edit = host.strip("[]"), port, token, edit
         self.name = f"web {host}:{port}"
         if not 0 <= port < 65536:
             raise ArgumentError(f"the web port must be from 0 to 65535, not {port}")
         if not token and not is_loopback(self._host):
             raise ArgumentError(
                 f"the browser view needs a token on {host}, where other machines can reach it: "
-                "give its `token` key or, with --web, set STREAMPROC_TOKEN"
+                f"give its `token` key, or set {TOKEN_VARIABLE}"
             )
         self._socket: socket.socket | None = None
         self._server: Server | None = None
+        self._panels: Sequence[Panel] = ()
+
+    @classmethod
+    def create(cls, keys: Section) -> Self:
+        arguments, variable = dict(keys), os.environ.get(TOKEN_VARIABLE)
+        if arguments["token"] is None:
+            if variable is not None and not variable.strip():
+                raise ArgumentError(
+                    f"{TOKEN_VARIABLE} is empty, which would leave the view open: fill it, or unset it"
+                )
+            arguments["token"] = variable
+        elif variable and variable != arguments["token"]:
+            log.warning("The view's token is its `token` key, and not %s", TOKEN_VARIABLE)
+        return cls(**arguments)
 
     @property
     def url(self) -> str:
@@ -71,7 +102,8 @@ class WebSink(Output):
         from streamproc.sinks.web.board import Board
         from streamproc.sinks.web.gallery import Gallery
 
-        self._run, self._board, self._gallery = run, Board(run), Gallery()
+        self._panels = self._make_panels(run)
+        self._run, self._board, self._gallery = run, Board(run, self._panels, bool(self._token)), Gallery()
         held = [old for old in run.replaces if isinstance(old, WebSink) and old.port == self.port]
         if not held:
             self._socket = self._listen(self.port)
@@ -79,13 +111,23 @@ class WebSink(Output):
         else:  # the port is free once that one has closed, but the address can be tried now
             self._listen(0).close()
 
+    def _make_panels(self, run: PipelineView) -> list["Panel"]:
+        from streamproc.sinks.web.history import HistoryPanel
+        from streamproc.sinks.web.regions import RegionsPanel
+        from streamproc.sinks.web.teach import TeachPanel
+
+        regions = [RegionsPanel(run, run.editor, self._edit)] if run.editor else []
+        return [*regions, history := HistoryPanel(run), TeachPanel(run, history)]
+
     def start(self) -> None:
         from streamproc.sinks.web.access import Access
+        from streamproc.sinks.web.routes import Routes
         from streamproc.sinks.web.server import Server
+        from streamproc.sinks.web.site import Site
 
         self._socket = self._socket or self._listen(self.port)
-        access = Access(self._host, self.port, self._token)
-        self._server = Server(self._socket, access, self._run, self._board, self._gallery)
+        site = Site(Access(self._host, self.port, self._token), self._panels)
+        self._server = Server(self._socket, site, Routes(self._run, self._board, self._gallery))
         log.info("The browser view is at %s", self.url)
 
     def watches(self, stream: str) -> bool:
@@ -93,30 +135,40 @@ class WebSink(Output):
         return slot is not None and slot.is_wanted()
 
     def wants_evidence(self, result: Result) -> bool:
-        slot = self._gallery.inputs.get(result.stream, {}).get(result.region)
-        return slot is not None and slot.is_wanted()
+        return self._wants_input(result) or any(panel.wants_evidence(result) for panel in self._panels)
 
     def add_stream(self, stream: StreamInfo) -> None:
-        self._gallery.add_stream(stream)
-        self._board.add_stream(stream)
+        for part in (self._gallery, *self._panels, self._board):
+            part.add_stream(stream)
 
     def remove_stream(self, name: str) -> None:
-        self._board.remove_stream(name)
-        self._gallery.remove_stream(name)
+        for part in (self._board, *self._panels, self._gallery):
+            part.remove_stream(name)
 
     def on_event(self, event: Event) -> None:
         self._board.hear(event)
         if event.kind == "offline":
             self._gallery.clear(event.stream)
         self._wake()
+        for panel in self._panels:
+            panel.on_event(event)
 
     def write(self, result: Result) -> None:
-        self._board.take(result)
+        self.write_frame([result])
+
+    def write_frame(self, results: Sequence[Result]) -> None:
+        self._board.take(results)
+        self._gallery.videos[results[0].stream].note(results[0])
+        for panel in self._panels:
+            panel.write_frame(results)
 
     def take_evidence(self, result: Result, evidence: Evidence) -> None:
-        if self.wants_evidence(result):
+        if self._wants_input(result):
             self._gallery.put(self._gallery.inputs[result.stream][result.region], evidence.model_input())
             self._wake()
+        for panel in self._panels:
+            if panel.wants_evidence(result):
+                panel.take_evidence(result, evidence)
 
     def show(self, picture: Picture) -> None:
         self._board.see(picture)
@@ -130,6 +182,12 @@ class WebSink(Output):
             self._gallery.close()
         if self._socket:
             self._socket.close()
+        for panel in self._panels:
+            panel.close()
+
+    def _wants_input(self, result: Result) -> bool:
+        slot = self._gallery.inputs.get(result.stream, {}).get(result.region)
+        return slot is not None and slot.is_wanted()
 
     def _listen(self, port: int) -> socket.socket:
         family = socket.AF_INET6 if ":" in self._host else socket.AF_INET
