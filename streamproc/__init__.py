@@ -3,8 +3,9 @@
 Names load on first use, so that importing the package costs nothing.
 """
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from streamproc import exports as _exports
 
 if TYPE_CHECKING:
     from streamproc import graph as graph
@@ -57,17 +58,12 @@ _EXPORTS = {
     "benchmarking": ["TargetMissed", "bench"],
 }
 _PACKAGES = ["graph", "ops"]
-_HOMES = {name: package for package, names in _EXPORTS.items() for name in names}
+_HOMES = {name: f"streamproc.{package}" for package, names in _EXPORTS.items() for name in names}
+_HOMES |= {package: f"streamproc.{package}" for package in _PACKAGES}
 
 if not TYPE_CHECKING:
-    __all__ = sorted([*_HOMES, *_PACKAGES])
-
-    def __getattr__(name: str) -> Any:
-        if name not in __all__:
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        package = importlib.import_module(f"{__name__}.{_HOMES.get(name, name)}")
-        globals()[name] = value = package if name in _PACKAGES else getattr(package, name)
-        return value
+    __all__ = sorted(_HOMES)
+    __getattr__ = _exports.on_first_use(__name__, _HOMES)
 
     def __dir__() -> list[str]:
         return __all__

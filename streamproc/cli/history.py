@@ -42,8 +42,7 @@ def history(
 ) -> None:
     """List what has happened, oldest first. The pipeline may be running meanwhile."""
     from streamproc.sinks.alerts.database import Query, Reader
-    from streamproc.sinks.alerts.when import KINDS
-    from streamproc.sinks.text import in_units, to_json
+    from streamproc.sinks.text import KINDS, in_units, to_json
 
     times = _moment("--since", since or "0"), _moment("--until", until) if until else float("inf")
     kinds = [choose("--kind", each, KINDS) for each in kind or ()]

@@ -3,10 +3,12 @@
 import hashlib
 import json
 import re
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from streamproc.events import Result
+if TYPE_CHECKING:
+    from streamproc.events import Result
 
+KINDS = ("change", "enter", "leave", "offline", "online")  # of events
 UNKNOWN = "unknown"
 
 
@@ -16,7 +18,7 @@ class StateNames:
     def __init__(self) -> None:
         self._names: dict[tuple[str | None, str], str] = {}
 
-    def of(self, result: Result) -> str:
+    def of(self, result: "Result") -> str:
         """What a person should read for this result's state."""
         for category in result.categories:
             if category.display_name:

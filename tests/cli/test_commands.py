@@ -10,6 +10,7 @@ from contextlib import suppress
 
 import pytest
 
+import streamproc as sp
 from tests.support.models import colour_model
 from tests.support.scenes import (
     BLUE,
@@ -24,6 +25,7 @@ from tests.support.scenes import (
 )
 
 FIELDS = {"stream", "source", "region", "frame", "time", "timestamp", "latency_ms", "reused", "state"}
+HEAVY = {"numpy", "numba", "av", "cv2", "ai_edge_litert", "pygame", "aiohttp", "huggingface_hub", "paho", "ray"}
 
 
 @pytest.fixture
@@ -31,13 +33,20 @@ def clip(tmp_path):
     return write_clip(tmp_path / "clip.mp4", [RED] * 20 + [BLUE] * 20)
 
 
+def output_and_imports(*arguments):
+    out, err = cli(*arguments, env=without_display(PYTHONPROFILEIMPORTTIME="1"))
+    return out, {line.rpartition("|")[2].strip() for line in err.splitlines()}
+
+
 def test_help_and_import_load_nothing_heavy():
-    heavy = "numpy numba av cv2 ai_edge_litert pygame aiohttp pydantic huggingface_hub paho ray"
-    run = subprocess.run(
-        [sys.executable, "-X", "importtime", "-m", "streamproc", "--help"], capture_output=True, text=True
-    )
-    loaded = {line.rpartition("|")[2].strip() for line in run.stderr.splitlines()}
-    assert "demo" in run.stdout and "streamproc" in loaded and not loaded & set(heavy.split())
+    out, loaded = output_and_imports("--help")
+    assert "demo" in out and "streamproc" in loaded and not loaded & {*HEAVY, "pydantic"}
+
+
+def test_reading_a_history_loads_nothing_heavy(model, clip, tmp_path):
+    sp.Pipeline({"source": clip, "classifier": model, "sinks": [{"history": tmp_path / "history"}]}).run()
+    out, loaded = output_and_imports("history", tmp_path / "history", "--kind", "change")
+    assert "blue" in out and "sqlite3" in loaded and not loaded & HEAVY
 
 
 def test_a_file_to_stdout_and_a_recording(model, clip, tmp_path):

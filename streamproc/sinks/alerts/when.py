@@ -10,9 +10,8 @@ from streamproc.events import Event
 from streamproc.settings.section import Section
 from streamproc.settings.values import Names, listed, one_of
 from streamproc.sinks.base import RegionStates
-from streamproc.sinks.text import UNKNOWN
+from streamproc.sinks.text import KINDS, UNKNOWN
 
-KINDS = ("change", "enter", "leave", "offline", "online")
 OUTAGES = ("offline", "online")
 _MOST_LISTED = 12
 
