@@ -73,7 +73,8 @@ class LiveSource(Source):
                     self._has_worked = True
                     first.set_result(retag(frame.descriptor, self._options))
                 if self._wanted.is_set() and isinstance(frame, Frame):
-                    self._idled.append((frame, clock))  # the next may be a whole key-frame interval away
+                    if not self._stop.is_set():  # a closed source must not keep a driver's buffer mapped
+                        self._idled.append((frame, clock))  # the next may be a whole key-frame interval away
                     break
         except Exception as error:
             if self._is_fatal(error):
