@@ -81,7 +81,8 @@ class V4L2Source(LiveSource):
 
     def _set_up(self, device: Device) -> Layout:
         layout, options = device.layout(), self._options
-        code, size, fps = choose_mode(self.name, list(device.modes()), options, (layout.code, layout.size))
+        modes = list(device.modes(brief=True))
+        code, size, fps = choose_mode(self.name, modes, options, (layout.code, layout.size))
         if (code, size) != (layout.code, layout.size):  # otherwise keep what was set up, padding included
             device.set_format(code, size)
             layout = device.layout()

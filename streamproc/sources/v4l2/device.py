@@ -60,12 +60,15 @@ class Device:
                 self._request_buffers(0)  # so that such a frame does not keep the camera busy
         os.close(self._fd)
 
-    def modes(self) -> Iterator[CameraMode]:
+    def modes(self, *, brief: bool = False) -> Iterator[CameraMode]:
+        """With `brief`, an unsupported format is only named, which spares most of the driver's calls."""
         for format in self._list(abi.ENUM_FMT, abi.FmtDesc, type=self._type):
             code = format.pixelformat
-            sizes = list(self._list(abi.ENUM_FRAMESIZES, abi.FrmSizeEnum, pixel_format=code))
+            any_size = CameraMode(abi.fourcc_name(code), (MAX_SIDE, MAX_SIDE), min_size=(1, 1))
+            listed = self._list(abi.ENUM_FRAMESIZES, abi.FrmSizeEnum, pixel_format=code)
+            sizes = list(listed) if any_size.supported or not brief else []
             if not sizes:
-                yield CameraMode(abi.fourcc_name(code), (MAX_SIDE, MAX_SIDE), min_size=(1, 1))
+                yield any_size
             for entry in sizes:
                 a, b, _, c, d, _ = entry.sizes
                 yield (
