@@ -25,7 +25,18 @@ from tests.support.scenes import (
 )
 
 FIELDS = {"stream", "source", "region", "frame", "time", "timestamp", "latency_ms", "reused", "state"}
-HEAVY = {"numpy", "numba", "av", "cv2", "ai_edge_litert", "pygame", "aiohttp", "huggingface_hub", "paho", "ray"}
+HEAVY = {
+    "numpy",
+    "numba",
+    "av",
+    "cv2",
+    "ai_edge_litert",
+    "pygame",
+    "aiohttp",
+    "huggingface_hub",
+    "paho",
+    "ray",
+}
 
 
 @pytest.fixture

@@ -1,56 +1,34 @@
-"""The whole product on the kernel's vivid driver. The checks run inside the emulated guest."""
+"""The camera source and the whole product on the kernel's vivid driver, in one boot of an emulated guest."""
 
 import sys
-from pathlib import Path
 
 import pytest
 
-import streamproc as sp
+from tests.product import camera_guest
+from tests.sources import vivid_guest
 from tests.support import vivid
-from tests.support.scenes import Collector, cli, read_jsonl, top, until, without_display
+from tests.support.scenes import cli, without_display
 
-SIZE = (320, 180)
+pytestmark = pytest.mark.timeout(600)
 
 
-@pytest.mark.timeout(500)
-def test_a_real_driver_from_the_command_line_and_through_faults(model, tmp_path):
+@pytest.fixture(scope="module")
+def guest(model, tmp_path_factory):
     # Compiling is slow under emulation, so it is done here, for a processor that host and guest both are.
-    settings = {"NUMBA_CPU_NAME": "generic", "STREAMPROC_CACHE": str(tmp_path)}
+    # These runs also leave the bytecode of what they import.
+    settings = {"NUMBA_CPU_NAME": "generic", "STREAMPROC_CACHE": str(tmp_path_factory.mktemp("cache"))}
     for format in "nv21", "yv12":
         camera = ["synthetic", "--size", "320x180", "--pixel-format", format]
         cli("run", *camera, "--model", model, "--frames", 1, env=without_display(**settings))
     variables = [f"{name}={value}" for name, value in settings.items()]
-    run = vivid.run_with_camera("env", *variables, sys.executable, "-m", __name__, model, timeout=450)
-    assert run.returncode == 0 and "all seen" in run.stdout, run.stdout
+    command = ["env", *variables, sys.executable, "-m", camera_guest.__name__, model]
+    return vivid.run_with_camera(*command, options=vivid_guest.DEVICES, timeout=550)
 
 
-def in_guest(model):
-    from streamproc.cli.commands import app
-
-    results = Path(model).with_name("results.jsonl")  # what the guest writes stays in the guest
-    vivid.control(vivid.PATTERN, vivid.RED)
-    vivid.control(vivid.TEXT, vivid.NO_TEXT)
-    app(["cameras"], standalone_mode=False)
-    for format in "NV21", "YV12":
-        vivid.set_format(format, SIZE)
-        app(["run", "0", "--model", model, "--frames", "5", "--jsonl", str(results)], standalone_mode=False)
-        assert {line["categories"][0]["label"] for line in read_jsonl(results.read_text())} == {"red"}
-        assert f"320x180 {format}" in sp.Pipeline({"source": 0, "classifier": model}).explain()
-
-    sink = Collector()
-    with sp.Pipeline({"source": {"uri": 0, "fps": 5}, "classifier": model}, sinks=[sink]) as pipeline:
-        until(lambda: sink.results)
-        vivid.control(vivid.PERCENT_DROPPED, 100)
-        until(lambda: not pipeline.stats().online)
-        vivid.control(vivid.PERCENT_DROPPED, 0)
-        until(lambda: pipeline.stats().reconnects == 1)
-        vivid.control(vivid.UNPLUG, 1)
-        until(lambda: pipeline.stats().reconnects == 2)
-        seen = len(sink.results)
-        until(lambda: len(sink.results) > seen + 3)
-    assert top(sink.results[-1]) == "red" == sink.results[-1].state
-    print("all seen")
+def test_the_real_driver(guest):
+    lines = guest.stdout.partition(camera_guest.DIVIDER)[0].splitlines()
+    assert lines == [f"passed {check.__name__}" for check in vivid_guest.CHECKS], guest.stdout
 
 
-if __name__ == "__main__":
-    in_guest(sys.argv[1])
+def test_a_real_driver_from_the_command_line_and_through_faults(guest):
+    assert guest.returncode == 0 and "all seen" in guest.stdout, guest.stdout

@@ -1,3 +1,5 @@
+"""What needs no device. The checks on a real driver are in vivid_guest.py."""
+
 import ctypes
 import shutil
 import subprocess
@@ -16,10 +18,8 @@ from streamproc.sources.receiving import JpegCamera
 from streamproc.sources.v4l2 import abi
 from streamproc.sources.v4l2.formats import Layout, Unpacker, colour
 from streamproc.sources.v4l2.modes import choose_mode
-from tests.sources import vivid_guest
 from tests.sources.helpers import centre, read
 from tests.support import need
-from tests.support.vivid import run_with_camera
 
 VGA, HD, FULL_HD = (640, 480), (1280, 720), (1920, 1080)
 
@@ -32,15 +32,6 @@ WEBCAM = [
     CameraMode("MJPG", FULL_HD, (30,)),
     CameraMode("H264", FULL_HD, (60,)),
 ]
-
-
-def test_the_real_driver():
-    three = "n_devs=3 multiplanar=1,2,1 node_types=1,1,1 num_inputs=1,1,1 input_types=0,0,3"
-    guest = run_with_camera(sys.executable, "-m", vivid_guest.__name__, options=three)
-    assert guest.stdout.splitlines() == [f"passed {check.__name__}" for check in vivid_guest.CHECKS], (
-        guest.stdout
-    )
-    assert guest.returncode == 0
 
 
 def test_requests_are_those_of_the_kernel_header(tmp_path):

@@ -1,17 +1,18 @@
-"""The camera checks that run inside the guest. test_v4l2.py boots it once for all of them.
+"""The camera checks that run inside the guest. product/test_camera.py boots it once for all of them.
 
 /dev/video0 is a single-planar webcam, 1 a multi-planar one, and 2 an HDMI input with a range of sizes.
 """
 
+import math
 import os
+import re
 import threading
 import time
 import traceback
-from contextlib import closing
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import numpy as np
-import pytest
 
 from streamproc.errors import SourceError
 from streamproc.frames import PixelFormat
@@ -20,8 +21,21 @@ from streamproc.sources.v4l2.device import Device
 from streamproc.sources.v4l2.formats import RAW_FORMATS
 from tests.sources.helpers import centre, read, rising, source, watching
 from tests.support import vivid
+from tests.support.scenes import until
 
+DEVICES = "n_devs=3 multiplanar=1,2,1 node_types=1,1,1 num_inputs=1,1,1 input_types=0,0,3"
 SMALL = (320, 180)
+
+
+@contextmanager
+def refused(message):
+    """Like `pytest.raises`, which the guest would take ten seconds to import."""
+    try:
+        yield
+    except SourceError as error:
+        assert re.search(message, str(error)), error
+    else:
+        raise AssertionError(f"not refused with {message!r}")
 
 
 def is_red(frame):
@@ -102,7 +116,7 @@ def check_timestamps_and_no_backlog():
     with watching(camera) as watcher:
         captures = [watcher.until(Capture) for _ in range(5)]
     assert asked - 0.5 < captures[0].clock < time.monotonic() and rising(captures)
-    assert captures[-1].time == pytest.approx(captures[-1].clock - captures[0].clock)
+    assert math.isclose(captures[-1].time, captures[-1].clock - captures[0].clock, rel_tol=1e-6)
 
 
 def check_refusals():
@@ -112,22 +126,23 @@ def check_refusals():
         (0, {"format": PixelFormat.I444}, "does not offer I444; it has .*NV21"),
         (0, {"fps": 500}, "does not offer 500 fps; its fastest is 60"),
     ]:
-        with pytest.raises(SourceError, match=message):
+        with refused(message):
             read(uri, 1, **options)
 
 
 def check_busy():
     with closing(source(0)) as first:
         first.open()
-        with pytest.raises(SourceError, match="/dev/video0 is busy"):
+        with refused("/dev/video0 is busy"):
             read(0, 1)
         assert list_cameras()[0].modes
+    until(lambda: "/dev/video" not in Path("/proc/self/maps").read_text())  # although `first` still exists
 
 
 def check_forbidden():
     os.seteuid(65534)
     try:
-        with pytest.raises(SourceError, match=r"no permission to use /dev/video0.*`video` group"):
+        with refused(r"no permission to use /dev/video0.*`video` group"):
             read(0, 1)
         assert "no permission" in list_cameras()[0].problem
     finally:
@@ -165,7 +180,8 @@ def check_stall_unplug_and_replug():
 
 CHECKS = [check for name, check in list(globals().items()) if name.startswith("check_")]
 
-if __name__ == "__main__":
+
+def run_checks():
     for device in ("/dev/video0", "/dev/video1"):
         vivid.control(vivid.PATTERN, vivid.RED, device)
         vivid.control(vivid.TEXT, vivid.NO_TEXT, device)
@@ -173,5 +189,5 @@ if __name__ == "__main__":
         try:
             check()
             print("passed", check.__name__, flush=True)
-        except (Exception, pytest.fail.Exception):
+        except Exception:
             traceback.print_exc()

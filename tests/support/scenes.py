@@ -1,4 +1,7 @@
-"""Frames, clips and commands for end-to-end tests. The pictures are made without streamproc's kernels."""
+"""Frames, clips and commands for end-to-end tests. The pictures are made without streamproc's kernels.
+
+PyAV and OpenCV are imported late, since the emulated guest takes seconds to load them.
+"""
 
 import json
 import os
@@ -8,8 +11,6 @@ import time
 from contextlib import closing
 from http.client import HTTPConnection
 
-import av
-import cv2
 import numpy as np
 
 import streamproc as sp
@@ -24,6 +25,8 @@ def stripes(*colours, size=(96, 64)):
 
 
 def yuv(rgb, **tags):
+    import cv2
+
     return sp.Frame.from_array(cv2.cvtColor(rgb, cv2.COLOR_RGB2YUV_I420), "i420", **tags)
 
 
@@ -33,6 +36,8 @@ def solid(colour, size=(96, 64), **tags):
 
 def write_clip(path, colours, size=(320, 240), fps=20, gop=250):
     """One frame of each colour."""
+    import av
+
     with av.open(path, "w") as container:
         stream = container.add_stream("libx264", rate=fps, width=size[0], height=size[1], gop_size=gop)
         for colour in colours:
@@ -42,6 +47,8 @@ def write_clip(path, colours, size=(320, 240), fps=20, gop=250):
 
 
 def read_clip(path):
+    import av
+
     with av.open(path) as container:
         return [frame.to_ndarray(format="rgb24") for frame in container.decode(video=0)]
 
@@ -132,6 +139,8 @@ class Listener(Collector):
 
 def camera(folder, *colours, name=None, size=(96, 64), fps=50):
     """A live source that shows these stripes for ever."""
+    import cv2
+
     path = folder / f"{name or '-'.join(map(str, sum(colours, ())))}.png"
     cv2.imwrite(str(path), stripes(*colours, size=size)[..., ::-1])
     return {"uri": str(path), "loop": True, "realtime": True, "fps": fps}

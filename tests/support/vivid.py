@@ -17,6 +17,7 @@ TEXT, NO_TEXT = 0xF0F001, 2
 COLORSPACE, REC709 = 0xF0F019, 1
 ENCODING, BT2020 = 0xF0F01B, 6
 QUANTIZATION, FULL_RANGE = 0xF0F01C, 1
+DEFAULT = 0  # of those three
 PERCENT_DROPPED = 0xF0F040  # 100 is a stall
 UNPLUG = 0xF0F041  # it comes back once every descriptor is closed
 
