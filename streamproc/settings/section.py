@@ -1,5 +1,10 @@
 """What every mapping in a configuration has in common."""
 
+import ast
+import inspect
+import textwrap
+from contextlib import suppress
+from itertools import pairwise
 from typing import Any, ClassVar, Self
 
 from pydantic import BaseModel, ConfigDict, GetJsonSchemaHandler, model_validator
@@ -8,9 +13,7 @@ from pydantic import BaseModel, ConfigDict, GetJsonSchemaHandler, model_validato
 class Section(BaseModel):
     """Unknown keys are errors. The docstrings of a section and its keys are what editors show."""
 
-    model_config = ConfigDict(
-        extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True, defer_build=True
-    )
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
 
     lone: ClassVar[str | None] = None  # the key that a lone value stands for: `source: 0` is `{uri: 0}`
 
@@ -30,9 +33,25 @@ class Section(BaseModel):
         return [properties[cls.lone]] if cls.lone else []
 
     @classmethod
+    def key_docstrings(cls) -> dict[str, str]:
+        """Read from the source when asked for. pydantic would read them at every start, which is slow."""
+        docstrings = {}
+        for section in reversed(cls.__mro__[: cls.__mro__.index(Section)]):
+            with suppress(OSError):  # a section made by `create_model` has no source
+                (definition,) = ast.parse(textwrap.dedent(inspect.getsource(section))).body
+                for statements in pairwise(ast.iter_child_nodes(definition)):
+                    match statements:
+                        case ast.AnnAssign(target=ast.Name(key)), ast.Expr(ast.Constant(str(words))):
+                            docstrings[key] = inspect.cleandoc(words)
+        return docstrings
+
+    @classmethod
     def __get_pydantic_json_schema__(cls, core_schema: Any, handler: GetJsonSchemaHandler) -> dict[str, Any]:
         reference = handler(core_schema)
         schema = handler.resolve_ref_schema(reference)
+        for key, words in cls.key_docstrings().items():
+            if key in schema.get("properties", ()):
+                schema["properties"][key]["description"] = words
         if "properties" in schema and (short := cls.short_forms(schema["properties"])):
             forms = [dict(schema), *short]
             schema.clear()
