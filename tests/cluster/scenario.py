@@ -41,6 +41,7 @@ def start_node(name, *options):
     """`private` is an empty folder on every node: only the driver sees the model."""
     hide = 'mount -t tmpfs none private && exec "$@"'
     ray = [sys.executable, "-m", "ray.scripts.scripts", "start", "--block", "--disable-usage-stats"]
+    ray += ["--no-monitor", "--include-log-monitor=false"]  # the autoscaler and the relay of logs are unused
     sizes = ["--num-cpus=1", "--object-store-memory=100000000", "--node-ip-address=127.0.0.1"]
     command = ["unshare", "--mount", "sh", "-c", hide, "sh", *ray, *sizes, f"--labels=site={name}", *options]
     log, paths = Path(f"{name}.log"), f"{Path.cwd()}/crashing:{ROOT}"
@@ -158,6 +159,8 @@ def main(model, folder):
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:  # short, for Ray's sockets
         os.environ.update(RAY_TMPDIR=scratch, RAY_USAGE_STATS_ENABLED="0", RAY_AUTH_TOKEN=secrets.token_hex())
         os.environ.update(RAY_health_check_period_ms="1000", RAY_health_check_initial_delay_ms="0")
+        os.environ.update(RAY_enable_metrics_collection="0", RAY_task_events_report_interval_ms="0")
+        os.environ.update(RAY_enable_worker_prestart="0", RAY_prestart_worker_first_driver="0")
         nodes = [start_node("head", "--head", "--include-dashboard=false")]
         nodes.append(start_node("second", f"--address={ADDRESS}"))
         a_folder_is_written_exactly_once(nodes)

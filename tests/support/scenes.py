@@ -62,11 +62,14 @@ def top(result):
 
 
 def until(condition, seconds=60):
+    """The first true value of `condition`. A costly one is tried less often, to leave the CPU to others."""
     deadline = time.monotonic() + seconds
-    while not (value := condition()):
+    while True:
+        began = time.thread_time()
+        if value := condition():
+            return value
         assert time.monotonic() < deadline, "timed out"
-        time.sleep(0.01)
-    return value
+        time.sleep(min(max(0.01, 10 * (time.thread_time() - began)), 0.25))
 
 
 class Collector:
