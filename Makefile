@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+INSTALL := $(BIN)/pip install
 
 .PHONY: demo test lint
 
@@ -7,7 +8,7 @@ demo: .venv/.demo
 	$(BIN)/streamproc demo $(ARGS)
 
 test: .venv/.dev
-	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
+	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -20,5 +21,5 @@ lint: .venv/.dev
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "streamproc needs Python 3.11 or later: try make PYTHON=python3.11")'
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	@echo 'Installing into .venv; this takes a minute or two'
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[$*]'
+	$(INSTALL) --quiet --constraint constraints.txt --editable '.[$*]'
 	touch $@
