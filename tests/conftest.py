@@ -1,5 +1,8 @@
+import logging
 import os
+import signal
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -10,6 +13,30 @@ sys.dont_write_bytecode = False
 # Idle OpenBLAS threads spin, on the core that the other tests need.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
+# These start first, so that both workers end on short files. The first and third go to the same worker, so
+# the guest and Ray never compete, and the other worker meanwhile compiles the kernels that all will load.
+LONG_FILES = [
+    "product/test_camera.py",
+    "kernels/test_memory.py",
+    "cluster/test_ray.py",
+    "ops/test_filling.py",
+    "product/test_examples.py",
+    "teaching/test_backbones.py",
+    "sources/test_live_video.py",
+    "cli/test_commands.py",
+    "models/test_gpu.py",
+    "runtime/test_teacher.py",
+    "sinks/test_browser.py",
+    "sources/test_streams.py",
+    "runtime/test_recovery.py",
+]
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    places = {Path(__file__).parent / name: place for place, name in enumerate(LONG_FILES)}
+    items.sort(key=lambda item: places.get(item.path, len(places)))
+
 
 @pytest.fixture(scope="session")
 def model(tmp_path_factory):
@@ -17,3 +44,37 @@ def model(tmp_path_factory):
     from tests.support.models import colour_model
 
     return colour_model(tmp_path_factory.mktemp("model") / "colours.tflite")
+
+
+@pytest.fixture
+def command(capfd, monkeypatch, tmp_path):
+    """Like `scenes.cli`, but in this process and in `tmp_path`, which saves the two seconds of a start.
+
+    Use `cli` where the process matters: signals, pipes, terminals, imports, peak memory or limits.
+    """
+    from streamproc.cli import reports, terminal
+    from streamproc.cli.commands import run_command
+
+    def run(*arguments, status=0):
+        monkeypatch.setattr(sys, "argv", ["streamproc", *map(str, arguments)])
+        capfd.readouterr()
+        with pytest.raises(SystemExit) as ending:
+            run_command()
+        out, err = capfd.readouterr()
+        assert ending.value.code == status and "Traceback" not in err, err
+        return out, err
+
+    monkeypatch.chdir(tmp_path)
+    for name in "DISPLAY", "WAYLAND_DISPLAY":
+        monkeypatch.delenv(name, raising=False)
+    for console in reports.stdout, terminal.stderr:
+        monkeypatch.setattr(console, "_width", 120)
+    # The command changes these for the whole process.
+    logger = logging.getLogger("streamproc")
+    logs = logger.handlers, logger.propagate, logger.level
+    handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
+    yield run
+    logger.handlers, logger.propagate, level = logs
+    logger.setLevel(level)
+    for number, handler in handlers.items():
+        signal.signal(number, handler)

@@ -68,21 +68,21 @@ def test_a_file_to_stdout_and_a_recording(model, clip, tmp_path):
     assert "no display" in err and "40 frames in" in err
 
 
-def test_looping_keeps_frames_and_time_rising(model, clip):
-    lines = read_jsonl(cli("run", clip, "--model", model, "--loop", "--frames", 90, "--jsonl", "-")[0])
+def test_looping_keeps_frames_and_time_rising(command, model, clip):
+    lines = read_jsonl(command("run", clip, "--model", model, "--loop", "--frames", 90, "--jsonl", "-")[0])
     assert [(line["frame"], line["time"]) for line in lines] == [
         (n, pytest.approx(n / 20)) for n in range(90)
     ]
 
 
-def test_flags_override_yaml(model, clip, tmp_path):
+def test_flags_override_yaml(command, model, clip, tmp_path):
     (tmp_path / "in").mkdir()
     (tmp_path / "in/p.yaml").write_text(
         "source: ../clip.mp4\nframes: 30\nclassifier:\n  model: ${UNSET}\n"
         "sinks: [window, jsonl: a.jsonl, record: a.mp4]"
     )
     flags = ["--frames", 4, "--model", model, "--jsonl", "b.jsonl", "--orientation", 6, "--headless"]
-    out, err = cli("run", "in/p.yaml", *flags, "--max-results", 1, cwd=tmp_path)
+    out, err = command("run", "in/p.yaml", *flags, "--max-results", 1)
     assert [len(line["categories"]) for line in read_jsonl((tmp_path / "b.jsonl").read_text())] == [1] * 4
     assert [rgb.shape for rgb in read_clip(tmp_path / "in/a.mp4")] == [(320, 240, 3)] * 4
     assert not (tmp_path / "in/a.jsonl").exists() and not out and "no display" not in err
@@ -102,10 +102,12 @@ def test_flags_override_yaml(model, clip, tmp_path):
         (["bad.yaml"], 2, "bad.yaml:2: [bold]: unknown key"),
     ],
 )
-def test_bad_input_is_one_line(model, clip, tmp_path, arguments, status, words):
+def test_bad_input_is_one_line(command, model, clip, tmp_path, arguments, status, words):
     (tmp_path / "junk.mp4").write_bytes(b"junk" * 999)
     (tmp_path / "bad.yaml").write_text('source: 0\n"[bold]": 1')
-    out, err = cli("run", "--model", model, "--headless", *arguments, status=status, cwd=tmp_path)
+    # FFmpeg and LiteRT may print something only once, so the files that reach them get a new process.
+    run = cli if "junk.mp4" in arguments else command
+    out, err = run("run", "--model", model, "--headless", *arguments, status=status)
     assert not out and err.count("\n") == 1 and words in err and len(read_clip(clip)) == 40
 
 
@@ -128,8 +130,8 @@ def test_a_signal_leaves_whole_files(model, clip, tmp_path, number):
 @pytest.mark.parametrize(
     "before", [[], ["run", "0"], ["run", "demo", "--record"], ["run", "demo", "--labels"]]
 )
-def test_a_url_in_the_wrong_place_shows_no_password(before):
-    out, err = cli(*before, "rtsp://admin:hunter2@127.0.0.1/a.mp4", status=2)
+def test_a_url_in_the_wrong_place_shows_no_password(command, before):
+    out, err = command(*before, "rtsp://admin:hunter2@127.0.0.1/a.mp4", status=2)
     assert err and "hunter2" not in out + err
 
 
@@ -165,20 +167,20 @@ def test_a_closed_pipe_ends_the_run_quietly(model):
         assert process.wait(60) == 0 and "rror" not in process.stderr.read()
 
 
-def test_bench(model, clip):
+def test_bench(command, model, clip):
     camera = ["synthetic", "--size", "320x240", "--pixel-format", "yv12", "--fps", 100, "--model", model]
     stats = json.loads(cli("bench", *camera, "--frames", 50, "--json", "--min-fps", 1)[0])
     assert stats["captured"] == 50 == stats["classified"] + stats["reused"] + stats["dropped"]
     assert 0 < stats["latency_ms"]["p50"] <= stats["latency_ms"]["p95"] <= stats["latency_ms"]["p99"]
     assert min(stats["captured_fps"], stats["classified_fps"], stats["stages_ms"]["inference"]) > 0
     assert 50 < stats["peak_rss_mb"] < 2000
-    out, err = cli("bench", clip, "--model", model, "--min-fps", 1e6, status=1)
+    out, err = command("bench", clip, "--model", model, "--min-fps", 1e6, status=1)
     assert "40 frames in" in out and "colours.tflite on CPU" in out and "below the minimum" in err
 
 
-def test_inspect_explain_and_cameras(model, clip, tmp_path):
-    out, _ = cli("inspect", model, "--fit", "pad")
+def test_inspect_explain_and_cameras(command, model, clip, tmp_path):
+    out, _ = command("inspect", model, "--fit", "pad")
     assert all(words in out for words in ("1x32x32x3", "red, green, blue", "pad", "metadata"))
-    out, _ = cli("explain", clip, "--model", model, "--record", tmp_path / "out.mp4", "--format", "dot")
+    out, _ = command("explain", clip, "--model", model, "--record", tmp_path / "out.mp4", "--format", "dot")
     assert out.startswith("digraph") and "picture" in out and not (tmp_path / "out.mp4").exists()
-    assert any(cli("cameras"))
+    assert any(command("cameras"))

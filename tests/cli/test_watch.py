@@ -4,7 +4,7 @@ import signal
 from contextlib import contextmanager
 
 from tests.support.models import colour_model
-from tests.support.scenes import BLUE, RED, camera, cli, read_jsonl, start_cli, until
+from tests.support.scenes import BLUE, RED, camera, read_jsonl, start_cli, until
 
 PIPELINE = """\
 source: {uri: scene.png, loop: true, realtime: true, fps: 20}
@@ -62,5 +62,5 @@ def test_each_save_is_taken_in_and_a_bad_one_changes_nothing(tmp_path):
     assert {line["state"] for line in left[10:]} == {"red"}
 
 
-def test_on_a_cluster_it_is_refused():
-    assert "leave out --watch or --ray" in cli("run", "demo", "--watch", "--ray", "auto", status=2)[1]
+def test_on_a_cluster_it_is_refused(command):
+    assert "leave out --watch or --ray" in command("run", "demo", "--watch", "--ray", "auto", status=2)[1]

@@ -18,9 +18,7 @@ from tests.support.onnx_models import linear_onnx
 
 @pytest.fixture(autouse=True)
 def choices(tmp_path, monkeypatch):
-    """The folder of cached choices. Kernels keep the cache that they found on import."""
-    import streamproc.kernels.compiler  # noqa: F401
-
+    """The folder of cached choices."""
     monkeypatch.setenv("STREAMPROC_CACHE", str(tmp_path / "cache"))
     return tmp_path / "cache" / "models"
 

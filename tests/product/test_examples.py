@@ -36,8 +36,8 @@ def blocks(page, language):
 
 
 @pytest.mark.parametrize("name", sorted(set(CONFIGS) - {"garage.yaml", "webcam.yaml"}))
-def test_a_config_runs_as_it_is(name, tmp_path):
-    lines = read_jsonl(cli("run", ROOT / "configs" / name, "--frames", 24, "--jsonl", "-", cwd=tmp_path)[0])
+def test_a_config_runs_as_it_is(command, name):
+    lines = read_jsonl(command("run", ROOT / "configs" / name, "--frames", 24, "--jsonl", "-")[0])
     labels = {line["categories"][0]["label"] for line in lines}
     expected = {
         "phone-dump.yaml": {"red", "green", "blue"},

@@ -19,7 +19,6 @@ from tests.support.scenes import (
     GREEN,
     RED,
     Listener,
-    cli,
     fetch,
     read_jsonl,
     solid,
@@ -123,9 +122,9 @@ def test_a_sink_that_is_far_behind_gets_every_event_but_not_every_picture(model,
     assert 0 < sum(event.jpeg() is None for event in sink.events) <= pipeline.stats().sink_losses["Listener"]
 
 
-def test_the_events_flag(model, tmp_path):
+def test_the_events_flag(command, model, tmp_path):
     clip = write_clip(tmp_path / "clip.mp4", [RED] * 20 + [BLUE] * 20)
-    out, err = cli("run", clip, "--model", model, "--events", "-")
+    out, err = command("run", clip, "--model", model, "--events", "-")
     assert [line["state"] for line in read_jsonl(out)] == ["red", "blue"]
     assert [line.split()[-1] for line in err.splitlines() if " s  " in line] == ["red", "blue"]
 

@@ -201,19 +201,19 @@ def test_a_file_that_ends_among_cameras_is_ended(model, tmp_path):
     assert stats.classified_fps * stats.seconds == pytest.approx(sum(not r.reused for r in sink.results))
 
 
-def test_a_run_with_no_result_keeps_the_old_file_and_warns(model, tmp_path):
+def test_a_run_with_no_result_keeps_the_old_file_and_warns(command, model, tmp_path):
     (old := tmp_path / "old.jsonl").write_text("precious\n")
     url = f"rtsp://127.0.0.1:{free_port()}/cam"
-    err = cli("run", url, "--model", model, "--seconds", 0.5, "--jsonl", old)[1]
+    err = command("run", url, "--model", model, "--seconds", 0.5, "--jsonl", old)[1]
     assert old.read_text() == "precious\n" and "gave no result" in err and "old.jsonl still holds" in err
 
 
-def test_the_summary_reports_states(model, tmp_path):
+def test_the_summary_reports_states(command, model, tmp_path):
     write_clip(tmp_path / "a.mp4", [RED] * 30)
     streams = {"all": {}, "only blue": {"classifier": {"allow": "blue"}}}
     config = {"source": "a.mp4", "classifier": str(model), "streams": streams}
     (tmp_path / "p.yaml").write_text(json.dumps(config))
-    err = cli("run", tmp_path / "p.yaml")[1]
+    err = command("run", tmp_path / "p.yaml")[1]
     assert "all: red on 25 frames, unknown on 5 frames" in err and "only blue: unknown on 30 frames\n" in err
 
 

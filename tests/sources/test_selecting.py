@@ -11,7 +11,7 @@ import streamproc as sp
 from streamproc.sources import Capture
 from tests.sources.footage import CODECS, FPS, WATCHED, number_on, visit, write_footage
 from tests.sources.helpers import ffmpeg, pattern, read, source
-from tests.support.scenes import BLUE, GREEN, RED, Listener, Viewer, cli, read_jsonl, top
+from tests.support.scenes import BLUE, GREEN, RED, Listener, Viewer, read_jsonl, top
 
 WHOLE = [codec for codec in CODECS if codec != "intra-refresh"]
 
@@ -129,7 +129,7 @@ def test_start_and_end_keep_the_files_own_time(tmp_path, codec, suffix, caplog):
         read(file, start=60)
 
 
-def test_the_flags_and_their_mistakes(model, tmp_path):
+def test_the_flags_and_their_mistakes(command, model, tmp_path):
     (tmp_path / "in/deep").mkdir(parents=True)
     (tmp_path / "in/loop").symlink_to(tmp_path / "in")
     file = write_footage(tmp_path / "in/deep/a.mp4", [RED] * 40 + [BLUE] * 40)
@@ -146,7 +146,7 @@ def test_the_flags_and_their_mistakes(model, tmp_path):
         "--matrix",
         "bt601",
     ]
-    out, err = cli("run", file, "--model", model, "--jsonl", "-", *flags)
+    out, err = command("run", file, "--model", model, "--jsonl", "-", *flags)
     assert [line["time"] for line in read_jsonl(out)] == [3, 4, 5, 6] and "never decoded" in err
     assert {capture.source for capture in read(tmp_path / "in", recursive=True)} == {str(file)}
     with pytest.raises(sp.SourceError, match="--recursive"):

@@ -36,12 +36,12 @@ def size_of(folder):
     return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
 
 
-def test_the_flags_and_the_command(tmp_path):
+def test_the_flags_and_the_command(command, tmp_path):
     model = colour_model(tmp_path / "m.tflite", ["=SUM(A1)", "green", "[bold]fermé, 'or' not"])
     clip = write_clip(tmp_path / "a.mp4", [RED] * 40 + [GREY] * 40 + [BLUE] * 20, size=(96, 64))
     (tmp_path / "t.csv").write_text("an earlier run\n" * 99)
     flags = "--timeline", "t.csv", "--history", "h", "--events", "-", "--headless"
-    events = read_jsonl(cli("run", clip, "--model", model, *flags, cwd=tmp_path)[0])
+    events = read_jsonl(command("run", clip, "--model", model, *flags)[0])
     assert (
         (tmp_path / "t.csv").read_bytes().startswith(b"\xef\xbb\xbfstream,region,track,label,start,end,score")
     )
