@@ -1,13 +1,14 @@
-"""From a file or a function to the backend that runs it."""
+"""Opens a model's file, or a function, with the backend that can run it."""
 
 import io
 import re
 import threading
 import weakref
 import zipfile
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 from streamproc.errors import ArgumentError, ModelError
 from streamproc.frames import Size
@@ -18,10 +19,13 @@ from streamproc.models.labels.files import parse_labels
 from streamproc.models.model import MAX_MODEL_BYTES, Model, Stated
 from streamproc.models.published import from_configs
 
+if TYPE_CHECKING:
+    from streamproc.models.litert.detection import LiteRtDetector
+
 _TFLITE, _ONNX, _ZIP = rb".{4}TFL3", rb"\x08[\x01-\x1f][\x12\x1a\x22\x28\x32\x3a\x42]", rb"PK\x03\x04"
 _CONVERT = "convert it to .tflite or .onnx"
 
-# What people bring in place of a model that can run, by how it begins.
+# Files that users mistake for a runnable model, by a pattern for their first bytes.
 _OTHER_FILES = {
     rb"\Z": "it is empty",
     rb"\x89HDF": f"it is a Keras (HDF5) model: {_CONVERT}",
@@ -38,15 +42,36 @@ _opening = threading.Lock()
 
 
 def open_model(path: Path, size: Size | None = None, signature: str | None = None) -> Model:
-    """The model as it is now. It is read again only if a file has changed, or nothing holds it any more."""
+    """Load a model. One that is already in use is shared, unless one of its files has changed."""
     stamps = tuple(stamp(file) for file in model_files(path) if file.exists())
     return _shared((path.resolve(), stamps, size, signature), lambda: _load(path, size, signature))
 
 
+def open_detector(path: Path) -> "LiteRtDetector":
+    from streamproc.models.litert.detection import LiteRtDetector
+
+    def load() -> Model:
+        if not _begins(data := read_model(path), _TFLITE):
+            raise ModelError("a detector must be a .tflite file, in the form of TFLite's Task Library")
+        return LiteRtDetector(path, data)
+
+    return cast(LiteRtDetector, _shared((path.resolve(), stamp(path), "detector"), load))
+
+
 def open_function(function: Callable[..., Any], size: Size | None) -> Model:
-    """A bound method is a new object each time that it is named, so it is known by its two parts."""
+    """Wrap a function. A bound method is a new object at each access, so its key is its self and function."""
     key = id(getattr(function, "__self__", None)), id(getattr(function, "__func__", function)), size
     return _shared(key, lambda: FunctionModel(function, size))
+
+
+@contextmanager
+def blaming(model: object) -> Iterator[None]:
+    """Name the model in an error. A function's own error stays its cause."""
+    try:
+        yield
+    except (ModelError, OSError) as error:
+        cause = getattr(error, "strerror", error)
+        raise ModelError(f"cannot use the model {model}: {cause}") from error.__cause__
 
 
 def _shared(key: Hashable, make: Callable[[], Model]) -> Model:
