@@ -10,7 +10,7 @@ from ai_edge_litert import schema_py_generated as schema
 
 from streamproc.errors import ModelError
 from streamproc.frames import PixelFormat
-from streamproc.models.litert.embedded import FIT_KEY, LABEL_FILE, TAUGHT_KEY
+from streamproc.models.litert.embedded import FIT_KEY, LABEL_FILE, TAUGHT_KEY, TAUGHT_VERSION
 from streamproc.models.litert.file import LiteRtModel
 from streamproc.models.litert.graph import Graph
 from streamproc.models.model import Model
@@ -21,7 +21,6 @@ from streamproc.teaching.head import Head
 from streamproc.teaching.metadata import classifier_metadata
 from streamproc.teaching.splicing import append
 
-FORMAT_VERSION = 1
 
 _EXAMPLES_KEY = "STREAMPROC_EXAMPLES"  # the start of each example file's hash
 _HASH_BYTES = 6
@@ -50,7 +49,7 @@ def export(head: Head, digests: Iterable[bytes]) -> bytes:
 
     normalize, grey = backbone.step(Normalize), first.picture.format is PixelFormat.GRAY
     description = f"Taught on {backbone.name}. All scores fall towards 0 for a picture unlike every example."
-    facts = {"version": FORMAT_VERSION, "backbone": backbone.name, "emphasis": head.choice.emphasis}
+    facts = {"version": TAUGHT_VERSION, "backbone": backbone.name, "emphasis": head.choice.emphasis}
     entries = {
         "TFLITE_METADATA": classifier_metadata(description, normalize.mean, normalize.std, grey),
         FIT_KEY: backbone.step(Resize).fit.encode(),

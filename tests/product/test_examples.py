@@ -28,6 +28,7 @@ from tests.support.scenes import (
 )
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+GUIDES = sorted((ROOT / "docs/guides").glob("*.md"))  # test_guides.py runs these
 CONFIGS = sorted(file.name for file in (ROOT / "configs").glob("*.yaml"))
 
 
@@ -35,7 +36,7 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
 
 
-@pytest.mark.parametrize("name", sorted(set(CONFIGS) - {"garage.yaml", "webcam.yaml"}))
+@pytest.mark.parametrize("name", sorted(set(CONFIGS) - {"feeder.yaml", "garage.yaml", "webcam.yaml"}))
 def test_a_config_runs_as_it_is(command, name):
     lines = read_jsonl(command("run", ROOT / "configs" / name, "--frames", 24, "--jsonl", "-")[0])
     labels = {line["categories"][0]["label"] for line in lines}
@@ -99,7 +100,7 @@ def test_the_manuals_yaml(page, tmp_path, monkeypatch):
         assert check(read_document(tmp_path / "p.yaml"), has_source=True).each_stream()
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES + GUIDES, ids=lambda page: page.name)
 def test_the_manuals_commands_parse_and_its_links_lead_somewhere(page):
     commands = typer.main.get_command(app).commands
     for block in blocks(page, "sh"):

@@ -266,3 +266,10 @@ def test_the_commands(two, out, small, rng, tmp_path):
         [[3, 0], [1, 0]],
     )
     assert len(Page(tmp_path / "e.html").links) == 1
+
+
+def test_a_file_of_a_newer_format_is_refused(two, out, small):
+    sp.train(two, out, small)
+    out.write_bytes(out.read_bytes().replace(b'{"version": 1', b'{"version": 2'))
+    with pytest.raises(sp.ModelError, match="newer streamproc"):
+        sp.ImageClassifier(out)

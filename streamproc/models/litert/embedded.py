@@ -20,6 +20,7 @@ from streamproc.models.published import from_ultralytics, readable
 PRESET_KEY, FIT_KEY = "STREAMPROC_PRESET", "STREAMPROC_FIT"
 LABEL_FILE = "labels.txt"
 TAUGHT_KEY = "STREAMPROC_TAUGHT"  # marks a taught model, whose labels are the names of folders
+TAUGHT_VERSION = 1
 BUILT_IN_GRAPH = "resnet18"  # its subgraph's name, which also identifies a copy of the file
 
 # Where Ultralytics' exporters have put their fields, newest first, and how each is written.
@@ -44,7 +45,11 @@ def read_embedded(
     stated = [Stated("the model's file", {"fit": fit} if fit else {}, preset)]
     if ultralytics := _ultralytics(files):
         stated.append(ultralytics)
-    elif entry(TAUGHT_KEY) is not None:  # a name such as "1 open" keeps its number
+    elif (facts := entry(TAUGHT_KEY)) is not None:  # a name such as "1 open" keeps its number
+        with readable(f"its {TAUGHT_KEY} entry"):
+            newer = json.loads(facts)["version"] > TAUGHT_VERSION
+        if newer:
+            raise ModelError("it was trained by a newer streamproc: upgrade this one")
         names = text_lines(files.read(LABEL_FILE), f"its {LABEL_FILE}")
         stated.append(Stated("the model's file", labels=tuple(names)))
     elif metadata.outputs:
