@@ -19,8 +19,9 @@ EDGE_MARGIN = 0.12  # of the background's gradient: shake and compression distur
 NOVEL_MARGIN = 1.5
 _LANES = 16
 
-# The layers of bytes. A NOVEL cell has changed clearly, and not as a shift of the camera would change it.
-LUMA, WATCHED, CHANGED, NOVEL, GROWN, UNVISITED, HELD = range(7)
+# The layers of bytes. A SHIFTED cell has changed as a slight move of the camera would change it: to a level
+# that its neighbours had. A NOVEL one is clearly outside those levels.
+LUMA, WATCHED, CHANGED, SHIFTED, NOVEL, GROWN, UNVISITED, HELD = range(8)
 SCENE, NOISE, CHANGE, LIMIT = range(4)  # the layers of floats
 
 
@@ -64,21 +65,29 @@ def _float(values: Plane, layer: int, at: Vec, lanes: int = _LANES) -> Vec:
     return load(values.row(layer) + 4 * at, np.float32, lanes)
 
 
-def compare(flags: Plane, values: Plane, least: Plane, row: Vec, cells: Vec) -> None:
-    """Mark the cells that differ from the background by more than their limit, which is at least `least`."""
+def compare(flags: Plane, values: Plane, settings: Plane, row: Vec, cells: Vec) -> None:
+    """Mark the cells that differ from the background by more than their limit.
+
+    `settings` has the least limit, and 1 if shifted cells do not count.
+    """
+    least, shaking = (load(settings.address + 4 * n, np.float32) for n in range(2))
     for n in loop(cells, _LANES):
         at = n + BORDER * row
         luma = _byte(flags, LUMA, at).astype(np.float32)
         change = luma - _float(values, SCENE, at).clamp(0, 255)
         across, down = (_float(values, SCENE, at + d) - _float(values, SCENE, at - d) for d in (1, row))
-        limit = (_float(values, NOISE, at) * NOISE_MARGIN).max(load(least.address, np.float32))
+        limit = (_float(values, NOISE, at) * NOISE_MARGIN).max(least)
         around = [_float(values, SCENE, at + row * y + x) for y in (-1, 0, 1) for x in (-1, 0, 1)]
         beyond = (luma - reduce(Vec.max, around)).max(reduce(Vec.min, around) - luma)
-        store(flags.row(NOVEL) + at, (beyond > limit * NOVEL_MARGIN).astype(np.uint8))
+        watched = _byte(flags, WATCHED, at)
+        store(flags.row(NOVEL) + at, where(beyond > limit * NOVEL_MARGIN, watched, 0))
         limit += (_magnitude(across) + _magnitude(down)) * EDGE_MARGIN
         store(values.row(CHANGE) + 4 * at, change)
         store(values.row(LIMIT) + 4 * at, limit)
-        store(flags.row(CHANGED) + at, where(_magnitude(change) > limit, _byte(flags, WATCHED, at), 0))
+        changed = where(_magnitude(change) > limit, watched, 0)
+        shifted = where(beyond < least, changed, 0)
+        store(flags.row(SHIFTED) + at, shifted)
+        store(flags.row(CHANGED) + at, changed - shifted * shaking.astype(np.uint8))
 
 
 def grow(flags: Plane, row: Vec, cells: Vec) -> None:
@@ -194,9 +203,9 @@ class Background:
         self._learn = Program()
         self._learn.add(learn, *grid, number, row, cells)
 
-    def blobs(self, least_change: float, least_area: int, most: int) -> list[Blob]:
+    def blobs(self, least_change: float, least_area: int, most: int, *, shaking: bool = False) -> list[Blob]:
         """The largest groups of cells in which LUMA differs from SCENE, largest first."""
-        self._number[0] = least_change
+        self._number[:] = least_change, shaking
         self._find.run((), ())
         found = self._blobs[: self._count[0]]
         if len(found) > most:

@@ -148,3 +148,48 @@ def test_a_small_bird_is_named_where_the_whole_picture_fails(follow):
     assert len(named) >= 0.9 * sum(bool(scene.boxes(time)) for time in scene.times)
     whole = sp.ImageClassifier().classify(list(frames_of(scene))[40])
     assert "cockatoo" not in whole.categories[0].label
+
+
+def standing(seconds=16, **keys):
+    return small([square([(1, -30, 80), (2.5, 140, 80), (12, 140, 80), (13.5, 320, 80)])], seconds, **keys)
+
+
+@pytest.mark.parametrize(("gain", "until"), [(0, 5.1), (4, 5.1), (0.3, 8), (1.6, 8), (0.6, 99)])
+def test_a_change_of_light_while_a_subject_stands_is_no_second_visit(follow, gain, until):
+    scene = standing(fps=5, light=lambda picture, time: picture * (gain if 5 <= time < until else 1))
+    assert visits(follow(frames_of(scene))) == [pytest.approx((1.5, 13.4), abs=0.5)]
+
+
+@pytest.mark.parametrize("grain", [4, 12])
+def test_the_texture_that_a_subject_uncovers_is_no_subject(follow, grain):
+    backdrop = scenes.texture(np.random.default_rng(0), (320, 200), grain, 130, 30)
+    scene = Scene(backdrop, [square([(0, 140, 70), (2, 140, 70), (5, 320, 70)], 40)], 10)
+    assert visits(follow(frames_of(scene))) == [pytest.approx((2.7, 5), abs=0.7)]
+
+
+@pytest.mark.parametrize("fps", [5, 15])
+def test_a_hop_is_no_second_visit(follow, fps):
+    path = [(1, 60, 80), (3, 60, 80), (3.2, 130, 80), (5, 130, 80), (5.2, 200, 60), (6, 200, 60)]
+    assert len(visits(follow(frames_of(small([square(path, 24)], 7, fps=fps))))) == 1
+
+
+def test_a_subject_that_covers_half_the_picture(follow):
+    large = Actor(np.full((160, 190, 3), DARK_RED, np.uint8), [(1.5, 60, 15), (6, 60, 15)])
+    assert visits(follow(frames_of(small([large], 12, fps=2)))) == [(2, 6)]
+
+
+def test_rain_and_a_slight_shake_hide_no_subject_and_make_none(follow):
+    rng = np.random.default_rng(0)
+
+    def weather(picture, _):
+        for x, y in rng.integers(200, size=(10, 2)).tolist():
+            cv2.line(picture, (x, y), (x + 2, y + 12), (230, 230, 230))
+        return np.roll(picture, rng.integers(-1, 2, 2), (0, 1))
+
+    scene = small([square([(2, -30, 80), (6, 320, 80)], 40)], 8, light=weather)
+    assert visits(follow(frames_of(scene))) == [pytest.approx((2.5, 6), abs=1)]
+
+
+def test_the_gate_does_not_split_the_visit_of_a_small_slow_subject(follow):
+    scene = small([square([(1, 20, 80), (9, 200, 80)], 10)], 10, noise=1)
+    assert len(visits(follow(frames_of(scene), gate=True))) == 1

@@ -199,3 +199,9 @@ def test_an_outage_ends_the_visits(model, tmp_path):
         ("enter", 2),
         ("leave", 2),
     ]
+
+
+def test_a_detection_counts_only_when_it_is_repeated_though_not_in_the_very_next_frame(follow):
+    frames = staged(lambda time: [(LEFT, RED)] * bool(time >= 1), 4, fps=4)[0]
+    assert not follow(frames, lambda frame: [LEFT] * bool(frame.timestamp == 1), gate=True).events
+    assert len(follow(frames, lambda frame: [LEFT] * int(frame.timestamp * 4 % 2)).events) == 2

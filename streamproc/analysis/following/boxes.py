@@ -72,4 +72,5 @@ class Sighting(NamedTuple):
     sure: bool = True  # one that is not can keep a subject, but starts one only by travelling
     detected: Category | None = None  # by a detector
     shade: float | None = None  # its mean luma, which helps to tell two subjects apart
+    is_clear: bool = True  # it is surely no ghost: its outline is strong, or it is coming in over an edge
     is_ghost: bool = False  # it is where something was, or only a change of light

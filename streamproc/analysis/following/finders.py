@@ -63,7 +63,7 @@ class MotionFinder(Finder):
         return [each for each in self._motion.find(self._luma[..., 0], time) if self._is_large(each.box)]
 
     def note(self, tracker: Tracker) -> None:
-        self._motion.learn([track.box for track in tracker.tracks], tracker.settled)
+        self._motion.learn(tracker.occupied, tracker.settled)
 
 
 class DetectorFinder(Finder):

@@ -67,7 +67,9 @@ class Follower:
         plan = region.follow
         assert plan
         frame = cache(partial(subject_pixels, plan, evaluation))
-        if look or self._sightings is None:
+        # The gate misses a small subject's steps. A detector costs more, and looks only to confirm a new one.
+        unsettled = any(self.area.rules.by_motion or not track.number for track in self.tracker.tracks)
+        if look or unsettled or self._sightings is None:
             self._sightings = self._finder.find(partial(evaluation.write, region.output), frame, time)
         self.tracker.step(self._sightings, time)
         self._finder.note(self.tracker)

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import NDArray
 
+from streamproc.analysis.following import exposure
 from streamproc.analysis.following.boxes import Box, Sighting
 from streamproc.frames import Rect, Size
 from streamproc.kernels import background as grid
@@ -15,6 +16,8 @@ LEAST_CHANGE = 10.0  # grey levels
 LEAST_AREA = 6  # cells
 LEARNING_SECONDS = 3.0  # the time constant with which the background takes in whatever is not a subject
 SUDDEN_SHARE, WHOLE_SHARE = 0.4, 0.9  # of the cells. If so many change at once, or in all, it is a new scene
+LARGE_JUMP = 15.0  # grey levels
+SHAKE_SHARE, SHAKE_SECONDS = 0.05, 3.0  # once so many cells look shifted, shifts are ignored for so long
 _SAMPLES = 900  # cells from which the exposure is judged
 
 
@@ -39,9 +42,8 @@ class Motion:
         self._watched = max(1, cells.size)
         self._time: float | None = None
         self._elapsed = self._share = 0.0
-        self._drift = self._jump = (
-            0.0  # grey levels by which the whole scene has just changed, slowly or at once
-        )
+        self._light, self._shaken = exposure.Exposure(), -math.inf
+        self._former: NDArray[np.float32] | None = None  # the background before the last large jump
 
     def find(self, luma: NDArray[np.uint8], time: float) -> list[Sighting]:
         """`luma` has one value for each cell."""
@@ -53,12 +55,14 @@ class Motion:
             self._scene[:] = padded
         self._elapsed, self._time = max(0.0, time - (time if self._time is None else self._time)), time
         covered = self._flags[grid.HELD] & self._flags[grid.GROWN]
-        least = max(LEAST_CHANGE, 5 * self._match_exposure()) + 0.1 * self._jump
-        blobs = self._blobs(least)
-        if (share := self._changed_share()) > min(self._share + SUDDEN_SHARE, WHOLE_SHARE):
+        self._match_exposure()
+        blobs, share = self._compare(time)
+        sudden = share > self._share + SUDDEN_SHARE and not (blobs and self._is_whole_subject(blobs[0]))
+        if sudden or share > WHOLE_SHARE or self._light.is_drastic:
             # The lights went on, or the camera moved. Subjects stay, unless they are all that there is.
             np.copyto(self._scene, padded, where=(covered == 0) | (self._share > 0.5))
-            blobs, share = self._blobs(least), self._changed_share()
+            self._light, self._shaken = exposure.Exposure(self._light.level + self._light.shift), -math.inf
+            blobs, share = self._compare(time)
         self._share = share
         return [self._sighting(blob) for blob in blobs if blob.novel >= 2]
 
@@ -69,67 +73,73 @@ class Motion:
         for box in subjects:
             held[self._cells(box, margin=1)] = 1
         # No camera's response is quite a straight line, so after a jump the scene is learned again.
-        share = max(1 - math.exp(-self._elapsed / LEARNING_SECONDS), min(self._jump / 30, 1))
-        self._background.learn(share, self._drift)
-        self._elapsed = self._jump = 0.0  # it may be called again, for a frame that the gate found unchanged
+        share = max(1 - math.exp(-self._elapsed / LEARNING_SECONDS), min(self._light.jump / 30, 1))
+        self._background.learn(share, 0.0 if self._light.jump else self._light.shift)
         for box in settled:
             cells = self._cells(box, margin=1)
             np.copyto(self._scene[cells], self._luma[cells], where=held[cells] == 0)
 
-    def _blobs(self, least: float) -> list[Blob]:
-        return self._background.blobs(least, LEAST_AREA, self._most)
+    @property
+    def _least_change(self) -> float:
+        """A dim scene has less contrast."""
+        return LEAST_CHANGE * min(max((self._light.level + self._light.shift) / 80, 0.5), 1)
 
-    def _changed_share(self) -> float:
-        return np.count_nonzero(self._flags[grid.CHANGED]) / self._watched
+    def _compare(self, time: float) -> tuple[list[Blob], float]:
+        """The blobs, and the share of cells that have changed."""
+        least = max(self._least_change, 5 * self._light.noise) + 0.1 * self._light.jump
+        shaking = time - self._shaken < SHAKE_SECONDS
+        blobs = self._background.blobs(least, LEAST_AREA, self._most, shaking=shaking)
+        shifted, novel = (np.count_nonzero(self._flags[layer]) for layer in (grid.SHIFTED, grid.NOVEL))
+        if shifted > max(SHAKE_SHARE * self._watched, novel):
+            self._shaken = time
+            if not shaking:
+                return self._compare(time)
+        return blobs, np.count_nonzero(self._flags[grid.CHANGED]) / self._watched
 
-    def _match_exposure(self) -> float:
-        """Fit luma = gain * background + offset, and change the background to match. Returns the noise.
+    def _is_whole_subject(self, blob: Blob) -> bool:
+        return (
+            not self._light.jump
+            and blob.area > 0.8 * SUDDEN_SHARE * self._watched
+            and self._sighting(blob).sure
+        )
 
-        The line goes through the medians of the darker and the brighter half, which a subject hardly moves.
-        """
+    def _match_exposure(self) -> None:
+        """Change the background to match the light. Light that comes back gets its old background back."""
         samples = self._samples
         if len(free := samples[self._flags[grid.GROWN].take(samples) == 0]) > len(samples) // 8:
             samples = free
-        if not (half := len(samples) // 2):
-            return 0.0
-        before = self._scene.take(samples).clip(0, 255)
-        order = before.argpartition(half)[: 2 * half]
-        before = before[order]
-        change = self._luma.take(samples[order]) - before
-        dark, bright, dark_change, bright_change = _medians(np.concatenate([before, change]).reshape(4, half))
-        level, shift, span = (dark + bright) / 2, (dark_change + bright_change) / 2, bright - dark
-        # A flat scene cannot tell a gain from an offset. Cameras change their gain.
-        slope = ((bright_change - dark_change) * span + 16 * shift / max(level, 8)) / (span * span + 16)
-        self._drift, self._jump = shift, 0.0
-        if (jump := max(abs(dark_change), abs(bright_change))) > 1:
-            self._drift, self._jump = 0.0, jump
-            change -= shift + slope * (before - level)
-            self._expose(shift + slope * (self._scene - level))
-        return _medians(np.abs(change)[None])[0]
-
-    def _expose(self, correction: NDArray[np.float32]) -> None:
-        """A cell that was pure white or black may have been any way past that."""
-        scene, luma = self._scene, self._luma
-        white, black = (np.abs(scene - level) < 6 for level in (255, 0))
-        scene += correction
-        seen = self._flags[grid.GROWN] == 0
-        np.copyto(scene, luma, where=seen & ((white & (luma > scene)) | (black & (luma < scene))))
-        scene.clip(-100, 500, out=scene)
+        scene, luma, now = self._scene, self._luma, self._luma.take(samples)
+        self._light = light = exposure.measure(scene.take(samples), now)
+        if light.jump > LARGE_JUMP:
+            former, self._former = self._former, scene.copy()
+            back = light if former is None else exposure.measure(former.take(samples), now)
+            if former is not None and back.jump < LARGE_JUMP and back.noise <= light.noise + 1:
+                self._light, scene[:] = back, former
+        if self._light.jump:
+            # A cell that was pure white or black may have been any way past that.
+            white, black = (np.abs(scene - level) < 6 for level in (255, 0))
+            scene += self._light.change(scene)
+            seen = self._flags[grid.GROWN] == 0
+            np.copyto(scene, luma, where=seen & ((white & (luma > scene)) | (black & (luma < scene))))
+            scene.clip(-100, 500, out=scene)
 
     def _sighting(self, blob: Blob) -> Sighting:
         """A subject adds an outline to the scene. Where one has left, an outline is gone."""
-        now, before = blob.outline_now, blob.outline_before
-        outlined = now > 0.9 * before + LEAST_CHANGE * blob.outline
-        if now > 0.8 * before:  # a soft shadow may hide its outline, but then its inside shows it
-            outlined |= blob.detail_now > 1.5 * blob.detail_before + 2 * LEAST_CHANGE * blob.area
-        is_soft = not outlined and blob.detail_change < 2.5 * LEAST_CHANGE * blob.area
+        now, before, least = blob.outline_now, blob.outline_before, self._least_change
+        outlined = now > 0.9 * before + least * blob.outline
+        # A soft shadow may hide its outline, but then its inside shows it.
+        if now > 0.8 * before and before < least * blob.outline:
+            outlined |= blob.detail_now > 1.5 * blob.detail_before + 2 * least * blob.area
+        is_soft = not outlined and blob.detail_change < 2.5 * least * blob.area
         is_light = is_soft or _correlation(blob) > 0.9
         (across, down), (x, y, _, _) = self._cell, self._bounds
         left, top, right, bottom = (edge - BORDER for edge in blob[:4])
+        at_edge = not (left and top) or right == self._size[0] or bottom == self._size[1]
         return Sighting(
             Box(x + left * across, y + top * down, x + right * across, y + bottom * down),
             sure=outlined and blob.novel >= 2 * LEAST_AREA and not is_light,
             shade=blob.n / blob.area,
+            is_clear=now > 2 * before + least * blob.outline or at_edge,
             is_ghost=is_light or now < 0.6 * before,
         )
 
@@ -142,12 +152,6 @@ class Motion:
             return slice(max(0, first + BORDER), max(0, last + BORDER))
 
         return span(box.top, box.bottom, self._cell[1]), span(box.left, box.right, self._cell[0])
-
-
-def _medians(rows: NDArray[np.float32]) -> list[float]:
-    rows.partition(middle := rows.shape[1] // 2)
-    medians: list[float] = rows[:, middle].tolist()
-    return medians
 
 
 def _correlation(blob: Blob) -> float:

@@ -6,6 +6,7 @@ from streamproc.analysis.following.boxes import Box, Sighting
 
 _SPEED_SECONDS = 0.25  # the time constants with which a track's speed and usual size follow what is seen
 _SIZE_SECONDS = 1.5
+_STANDING_SECONDS = 1.0
 
 
 class Track:
@@ -21,6 +22,11 @@ class Track:
         self.began = self.seen = self.moved = self.changed = time
         self.alone = self.solid = time  # when it last had a blob to itself, and one that was no ghost
         self.sightings, self.sure_sightings = 1, int(sighting.sure)
+        self.home, self.home_left = (
+            sighting.box,
+            time,
+        )  # where it began or last stood for a while, and until when
+        self.may_be_ghost = False  # it began where a subject had been standing
 
     @property
     def side(self) -> float:
@@ -31,6 +37,9 @@ class Track:
 
     def see(self, sighting: Sighting, time: float) -> None:
         box, elapsed = sighting.box, time - self.seen
+        # The place that a subject uncovers as it sets off is a blob that grows.
+        doubtful = self.may_be_ghost or box.area > 1.3 * self.origin.area
+        sure = sighting.sure and (sighting.is_clear or not doubtful)
         if elapsed > 0:
             share = max(1 - math.exp(-elapsed / _SPEED_SECONDS), 1 / self.sightings)
             across, down = (
@@ -42,7 +51,7 @@ class Track:
                 max(box.width, _towards(self.size[0], box.width, share)),
                 max(box.height, _towards(self.size[1], box.height, share)),
             )
-        self.sightings, self.sure_sightings = self.sightings + 1, self.sure_sightings + sighting.sure
+        self.sightings, self.sure_sightings = self.sightings + 1, self.sure_sightings + sure
         self.shade, self.alone = sighting.shade, time
         if sighting.sure or not self.detected:
             self.detected = sighting.detected
@@ -55,8 +64,18 @@ class Track:
         self.box, self.seen = box, time
         if math.dist(box.centre, self._resting.centre) > 0.25 * self.side:
             self._resting, self.moved = box, time
+        elif time - self.moved >= _STANDING_SECONDS:
+            self.home = box
+        if box.overlap(self.home):
+            self.home_left = time
         if math.dist(box, self._shape) > 0.05 * self.side:
             self._shape, self.changed = box, time
+
+    def is_leaving(self, bounds: Box, time: float) -> bool:
+        """Whether its speed has taken most of it over an edge by now."""
+        expected = self.expected(time)
+        inside, is_fast = expected.overlap(bounds), math.hypot(*self.speed) > 0.25 * self.side
+        return is_fast and inside < expected.area - 1e-3 and inside < 0.5 * self.side**2
 
     @property
     def has_travelled(self) -> bool:
