@@ -92,9 +92,10 @@ def soak(folder: Path, minutes: float) -> None:
             {"notify": {"url": f"json://127.0.0.1:{phone.port}/", "title": "{id}", "retry_for": 4}},
             {"command": {"run": "./note.sh", "timeout": 1}},
         ]
+        followed = {"rect": [160, 0, 160, 240], "follow": "motion"}
         streams = {
             "door": {"source": door.url, "gate": True},
-            "yard": {"source": yard.url, "regions": {"left": [0, 0, 160, 240], "right": [160, 0, 160, 240]}},
+            "yard": {"source": yard.url, "regions": {"left": [0, 0, 160, 240], "right": followed}},
         }
         model = str(colour_model(folder / "model.tflite"))
         (folder / "soak.yaml").write_text(
@@ -136,7 +137,9 @@ def soak(folder: Path, minutes: float) -> None:
                     outage("yard", yard.kill, lambda: yard.start((320, 240)))
                     hook.answer()
                     time.sleep(3)
-                    held = process.memory_info().rss / 2**20, process.num_threads(), process.num_fds()
+                    # Pages of libraries come and go with the system's cache, and would hide a leak.
+                    memory = process.memory_info()
+                    held = (memory.rss - memory.shared) / 2**20, process.num_threads(), process.num_fds()
                     samples.append(((time.monotonic() - began) / 60, *held))
                     print(
                         cycle,
@@ -169,7 +172,7 @@ def soak(folder: Path, minutes: float) -> None:
         *re.findall(r"warning: (.* missed .*)", (folder / "log").read_text()), f"{zombies} zombies", sep="\n"
     )
     print("| minutes | MiB | threads | descriptors |\n|---|--:|--:|--:|")
-    for part in np.array_split(np.array(samples), min(4, len(samples))):
+    for part in np.array_split(np.array(samples), min(6, len(samples))):
         spans = [
             f"{low:.0f}" + f" to {high:.0f}" * (round(high) > round(low))
             for low, high in zip(part.min(0), part.max(0), strict=True)

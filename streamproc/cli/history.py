@@ -36,7 +36,7 @@ def history(
     state: Names = None,
     limit: Annotated[
         int | None,
-        typer.Option(min=1, max=10**12, metavar="N", help=f"The latest N events ({PAGE}; with --json, all)."),
+        typer.Option(min=1, metavar="N", help=f"The latest N events ({PAGE}; with --json, all)."),
     ] = None,
     counts: Annotated[
         bool, typer.Option("--counts", help="Count and time states and visits, by day.")
@@ -63,7 +63,7 @@ def history(
             for day, of, part, label, times, seconds in reader.counts(query)
         ]
     else:
-        lines = reader.events(query, limit or (None if as_json else PAGE))
+        lines = reader.events(query, min(limit, sys.maxsize) if limit else None if as_json else PAGE)
     if as_json:
         found = False
         for line in lines:
