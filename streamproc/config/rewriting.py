@@ -17,6 +17,7 @@ from streamproc.errors import ConfigError
 _MOST_STEPS = 1000
 _PLAIN = re.compile(r"(?!(?i:null|true|false|yes|no|on|off)\Z)[\w./][\w./-]*(?: [\w./-]+)*")
 _ANCHOR = re.compile(r"(?:&\S+\s*)?")
+_LINE_BREAK = re.compile("[\r\n]")
 _SHARED = "it shares these regions through an anchor, in a way that must be changed by hand"
 
 
@@ -175,7 +176,8 @@ class _Text:
         if not mapping.flow_style:
             end = self._line_end(end)
             comments = [indent + comment for comment in self._comments(start, end)]
-            return _Splice(text.rindex(self._newline, 0, start), end, self._lines(comments))
+            above = text[: start - len(indent)].removesuffix("\n").removesuffix("\r")
+            return _Splice(len(above), end, self._lines(comments))
         if comma := re.compile(r"\s*, *").match(text, end):
             end = comma.end()
         elif (before := text[:start].rstrip(" ")).endswith(","):
@@ -202,7 +204,7 @@ class _Text:
     def _line_end(self, index: int) -> int:
         """Before its line break. A scalar that begins with | or > ends after one."""
         text, index = self._text, len(self._text[:index].rstrip("\r\n"))
-        return found if (found := text.find(self._newline, index)) >= 0 else len(text)
+        return found.start() if (found := _LINE_BREAK.search(text, index)) else len(text)
 
     def _lines(self, lines: list[str]) -> str:
         return "".join(self._newline + line for line in lines)

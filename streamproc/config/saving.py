@@ -106,7 +106,7 @@ def _for_no_file(base: Document, changes: Changes) -> Snippet:
         data = {"source": shown.replace("${", "$${")} | data
         words = (
             "Save this as pipeline.yaml in the folder where you started streamproc. Next time, "
-            "start it with `streamproc run pipeline.yaml` and the same flags."
+            "start it with “streamproc run pipeline.yaml” and the same flags."
             + " Put the camera's login back in its address."
             * (shown != uri)
         )
@@ -115,4 +115,5 @@ def _for_no_file(base: Document, changes: Changes) -> Snippet:
 
 def _rectangles(stream: str, regions: Drawing, file: str) -> Snippet:
     lines = block({"regions": {region.name: region.rect for region in regions}})
-    return Snippet(f"In {file}, give {stream} these rectangles.", "".join(f"{line}\n" for line in lines))
+    whose = "the regions" if stream == "main" else f"the regions of {stream}"
+    return Snippet(f"In {file}, give {whose} these rectangles.", "".join(f"{line}\n" for line in lines))

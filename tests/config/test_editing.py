@@ -33,6 +33,7 @@ sinks: []
 """
 FILES = {
     "commented": GARAGE,
+    "mixed line ends": GARAGE.replace("\n", "\r\n", 4),
     "bare": "source: demo # no last newline",
     "empty key": "regions:  # none yet\n# later\nsource: demo\n",
     "empty braces": "regions: {}\nsource: demo\n",
