@@ -21,6 +21,7 @@ from streamproc.kernels.summary import Summariser
 from streamproc.ops import Cast, Crop, Flip, Grayscale, Resize, Rgb, Rot90
 from streamproc.ops.base import upright
 from streamproc.ops.fusion import Fused
+from streamproc.ops.image import for_pixel_aspect
 from streamproc.sinks.base import RegionStates, States
 
 if TYPE_CHECKING:
@@ -62,6 +63,11 @@ class StreamPlan:
     @cached_property
     def followed(self) -> dict[RegionName, FollowPlan]:
         return {name: region.follow for name, region in self.regions.items() if region.follow}
+
+    @property
+    def pixel_aspect(self) -> float:
+        """Of its picture."""
+        return for_pixel_aspect(self.spec.preprocess, self.steps.source.upright_pixel_aspect)[1]
 
     def smallest(self) -> Size | None:
         """The size that its frames may be shrunk to with no loss to the models or the gates, if they may."""
@@ -124,7 +130,8 @@ class Planner:
         spec, graph = self.spec, Graph()
         tail = graph.add(InputNode("source", source))
         now, drawn = upright(source), replace(upright(first), size=spec.reference_size or first.upright_size)
-        for number, written in enumerate(spec.preprocess):
+        preprocess, aspect = for_pixel_aspect(spec.preprocess, source.upright_pixel_aspect)
+        for number, written in enumerate(preprocess):
             name = f"preprocess[{number}]"
             step = Crop(_scaled(name, written.rect, drawn, now)) if isinstance(written, Crop) else written
             tail = graph.add(OperatorNode(name, step), tail)
@@ -145,7 +152,9 @@ class Planner:
                 follows[region] = FollowPlan(area, self.detectors.get(region), classifier, pixels, altered)
                 _add_finder(graph, _named("follow", region), follows[region], branch)
                 continue
-            model = graph.add_classifier(_named("classifier", region), classifier, branch)
+            model = graph.add_classifier(
+                _named("classifier", region), classifier, branch, pixel_aspect=aspect
+            )
             graph.add(OutputNode(_named("categories", region)), model)
         if self.picture or (follows and altered):
             if now.dtype != "uint8":

@@ -46,6 +46,7 @@ def describe(spec: StreamSpec, source: Source, plan: StreamPlan | None = None) -
         followed=tuple(name for name, region in spec.regions.items() if region.follow),
         rects=plan.rects if plan else {},
         size=plan.size if plan else None,
+        pixel_aspect=plan.pixel_aspect if plan else 1.0,
     )
 
 

@@ -53,6 +53,7 @@ class StreamInfo:
     rects: Mapping[str, Rect] = field(default_factory=dict)  # where the regions lie in its picture
     size: Size | None = None  # of that picture, which is upright and preprocessed
     has_states: bool = True  # False with `state: false`
+    pixel_aspect: float = 1.0  # the width of that picture's pixels over their height
 
 
 class States(NamedTuple):
