@@ -51,7 +51,7 @@ def rewritten(text: str, wanted: Any, renames: Mapping[Key, str]) -> str:
             data = as_written(text)
         except ConfigError:
             break  # an anchor has gone, which is still in use
-        splice = next(_Text(text, renames).differences(yaml.compose(text, _Loader), data, wanted, ()), None)
+        splice = next(_Text(text, renames).differences(_tree(text), data, wanted, ()), None)
         if splice is None:
             return text
         text = text[: splice.start] + splice.text + text[splice.end :]
@@ -69,7 +69,7 @@ def without_secrets(text: str) -> str:
         elif isinstance(node, yaml.ScalarNode) and node.value:
             yield node
 
-    for node in reversed(list(values(yaml.compose(text, _Loader), ()))):
+    for node in reversed(list(values(_tree(text), ()))):
         start, end = _after_anchor(text, node), node.end_mark.index
         text = text[:start] + "..." + "\n" * text.count("\n", start, end) + text[end:]
     return text
@@ -208,6 +208,10 @@ class _Text:
 
     def _lines(self, lines: list[str]) -> str:
         return "".join(self._newline + line for line in lines)
+
+
+def _tree(text: str) -> yaml.Node:
+    return yaml.compose(text, _Loader) or yaml.ScalarNode("", "")
 
 
 def _same(now: Any, wanted: Any, at: Key) -> bool:

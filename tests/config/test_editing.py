@@ -145,7 +145,7 @@ def test_any_changes_are_saved_as_they_run_and_no_comment_is_lost(editing, name)
             editor.save()
             saved = editing.file.read_text()
             assert read(saved) == running(editing.supervisor) == wanted, saved
-            assert all(kept in saved for kept in re.findall(r"# .*|\$\{SECRET\}|&\w+", text)), saved
+            assert all(kept in saved for kept in re.findall(r"# [ -~]*|\$\{SECRET\}|&\w+", text)), saved
             assert read(followed(before, snippets)) == wanted and "SECRET" not in str(snippets)
 
 

@@ -152,6 +152,7 @@ def _described(stream: _Stream, brief: bool) -> Json:
         "age": round(time.monotonic() - stream.since, 3),
         "interval": round(stream.interval, 3),
         "size": stream.size or info.size,
+        "pixel_aspect": info.pixel_aspect,
         "drawn_on": info.drawn_on,
         "has_states": info.has_states,
         "regions": [_region(stream, region, each) for region, each in results.items()],
@@ -159,7 +160,7 @@ def _described(stream: _Stream, brief: bool) -> Json:
 
 
 def _region(stream: _Stream, name: str | None, results: list[Result]) -> Json:
-    blank = {"region": name, "state": None, "categories": [], "display_name": UNKNOWN}
+    blank: Json = {"region": name, "state": None, "categories": [], "display_name": UNKNOWN}
     fields = _named(stream, results[0]) if results else blank
     if name not in stream.info.followed:
         return fields

@@ -15,7 +15,7 @@ from typing import NamedTuple
 from streamproc.events import Result, Rgb
 from streamproc.frames import MAX_SIDE
 from streamproc.sinks.base import StreamInfo
-from streamproc.sinks.images import encoded, fitted, resized
+from streamproc.sinks.images import encoded, shrunk
 
 _LEASE_SECONDS = 2.0
 _RARE_SECONDS = 2.5  # between frames
@@ -124,7 +124,4 @@ class Gallery:
 
 
 def _encode(rgb: Rgb, rendition: Rendition) -> bytes:
-    size = rgb.shape[1], rgb.shape[0]
-    if max(size) > rendition.longest_side:
-        rgb = resized(rgb, fitted(size, (rendition.longest_side, rendition.longest_side)))
-    return encoded(rgb, rendition.suffix, rendition.quality)
+    return encoded(shrunk(rgb, rendition.longest_side), rendition.suffix, rendition.quality)

@@ -138,12 +138,16 @@ class WebSink(Output):
         return self._wants_input(result) or any(panel.wants_evidence(result) for panel in self._panels)
 
     def add_stream(self, stream: StreamInfo) -> None:
-        for part in (self._gallery, *self._panels, self._board):
-            part.add_stream(stream)
+        self._gallery.add_stream(stream)
+        for panel in self._panels:
+            panel.add_stream(stream)
+        self._board.add_stream(stream)
 
     def remove_stream(self, name: str) -> None:
-        for part in (self._board, *self._panels, self._gallery):
-            part.remove_stream(name)
+        self._board.remove_stream(name)
+        for panel in self._panels:
+            panel.remove_stream(name)
+        self._gallery.remove_stream(name)
 
     def on_event(self, event: Event) -> None:
         self._board.hear(event)

@@ -28,7 +28,7 @@ export class Stage {
     const now = performance.now();
     this.id = stream.id;
     if (document.hidden || !(this.element.onScreen || this.absent)) this.#wanted = now;
-    if (stream.size) this.element.style.setProperty("--shape", stream.size[0] / stream.size[1]);
+    if (stream.size) this.element.style.setProperty("--shape", (stream.size[0] * stream.pixel_aspect) / stream.size[1]);
     const waiting = now - this.#wanted < 1000 * FRESH_SECONDS;
     this.absent = !stream.size && !waiting && !this.refusal && (this.absent || stream.status === "online");
 
