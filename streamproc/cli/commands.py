@@ -127,7 +127,9 @@ def _run(source: str, flags: Flags, ray: str | None = None, *, watch: bool = Fal
     from streamproc.watching import Watcher
 
     document, findings = document_for(source, flags), Findings()
-    unseen = source == "demo" and "web" not in flags and ("headless" in flags or not has_display())
+    unseen = (
+        source == "demo" and not {"web", "edit"} & {*flags} and ("headless" in flags or not has_display())
+    )
     if unseen and limit_if_endless(document, DEMO_SECONDS):
         say(f"The demo runs for {DEMO_SECONDS:g} seconds. To see it, add --web 8080 or --record demo.mp4")
     watcher, producer = None, None
