@@ -74,7 +74,7 @@ def surface():
         yield from (f"streamproc {name} {' '.join(parameter.opts)}" for parameter in command.params)
         yield f"streamproc {name}"
     yield from keys("", Config)
-    table = (ROOT / "docs/outputs.md").read_text()
+    table = (ROOT / "docs/browser.md").read_text()
     yield from (f"route {route}" for route in re.findall(r"^\| `(/[\w.]+)", table, re.MULTILINE))
     yield from (f"metric {name}" for name in re.findall(r"^\| `(streamproc_\w+)", table, re.MULTILINE))
 
