@@ -170,5 +170,10 @@ def test_signing_in_keeps_the_link_and_results_show_with_no_video(browser):
             )
         expect(page.locator(".state")).to_have_text("cat 80%")
         expect(page.locator("#video .notice")).to_contain_text("Results only")
+        del scenes["a"]
+        page.click("#back")
+        expect(page.locator("#grid.no-video")).to_be_visible()
+        lose(sink, "a", "unplugged")
+        expect(page.locator(".tile .why:visible")).to_contain_text(["unplugged"])
         page.click("#sign-out")
         expect(page.locator("#token")).to_be_visible()

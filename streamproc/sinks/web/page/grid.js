@@ -14,9 +14,9 @@ let sought = ""; // it outlasts a visit to one camera
 
 function buildTile(stages, name, signal) {
   const stage = new Stage(signal);
-  const [badge, answers, more] = [make("span.badge"), make("ul.answers"), make("p.muted")];
+  const [badge, answers, more, why] = [make("span.badge"), make("ul.answers"), make("p.muted"), make("p.muted.why")];
   const head = make("div.tile-head", make("span.dot"), make("strong.name", { dir: "auto" }, name), badge);
-  const tile = make("a.card.tile", { href: linkTo({ stream: name }) }, stage.element, make("div.caption", head, answers, more));
+  const tile = make("a.card.tile", { href: linkTo({ stream: name }) }, stage.element, make("div.caption", head, answers, more, why));
   const showAnswers = list(answers, ({ region }) => region, ({ region }) => {
     const answer = make("span.answer", { dir: "auto" });
     const row = make("li", region !== null && make("span.muted", { dir: "auto" }, `${region}: `), answer);
@@ -34,7 +34,8 @@ function buildTile(stages, name, signal) {
     answers.classList.toggle("stale", Boolean(stale));
     showAnswers(listed.slice(0, MOST_LISTED));
     const rest = listed.length > MOST_LISTED ? `and ${count(listed.length - MOST_LISTED, "more region")}` : "";
-    setText(more, stage.absent && stream.status === "offline" ? stale.why : rest);
+    setText(more, rest);
+    setText(why, stale?.why ?? "");
   };
   return [tile, update];
 }
