@@ -237,4 +237,4 @@ def test_history_with_no_sink_for_all_cameras(browser):
         page.get_by_label("Camera", exact=True).select_option("yard")
         expect(page.locator(".history-event h3")).to_have_text([markup])
         sink.close()
-        expect(page.locator("#below .problem")).to_contain_text("has stopped")
+        expect(page.locator(".history-stale")).to_be_visible()

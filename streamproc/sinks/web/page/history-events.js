@@ -10,7 +10,7 @@ import { attempt } from "./toast.js";
 import { percent } from "./words.js";
 
 const isOutage = ({ kind }) => kind === "offline" || kind === "online";
-const titleOf = (event) => (isOutage(event) ? event.kind : event.display_name || event.state || (event.track === null ? "unknown" : event.detected || "something"));
+const titleOf = (event) => (isOutage(event) ? event.kind : event.display_name || event.state || event.detected || "unknown");
 
 function detailOf({ kind, score, previous, duration, lasted, reason, news }) {
   const parts = {

@@ -1,6 +1,6 @@
 // The History tab: its filters, which are kept in the address, and the requests that follow from them.
 
-import { list, make, setText } from "./dom.js";
+import { $, list, make, setText } from "./dom.js";
 import { barsCard } from "./history-bars.js";
 import { eventsCard } from "./history-events.js";
 import { dayName, hoursOf, midnight, timeOfDay } from "./history-time.js";
@@ -80,7 +80,7 @@ function open({ below, stream, signal }) {
     repeat(REFRESH_MS, stop, load, (error) => {
       if (stop.aborted) return;
       setText(problem, error.message);
-      problem.hidden = false;
+      problem.hidden = $("alerts").textContent.includes(error.message); // the page may have said so already
       results.classList.add("history-stale");
     });
   }
