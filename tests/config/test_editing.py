@@ -33,6 +33,7 @@ sinks: []
 """
 FILES = {
     "commented": GARAGE,
+    "mixed line ends": GARAGE.replace("\n", "\r\n", 4),
     "bare": "source: demo # no last newline",
     "empty key": "regions:  # none yet\n# later\nsource: demo\n",
     "empty braces": "regions: {}\nsource: demo\n",
@@ -144,7 +145,7 @@ def test_any_changes_are_saved_as_they_run_and_no_comment_is_lost(editing, name)
             editor.save()
             saved = editing.file.read_text()
             assert read(saved) == running(editing.supervisor) == wanted, saved
-            assert all(kept in saved for kept in re.findall(r"# .*|\$\{SECRET\}|&\w+", text)), saved
+            assert all(kept in saved for kept in re.findall(r"# [ -~]*|\$\{SECRET\}|&\w+", text)), saved
             assert read(followed(before, snippets)) == wanted and "SECRET" not in str(snippets)
 
 
