@@ -21,7 +21,6 @@ from streamproc.teaching.head import Head
 from streamproc.teaching.metadata import classifier_metadata
 from streamproc.teaching.splicing import append
 
-
 _EXAMPLES_KEY = "STREAMPROC_EXAMPLES"  # the start of each example file's hash
 _HASH_BYTES = 6
 _MOST_HASHES = 4096

@@ -102,8 +102,8 @@ class HistoryPanel(Panel):
         if "stream" in given and given["stream"] not in self._streams:
             raise web.HTTPNotFound(text="There is no such stream.\n")
         names = {key: [given[key]] for key in ("kind", "stream", "region", "state") if key in given}
-        times = number(request, "since", 0.0), number(request, "until", math.inf)
-        return Query(*times, **{"stream": list(self._streams)} | names)
+        since, until = number(request, "since", 0.0), number(request, "until", math.inf)
+        return Query(since, until, **{"stream": list(self._streams)} | names)
 
     def _histories(self) -> list[HistorySink]:
         return [sink for sink in self.run.sinks() if isinstance(sink, HistorySink)]
