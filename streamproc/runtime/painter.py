@@ -90,7 +90,8 @@ class Painter:
             rates = pace.captured_fps, pace.results_fps, pace.latency_ms
             results = {each.region: each for each in latest if each.region not in job.plan.followed}
             subjects = {name: [r for r in latest if r.box and r.region == name] for name in job.plan.followed}
-            overlay.draw(rgb, Scene(results, job.plan.rects, *rates, self.title, subjects))
+            scene = Scene(results, job.plan.rects, *rates, self.title, subjects, job.plan.spec.state.enabled)
+            overlay.draw(rgb, scene)
         rgb.flags.writeable = False
         meter.time({"picture": time.perf_counter() - began})
         return Picture(job.plan.spec.name, rgb, job.number, job.time, job.timestamp)

@@ -39,6 +39,7 @@ class Scene:
     latency_ms: float
     title: str | None = None  # the stream's name, where there are several
     subjects: Mapping[str | None, Sequence[Result]] = field(default_factory=dict)  # of each followed region
+    has_states: bool = True  # with `state: false`, the top label stands for the state
 
 
 class _Status(NamedTuple):
@@ -213,6 +214,8 @@ class Overlay:
             count = len(scene.subjects[region])
             return _Status(f"{count or 'nothing'} in view", count > 0)
         result = scene.results.get(region)
+        if result and result.categories and not scene.has_states:
+            return _Status(result.categories[0].display_name or result.categories[0].label, True)
         return (
             _Status(self._names.of(result), result.state is not None) if result else _Status(UNKNOWN, False)
         )

@@ -14,6 +14,7 @@ from PIL import Image
 from prometheus_client.parser import text_string_to_metric_families
 
 from streamproc.errors import ArgumentError, SinkError
+from streamproc.sinks.overlay import Overlay, Scene
 from streamproc.sinks.web import WebSink, gallery, routes
 from tests.sinks.helpers import flat, lose, noise, picture, playing, result, running, stats, tell
 from tests.support.scenes import until
@@ -252,3 +253,12 @@ def test_a_busy_port_is_named_and_closing_frees_everything():
     viewer.close()
     assert set(threading.enumerate()) <= threads
     socket.create_server(("127.0.0.1", sink.port)).close()
+
+
+def test_with_no_states_the_picture_shows_the_top_label():
+    def drawn(state, has_states):
+        scene = Scene({None: result(state)}, {}, 30, 30, 5, has_states=has_states)
+        Overlay().draw(rgb := flat(99, (200, 100)), scene)
+        return rgb.tobytes()
+
+    assert drawn(None, False) == drawn("cat", True) != drawn(None, True)
