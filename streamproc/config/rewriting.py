@@ -17,6 +17,7 @@ from streamproc.errors import ConfigError
 _MOST_STEPS = 1000
 _PLAIN = re.compile(r"(?!(?i:null|true|false|yes|no|on|off)\Z)[\w./][\w./-]*(?: [\w./-]+)*")
 _ANCHOR = re.compile(r"(?:&\S+\s*)?")
+_LINE_BREAK = re.compile("[\r\n]")
 _SHARED = "it shares these regions through an anchor, in a way that must be changed by hand"
 
 
@@ -50,7 +51,7 @@ def rewritten(text: str, wanted: Any, renames: Mapping[Key, str]) -> str:
             data = as_written(text)
         except ConfigError:
             break  # an anchor has gone, which is still in use
-        splice = next(_Text(text, renames).differences(yaml.compose(text, _Loader), data, wanted, ()), None)
+        splice = next(_Text(text, renames).differences(_tree(text), data, wanted, ()), None)
         if splice is None:
             return text
         text = text[: splice.start] + splice.text + text[splice.end :]
@@ -68,7 +69,7 @@ def without_secrets(text: str) -> str:
         elif isinstance(node, yaml.ScalarNode) and node.value:
             yield node
 
-    for node in reversed(list(values(yaml.compose(text, _Loader), ()))):
+    for node in reversed(list(values(_tree(text), ()))):
         start, end = _after_anchor(text, node), node.end_mark.index
         text = text[:start] + "..." + "\n" * text.count("\n", start, end) + text[end:]
     return text
@@ -175,7 +176,8 @@ class _Text:
         if not mapping.flow_style:
             end = self._line_end(end)
             comments = [indent + comment for comment in self._comments(start, end)]
-            return _Splice(text.rindex(self._newline, 0, start), end, self._lines(comments))
+            above = text[: start - len(indent)].removesuffix("\n").removesuffix("\r")
+            return _Splice(len(above), end, self._lines(comments))
         if comma := re.compile(r"\s*, *").match(text, end):
             end = comma.end()
         elif (before := text[:start].rstrip(" ")).endswith(","):
@@ -202,10 +204,14 @@ class _Text:
     def _line_end(self, index: int) -> int:
         """Before its line break. A scalar that begins with | or > ends after one."""
         text, index = self._text, len(self._text[:index].rstrip("\r\n"))
-        return found if (found := text.find(self._newline, index)) >= 0 else len(text)
+        return found.start() if (found := _LINE_BREAK.search(text, index)) else len(text)
 
     def _lines(self, lines: list[str]) -> str:
         return "".join(self._newline + line for line in lines)
+
+
+def _tree(text: str) -> yaml.Node:
+    return yaml.compose(text, _Loader) or yaml.ScalarNode("", "")
 
 
 def _same(now: Any, wanted: Any, at: Key) -> bool:
