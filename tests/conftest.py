@@ -1,3 +1,4 @@
+import gc
 import logging
 import os
 import signal
@@ -21,12 +22,16 @@ LONG_FILES = [
     "cluster/test_ray.py",
     "ops/test_filling.py",
     "product/test_examples.py",
+    "product/test_guides.py",
     "teaching/test_backbones.py",
     "sources/test_live_video.py",
     "cli/test_commands.py",
     "models/test_gpu.py",
     "runtime/test_teacher.py",
     "sinks/test_browser.py",
+    "sinks/test_panels.py",
+    "sinks/test_browser_regions.py",
+    "product/test_recorded_video.py",
     "sources/test_streams.py",
     "runtime/test_recovery.py",
 ]
@@ -74,6 +79,7 @@ def command(capfd, monkeypatch, tmp_path):
     logs = logger.handlers, logger.propagate, logger.level
     handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
     yield run
+    gc.unfreeze()  # `train` freezes
     logger.handlers, logger.propagate, level = logs
     logger.setLevel(level)
     for number, handler in handlers.items():
