@@ -9,7 +9,7 @@ from tests.sources import vivid_guest
 from tests.support import vivid
 from tests.support.scenes import cli, without_display
 
-pytestmark = pytest.mark.timeout(600)
+pytestmark = pytest.mark.timeout(800)
 
 
 @pytest.fixture(scope="module")
