@@ -18,7 +18,7 @@ class Exposure(NamedTuple):
     noise: float = 0.0  # how far the median cell is from the line
 
     def change(self, scene: NDArray[np.float32]) -> NDArray[np.float32]:
-        return self.shift + self.slope * (scene - self.level)
+        return (scene - np.float32(self.level)) * np.float32(self.slope) + np.float32(self.shift)
 
     @property
     def is_drastic(self) -> bool:

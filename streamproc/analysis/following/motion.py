@@ -89,7 +89,7 @@ class Motion:
         least = max(self._least_change, 5 * self._light.noise) + 0.1 * self._light.jump
         shaking = time - self._shaken < SHAKE_SECONDS
         blobs = self._background.blobs(least, LEAST_AREA, self._most, shaking=shaking)
-        shifted, novel = (np.count_nonzero(self._flags[layer]) for layer in (grid.SHIFTED, grid.NOVEL))
+        shifted, novel = (int(np.count_nonzero(self._flags[layer])) for layer in (grid.SHIFTED, grid.NOVEL))
         if shifted > max(SHAKE_SHARE * self._watched, novel):
             self._shaken = time
             if not shaking:
