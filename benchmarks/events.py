@@ -22,9 +22,9 @@ from skimage import data
 import streamproc as sp
 from benchmarks.timing import hardware, race
 from streamproc.frames import Descriptor
-from streamproc.sinks.alerts.database import FILE_NAME, Query, Reader, for_writing
+from streamproc.images import encoded, resized
+from streamproc.sinks.alerts.database import FILE_NAME, HistoryReader, Query, for_writing
 from streamproc.sinks.alerts.footage import parts, write_copy
-from streamproc.sinks.images import encoded, resized
 from streamproc.sinks.text import to_json
 from streamproc.sources.ring import Encoded, Track
 from tests.support.models import colour_model
@@ -96,7 +96,9 @@ def history(folder: Path) -> None:
         "that state, or one never seen": Query(state=["ajar", "broken"]),
         "until last week": Query(until=now - 7 * 86400),
     }
-    pages = {name: lambda q=query: list(Reader(folder).events(q, 50)) for name, query in queries.items()}
+    pages = {
+        name: lambda q=query: list(HistoryReader(folder).events(q, 50)) for name, query in queries.items()
+    }
     for name, microseconds in race(pages, calls=1).items():
         print(f"The latest page of a million events, {name}: {microseconds / 1000:.1f} ms")
     whole = race({"": lambda: cli("history", folder)}, calls=1)[""]

@@ -16,7 +16,7 @@ from benchmarks import teaching_peer
 from streamproc.teaching.backbones import open_backbone
 from streamproc.teaching.examples import Examples, Outputs, read_examples
 from streamproc.teaching.folder import TRAINING, list_examples
-from streamproc.teaching.head import Head, fit_head
+from streamproc.teaching.head import TaughtHead, fit_head
 
 STATE = 0.5  # the score that a state needs
 
@@ -48,7 +48,7 @@ class Part:
             examples, {name: each[rows] for name, each in self.outputs.items()}, self.peer_features[rows]
         )
 
-    def scores(self, head: Head) -> np.ndarray:
+    def scores(self, head: TaughtHead) -> np.ndarray:
         run = head.runner()
         inputs = [self.outputs[each.name].astype(np.float32) for each in head.choice.backbone.extractors]
         return np.concatenate([run(row) for row in zip(*inputs, strict=True)])

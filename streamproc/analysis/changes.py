@@ -28,7 +28,7 @@ class Changes:
         return events
 
     def forget(self, reason: str, keep: Collection[RegionName] = ()) -> list[Event]:
-        """Every other region's state is unknown since its last result."""
+        """Make the state unknown in every region except those in `keep`. Returns the `change` events."""
         events = []
         for region in [region for region in self._latest if region not in keep]:
             if (last := self._latest.pop(region)).state is not None:

@@ -61,7 +61,7 @@ class Still:
         self._lock = threading.Lock()
 
     def __call__(self) -> bytes:
-        from streamproc.sinks.images import still
+        from streamproc.images import still
 
         with self._lock:
             if not isinstance(self._picture, bytes):

@@ -20,11 +20,11 @@ class GateRules(Switch):
     """Skip the model while nothing changes."""
 
     max_age: Positive = 2.0
-    """The most seconds of stream time for which a result is reused."""
+    """Seconds of stream time after which the model runs again, even if nothing has changed."""
     threshold: Annotated[float, Field(gt=0, le=255)] = 6.0
-    """The change, in grey levels, of any small cell's mean that counts."""
+    """The model runs when any small cell's mean brightness changes by this many grey levels."""
     longest: Positive | None = None
-    """While the answer holds, `max_age` grows up to this: 30, or `max_age` itself if that is written."""
+    """While the answer is unchanged, `max_age` grows up to this. Default: 30, or `max_age` if you set it."""
 
     def settled(self, *, always_on: bool) -> Self:
         longest = self.longest or (self.max_age if "max_age" in self.model_fields_set else _USUAL_LONGEST)
@@ -41,7 +41,7 @@ class Need(Enum):
 class Gate:
     """One region's gate. Comparing with the frame last classified lets a slow drift add up.
 
-    It sees brightness alone. So before it lets an answer grow older than `max_age`, it checks the colours.
+    It compares only brightness. So it also compares colours before it reuses an answer beyond `max_age`.
     """
 
     def __init__(self, summarise: Summariser, rect: Rect) -> None:

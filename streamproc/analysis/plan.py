@@ -35,7 +35,7 @@ PICTURE = "picture"
 class RegionPlan:
     """One region's branch, as the passes have left it."""
 
-    question: object  # equal for as long as the same model is asked about the same part of the scene
+    question: object  # compares equal while the model and the part of the scene stay the same
     model: str  # its node
     output: str
     classifier: "ImageClassifier"
@@ -70,7 +70,7 @@ class StreamPlan:
         return for_pixel_aspect(self.spec.preprocess, self.steps.source.upright_pixel_aspect)[1]
 
     def smallest(self) -> Size | None:
-        """The size that its frames may be shrunk to with no loss to the models or the gates, if they may."""
+        """The smallest frame size that loses no detail for the models and gates. None if it cannot shrink."""
         graph, scale = self.steps.graph, 0.0
         fused = all(isinstance(node.operator, Fused) for node in graph if isinstance(node, OperatorNode))
         own = all(type(node) in (InputNode, OperatorNode, ModelNode, OutputNode) for node in graph)

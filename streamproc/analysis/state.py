@@ -12,14 +12,14 @@ from streamproc.settings.values import Score
 
 
 class StateRules(Switch):
-    """A steady label, from scores smoothed in stream time."""
+    """How flickering scores become a steady label: a moving average, with hysteresis."""
 
     enter: Score = 0.5
     """The smoothed score at which a label becomes the state."""
     exit: Score | None = None
-    """The smoothed score below which it is lost: 0.2, or `enter` if that is less."""
+    """The smoothed score below which the state becomes unknown: 0.2, or `enter` if that is less."""
     hold: Annotated[float, Field(ge=0)] = 0.25
-    """Seconds for which a change must be due."""
+    """Seconds for which a new label, or no label, must lead before the state changes."""
     smoothing: Annotated[float, Field(ge=0)] = 0.3
     """The time constant of the moving average, in seconds."""
 
@@ -36,11 +36,11 @@ class StateRules(Switch):
 class State:
     """Follows a moving average of the scores, in stream time, so the frame rate does not matter.
 
-    The leading class is due from when it reaches `enter` until it falls below `exit` or another takes over.
-    What has been due for `hold` seconds, a class or nothing, is the state. A state that has scored below
+    The leading class is the candidate from when it reaches `enter` until it falls below `exit` or is passed.
+    After `hold` seconds the candidate, or the lack of one, becomes the state. A state that has scored below
     `exit` for twice that long is lost, even while other classes take turns too fast for any to win.
 
-    One that `resumes` takes over from another model's, whose class is `index` here. Its first scores decide.
+    `resumes` carries on from an earlier model, whose state is class `index`. The first scores then decide.
     """
 
     def __init__(self, index: int | None = None, *, resumes: bool = False) -> None:

@@ -7,7 +7,7 @@ from streamproc.models import Classification
 
 
 class Target:
-    """A fixed region is a target that never moves. It outlives the plans that it is classified under.
+    """One region's gate, state and last answer. They are kept when the stream's plan is replaced.
 
     Its gate is asked as each frame is captured. The rest changes later, as that frame's result is made.
     """
@@ -41,7 +41,7 @@ class Target:
         self.reset_gate()
 
     def restart(self) -> None:
-        """What was seen says nothing of what comes next."""
+        """Reset the state to unknown, as after an outage or at a folder's next file."""
         self._state, self._index = State(resumes=self._at_once), -1
 
     def update(

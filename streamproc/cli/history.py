@@ -15,7 +15,7 @@ from streamproc.cli.terminal import say
 from streamproc.errors import ArgumentError, choose, suggest
 
 if TYPE_CHECKING:
-    from streamproc.sinks.alerts.database import Query, Reader
+    from streamproc.sinks.alerts.database import HistoryReader, Query
 
 PAGE = 50
 _VERBS = {"enter": "came", "leave": "left"}
@@ -44,12 +44,15 @@ def history(
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")] = False,
 ) -> None:
     """List what has happened, oldest first. The pipeline may be running meanwhile."""
-    from streamproc.sinks.alerts.database import Query, Reader
+    from streamproc.sinks.alerts.database import HistoryReader, Query
     from streamproc.sinks.text import KINDS, in_units, to_json
 
     times = _moment("--since", since or "0"), _moment("--until", until) if until else float("inf")
     kinds = [choose("--kind", each, KINDS) for each in kind or ()]
-    query, reader = Query(*times, kinds, stream or (), region or (), state or ()), Reader(folder.expanduser())
+    query, reader = (
+        Query(*times, kinds, stream or (), region or (), state or ()),
+        HistoryReader(folder.expanduser()),
+    )
     if counts:
         lines: Iterable[Mapping[str, Any]] = [
             {
@@ -112,7 +115,7 @@ def _where(line: Mapping[str, Any]) -> str:
     return "/".join(filter(None, [line["stream"], line["region"]]))
 
 
-def _near_misses(reader: "Reader", query: "Query") -> str:
+def _near_misses(reader: "HistoryReader", query: "Query") -> str:
     for column in ("stream", "region", "state"):
         for name in getattr(query, column):
             if name not in (known := reader.known(column)):

@@ -134,7 +134,7 @@ def _variable_for(url: str) -> str:
 
 
 def _write_new(file: Path, text: bytes) -> None:
-    from streamproc.sinks.files import writing
+    from streamproc.disk import writing
 
     with writing(file):
         try:

@@ -9,7 +9,7 @@ from streamproc.errors import ConfigError, SourceError
 from streamproc.sinks.registry import SINKS
 from streamproc.sources.locations import IMAGE_SUFFIXES, files_in, media_files
 
-Streams = dict[str, schema.Stream]
+Streams = dict[str, schema.StreamKeys]
 
 
 def for_workers(config: schema.Config) -> Streams:
@@ -37,7 +37,7 @@ def for_workers(config: schema.Config) -> Streams:
     return streams
 
 
-def is_spread(stream: schema.Stream) -> bool:
+def is_spread(stream: schema.StreamKeys) -> bool:
     """Whether it is a folder whose files can run side by side."""
     source = stream.source
     return isinstance(source.uri, Path) and source.uri.is_dir() and not (source.loop or source.realtime)
@@ -46,7 +46,7 @@ def is_spread(stream: schema.Stream) -> bool:
 def divide(streams: Streams, workers: int) -> Iterator[tuple[list[Streams], int]]:
     """Lists of work, each with how many workers share it.
 
-    Cameras are dealt out. Files queue, one to a worker at a time, so that a crash has a single suspect.
+    Cameras are divided evenly. A worker gets one file at a time, so that we know which caused a crash.
     """
     live = [name for name, each in streams.items() if each.source.options().endless or each.source.realtime]
     for first in range(min(workers, len(live))):
@@ -60,7 +60,7 @@ def divide(streams: Streams, workers: int) -> Iterator[tuple[list[Streams], int]
         yield [{name: _reading(streams[name], file)} for file in files], min(workers, len(files))
 
 
-def _reading(stream: schema.Stream, uri: object) -> schema.Stream:
+def _reading(stream: schema.StreamKeys, uri: object) -> schema.StreamKeys:
     changes: dict[str, object] = {"uri": uri.absolute() if isinstance(uri, Path) else uri}
     if is_spread(stream) and Path(str(uri)).suffix.lower() in IMAGE_SUFFIXES and not stream.source.raw:
         changes |= {"matrix": None, "full_range": None}  # they are for the folder's videos

@@ -224,7 +224,7 @@ class Driver:
 
 
 def _lose_cameras(streams: list[RemoteStream]) -> None:
-    """A file is only late: it is run again from where it was, with the same states."""
+    """Mark the cameras as offline. Files are not, since they resume where they stopped."""
     for stream in streams:
         if not stream.finite:
             stream.route.go_offline("its worker does not answer")

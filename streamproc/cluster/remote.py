@@ -21,7 +21,7 @@ class RemoteStream:
         info = replace(info, settling=spec.state.settling, has_states=spec.state.enabled)
         self.route = Route(info, self.stopping.set)
         self.states: RegionStates = dict.fromkeys(spec.regions, States(None))  # until its worker says
-        self.skipped: BaseException | None = None  # why a file of its folder was
+        self.skipped: BaseException | None = None  # why a file of its folder was skipped
         self._lock = threading.Lock()  # several workers may be on a folder's files
         self._parts = 0
 

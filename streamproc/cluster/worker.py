@@ -1,4 +1,4 @@
-"""The actor. It keeps nothing that a restart would lose: each call says what to run and how far it got."""
+"""The Ray actor. Each call says what to run and how far it has got, so a restart loses nothing."""
 
 import tempfile
 import threading
@@ -27,7 +27,7 @@ _GATHER_SECONDS = 0.05
 @dataclass(frozen=True)
 class Assignment:
     number: int
-    streams: dict[str, schema.Stream]
+    streams: dict[str, schema.StreamKeys]
     among_others: bool
     frames: int | None
     # For each model, label file and font: its files, the named one first, each with a ref to its bytes.
@@ -157,7 +157,7 @@ class Worker:
             results = [replace(r, frame=last.frame + 1 + r.frame, time=later + r.time) for r in results]
         return [] if self._frames and results[0].frame >= self._frames else results
 
-    def _with_copies(self, stream: schema.Stream, assignment: Assignment) -> schema.Stream:
+    def _with_copies(self, stream: schema.StreamKeys, assignment: Assignment) -> schema.StreamKeys:
         def local(section: Any, *keys: str) -> Any:
             named = {key: getattr(section, key) for key in keys}
             sent = {k: v for k, v in named.items() if isinstance(v, str | Path) and v in assignment.files}

@@ -43,7 +43,7 @@ def check(document: Document, *, has_source: bool = False) -> Config:
     if config:
         faults += [*_thresholds_out_of_order(config), *_backbone_with_nothing_to_teach(config)]
         faults += _detector_keys_with_motion(config)
-    if not has_source:  # unless it is there, and misspelt
+    if not has_source:  # a source that is present but wrong has been reported already
         faults += [
             f for f in _missing_sources(document.data) if not any(k[: len(f[0])] == f[0] for k, _ in faults)
         ]

@@ -13,7 +13,7 @@ from streamproc.settings.section import Section
 from streamproc.settings.values import Filter, Fit, Names, Numbers, must, one_of
 
 BACKBONES = ("dinov2-small", "both")  # names that only `backbone` takes
-_GENERAL = ("max_results", "locale", "filter", "threads", "device", "optimize")  # true of any model
+_GENERAL = ("max_results", "locale", "filter", "threads", "device", "optimize")  # keys that suit any model
 
 
 def _is_ready(model: object) -> bool:
@@ -60,27 +60,32 @@ class Classifier(Section):
     model: _Model = "resnet18"
     """A .tflite or .onnx file, hf://owner/repo/file, resnet18 or resnet18-160."""
     teach: values.File | None = None
-    """In place of a model: a folder of examples, with one subfolder a class. It is watched for changes."""
+    """Learn from this folder, with a subfolder of examples for each class. It replaces `model`."""
     backbone: _Backbone | None = None
-    """With `teach`: resnet18, dinov2-small, both, or your own model. By default, the examples choose."""
+    """The network that `teach` builds on: resnet18, dinov2-small, both, or a file. Automatic if unset."""
     labels: _Labels | None = None
-    """A list, or a text, JSON, YAML or CSV file."""
+    """The names of the classes: a list, or a text, JSON, YAML or CSV file."""
     max_results: Annotated[int, must(bool, "a positive number, or a negative one for all")] = 3
     score_threshold: float | None = None
+    """Leave out categories that score less than this. It does not affect the state."""
     allow: Names | None = None
+    """Keep only these labels."""
     deny: Names | None = None
+    """Leave out these labels."""
     locale: str = "en"
     preset: Annotated[str, one_of("teachable-machine", "ultralytics", "imagenet")] | None = None
     mean: Numbers | None = None
+    """The model gets (pixel - mean) / std, with pixels from 0 to 255. One number, or three."""
     std: Numbers | None = None
     fit: Fit | None = None
+    """How the picture is fitted to the model's shape: stretch, crop or pad."""
     filter: Filter = "area"
     activation: Annotated[str, one_of("auto", "softmax", "sigmoid", "none")] = "auto"
     threads: Annotated[int, Field(ge=1)] | None = None
-    """For one inference. By default it has one, and several frames run at once."""
+    """The threads for one inference. The default is 1, with several frames running at once."""
     device: Annotated[str, one_of("cpu", "gpu", "auto")] = "cpu"
     optimize: bool = False
-    """Try other forms of the model, and keep the fastest. Left out, a built-in model may use int8 weights."""
+    """Try int8 and float forms, and keep the fastest. If unset, only a built-in model may be converted."""
     delegate: values.Library | None = None
     """An external delegate library, such as libedgetpu.so.1."""
     delegate_options: dict[str, Any] | None = None
@@ -89,7 +94,7 @@ class Classifier(Section):
     channels: Annotated[str, one_of("rgb", "bgr")] | None = None
     """The order of colours that the model takes."""
     signature: str | None = None
-    """Which of a .tflite's signatures runs: serving_default, if it has that one."""
+    """Which signature of a .tflite model to run. The default is serving_default, or else the first."""
     output: Annotated[int | str, values.typed(_output, int | str)] | None = None
     """The name or position of the one output to use."""
     groups: _Groups | None = None
@@ -120,7 +125,7 @@ class Classifier(Section):
         return super().over(base)
 
     def for_region_of(self, base: "Classifier") -> "Classifier":
-        """With a model of its own, it takes from the stream's only what is true of any model."""
+        """Merge with the stream's classifier. A region with its own model inherits only the general keys."""
         return self.over(self._general_part_of(base) if self._has_own_model else base)
 
     @property
@@ -132,6 +137,6 @@ class Classifier(Section):
         return type(self)().model_copy(update={k: v for k, v in base.given().items() if k in names})
 
     def arguments(self) -> dict[str, Any]:
-        """The keys that say something. `optimize: false` does, since leaving it out allows int8 weights."""
+        """The keys that differ from their defaults, and `optimize: false`, which forbids int8 weights."""
         usual = {name: key.default for name, key in type(self).model_fields.items() if name != "optimize"}
         return {name: value for name, value in self.given().items() if value != usual.get(name)}

@@ -64,7 +64,7 @@ class Document:
         self.lines, self.flags, self.duplicates, self.unset = (dict(renumbered(table)) for table in tables)
 
     def line(self, key: Key) -> int:
-        """Of the key, or of the nearest thing around it that was written."""
+        """The key's line number, or that of its nearest parent if the key was not written."""
         return next((self.lines[key[:n]] for n in range(len(key), 0, -1) if key[:n] in self.lines), 1)
 
     def locate(self, key: Key) -> str:

@@ -7,10 +7,10 @@ from typing import Any
 
 from streamproc.config.classifier_schema import Classifier
 from streamproc.config.document import Document, Key, read_document
-from streamproc.config.schema import Source
+from streamproc.config.schema import SourceKeys
 from streamproc.sources import is_location
 
-_LONE_KEYS = {"source": Source.lone, "classifier": Classifier.lone}
+_LONE_KEYS = {"source": SourceKeys.lone, "classifier": Classifier.lone}
 
 
 def document_at(name: str) -> Document:

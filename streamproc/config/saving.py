@@ -13,9 +13,9 @@ from typing import Any
 from streamproc.config.document import Document, Key, parse_document, read_document
 from streamproc.config.regions import Drawing, redrawn, surroundings
 from streamproc.config.rewriting import as_written, block, rewritten, without_secrets
+from streamproc.disk import check_writable, writing
 from streamproc.errors import ConfigError
 from streamproc.sinks.base import Snippet
-from streamproc.sinks.files import check_writable, writing
 from streamproc.sources.locations import redact
 
 Changes = Mapping[str, tuple[Drawing, Drawing]]  # for each stream, its regions before and after

@@ -9,18 +9,18 @@ from streamproc.analysis.gate import GateRules
 from streamproc.analysis.state import StateRules
 from streamproc.config.classifier_schema import Classifier
 from streamproc.settings import values
-from streamproc.settings.section import Choice, Section
+from streamproc.settings.section import ListItem, Section
 from streamproc.settings.values import File, Filter, Fit, Name, Positive, Rectangle, Size, must, one_of
 from streamproc.sinks.registry import SINKS
 from streamproc.sources import SourceOptions
 
 
 def _empty_is(empty: Any) -> BeforeValidator:
-    """A key whose items are all commented out."""
+    """Use `empty` for a null value, which is what a key has when all its items are commented out."""
     return BeforeValidator(lambda value: empty if value is None else value)
 
 
-class Source(Section):
+class SourceKeys(Section):
     """Where frames come from."""
 
     lone = "uri"
@@ -28,29 +28,34 @@ class Source(Section):
     uri: Annotated[values.Uri | None, Field(repr=False)] = None
     """A camera's index or device, a video, an image, a folder, a URL, demo, synthetic, or "-" for stdin."""
     size: Size | None = None
-    """What to ask of a camera: 1280x720 or [1280, 720]."""
+    """The picture size to request from a camera, as 1280x720 or [1280, 720]."""
     format: values.Format | None = None
+    """The pixel format to request from a camera, such as nv21."""
     fps: Positive | None = None
-    orientation: values.Lie | None = None
-    """How the pixels lie, as in EXIF: 6 needs a clockwise quarter turn. It replaces a file's tag."""
+    orientation: values.ExifOrientation | None = None
+    """The EXIF orientation, 1 to 8: 6 turns the picture 90 degrees clockwise. It overrides a file's tag."""
     matrix: values.Matrix | None = None
+    """The YUV colour matrix: bt601, bt709 or bt2020."""
     full_range: bool | None = None
+    """Whether YUV levels run from 0 to 255, and not from 16 to 235."""
     raw: values.Raw | None = None
-    """WIDTHxHEIGHT:FORMAT of frames that have no header."""
+    """Read raw frames that have no header, given as WIDTHxHEIGHT:FORMAT, such as 1280x720:nv21."""
     realtime: bool = False
-    """Play a file like a camera."""
+    """Play a file at its own frame rate, and drop frames if the model is too slow."""
     loop: bool = False
+    """Start a file again at its end."""
     decode: Annotated[str, one_of("all", "keyframes", "auto")] = "all"
     """Which frames are decoded. auto: key frames while the scene is still, every frame while it changes."""
     start: Annotated[float, Field(ge=0, le=1e9)] | None = None
-    """Seconds into a file."""
+    """Start this many seconds into a file."""
     end: Positive | None = None
+    """Stop this many seconds into a file."""
     recursive: bool = False
     """Read a folder's subfolders too."""
     verify: bool = False
     """Check an https or rtsps server's certificate against the system's authorities."""
     ca: File | None = None
-    """Check it against this PEM file instead."""
+    """Check the server's certificate against this PEM file, in place of the system's authorities."""
 
     _inherited: frozenset[str] = frozenset()
 
@@ -64,7 +69,7 @@ class Source(Section):
         return SourceOptions(**dict(self), inherited=self._inherited)
 
 
-class Resize(Section):
+class ResizeKeys(Section):
     """Resample the picture."""
 
     lone = "size"
@@ -74,12 +79,12 @@ class Resize(Section):
     filter: Filter = "area"
 
 
-class Grayscale(Section):
+class GrayscaleKeys(Section):
     """Drop the colour."""
 
 
-class Step(Choice):
-    """One step, on the upright picture that the step before it gave."""
+class Step(ListItem):
+    """One preprocessing step. It works on the upright output of the step before it."""
 
     bare = ("grayscale",)
 
@@ -88,8 +93,8 @@ class Step(Choice):
     rotate: Annotated[int, must(lambda degrees: degrees % 90 == 0, "a multiple of 90 degrees")] | None = None
     """Clockwise degrees."""
     flip: Annotated[str, one_of("horizontal", "vertical")] | None = None
-    resize: Resize | None = None
-    grayscale: Grayscale | None = None
+    resize: ResizeKeys | None = None
+    grayscale: GrayscaleKeys | None = None
 
 
 def _step_or_operator(value: Any, validate: Any) -> Any:
@@ -114,15 +119,15 @@ class Queue(Section):
     lone = "policy"
 
     policy: Annotated[str, one_of("latest", "block")] | None = None
-    """By default a live source drops its oldest frame (latest) and a file waits (block)."""
+    """When the queue is full: `latest` drops the oldest frame (for cameras), `block` waits (for files)."""
     size: Annotated[int, Field(ge=1, le=256)] | None = None
 
 
 if TYPE_CHECKING:
-    SinkItem = Choice
+    SinkItem = ListItem
 else:
     _kinds = {kind: (sink.keys | None, None) for kind, sink in SINKS.items()}
-    SinkItem = create_model("SinkItem", __base__=Choice, __doc__="Where results and pictures go.", **_kinds)
+    SinkItem = create_model("SinkItem", __base__=ListItem, __doc__="Where results and pictures go.", **_kinds)
     SinkItem.bare = tuple(
         kind
         for kind, sink in SINKS.items()
@@ -130,45 +135,47 @@ else:
     )
 
 
-class Overlay(Section):
+class OverlayKeys(Section):
     """What is drawn on the video."""
 
     font: File | None = None
     """A font file, for labels in a script that the built-in one lacks."""
 
 
-class Stream(Section):
+class StreamKeys(Section):
     """One source and what is done with it. Its keys override those of the top level."""
 
     lone: ClassVar[str | None] = "source"
 
-    source: Source = Source.model_construct()
+    source: SourceKeys = SourceKeys.model_construct()
     preprocess: Annotated[
         list[Annotated[Step, WrapValidator(_step_or_operator)]], Field(max_length=64), _empty_is([])
     ] = []
     classifier: Annotated[Classifier, _empty_is({})] = Classifier.model_construct()
     regions: Annotated[dict[Name, Region], Field(max_length=256), _empty_is({})] = {}
     reference_size: Size | None = None
-    """The size of the upright picture that regions and crops were drawn on. They scale to any other."""
+    """The size of the upright picture that regions and crops were drawn on. They scale to the real size."""
     queue: Annotated[Queue, _empty_is({})] = Queue.model_construct()
     state: StateRules = StateRules.model_construct()
     gate: GateRules = GateRules.model_construct(enabled=False)
     follow: FollowRules = FollowRules.model_construct(enabled=False)
-    overlay: Annotated[Overlay, _empty_is({})] = Overlay.model_construct()
+    overlay: Annotated[OverlayKeys, _empty_is({})] = OverlayKeys.model_construct()
     max_fps: Positive | None = None
-    """Classify no more frames a second than this, in stream time."""
+    """The most frames to classify in each second of video."""
     node: Annotated[dict[str, str], _empty_is({})] = {}
-    """With --ray: the labels of the nodes that can reach this source."""
+    """With --ray: run this stream only on a node that has these labels."""
     sinks: Annotated[list[SinkItem], Field(max_length=64), _empty_is([])] = []
 
-    def over(self, base: "Stream") -> "Stream":
+    def over(self, base: "StreamKeys") -> "StreamKeys":
         """Mappings merge one level deep and lists replace. The top level's sinks are shared, not copied."""
-        merged: dict[str, Any] = {name: getattr(base, name) for name in Stream.model_fields} | {"sinks": []}
+        merged: dict[str, Any] = {name: getattr(base, name) for name in StreamKeys.model_fields} | {
+            "sinks": []
+        }
         for name, value in self.given().items():
             if isinstance(value, Section):
                 value = value.over(merged[name])
             merged[name] = merged[name] | value if isinstance(value, dict) else value
-        return Stream.model_construct(**merged)
+        return StreamKeys.model_construct(**merged)
 
     def followed(self) -> dict[str | None, FollowRules]:
         """The complete `follow` of each region that has one, or of the whole picture."""
@@ -179,18 +186,18 @@ class Stream(Section):
         return {name: rules for name, rules in (every or {None: self.follow}).items() if rules.enabled}
 
 
-class Config(Stream):
+class Config(StreamKeys):
     """A streamproc pipeline."""
 
     lone = None
 
     version: Annotated[int, must(lambda version: version == 1, "version 1")] = 1
     frames: Annotated[int, Field(ge=1)] | None = None
-    """Stop each stream after so many frames."""
+    """Stop each stream after this many frames."""
     seconds: Positive | None = None
-    """Stop after so much wall-clock time, counted from the end of warm-up."""
-    streams: Annotated[dict[Name, Stream], Field(max_length=4096), _empty_is({})] = {}
+    """Stop after this many seconds by the clock, counted from the end of warm-up."""
+    streams: Annotated[dict[Name, StreamKeys], Field(max_length=4096), _empty_is({})] = {}
 
-    def each_stream(self) -> dict[str, Stream]:
-        """Every stream, complete but for the shared sinks. A file with no `streams` has one, `main`."""
-        return {name: stream.over(self) for name, stream in (self.streams or {"main": Stream()}).items()}
+    def each_stream(self) -> dict[str, StreamKeys]:
+        """Each stream, merged with the top level except for its sinks. The default stream is `main`."""
+        return {name: stream.over(self) for name, stream in (self.streams or {"main": StreamKeys()}).items()}

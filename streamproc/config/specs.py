@@ -14,7 +14,7 @@ from streamproc.config.document import Document
 from streamproc.host import file_stamp
 from streamproc.ops.base import as_operator
 from streamproc.runtime.loading import files_of, model_spec
-from streamproc.settings.section import Choice
+from streamproc.settings.section import ListItem
 
 
 def read_spec(document: Document, *, has_source: bool = False) -> PipelineSpec:
@@ -54,7 +54,7 @@ def pipeline_spec(config: schema.Config, file: Path | None = None) -> PipelineSp
     return PipelineSpec(specs, config.seconds, (*reads, *filter(None, [file])), len(specs) > 1)
 
 
-def classifiers(stream: schema.Stream) -> dict[str | None, Classifier]:
+def classifiers(stream: schema.StreamKeys) -> dict[str | None, Classifier]:
     """The complete settings of each region's classifier."""
     if not stream.regions:
         return {None: stream.classifier}
@@ -65,14 +65,14 @@ def _follow_files(rules: FollowRules) -> list[Path]:
     return [path for path in (rules.detector, rules.labels) if isinstance(path, Path)]
 
 
-def files_read(stream: schema.Stream) -> list[Path]:
+def files_read(stream: schema.StreamKeys) -> list[Path]:
     named = [path for settings in classifiers(stream).values() for path in files_of(settings.arguments())]
     named += [path for rules in stream.followed().values() for path in _follow_files(rules)]
     return [*named, *filter(None, [stream.overlay.font])]
 
 
 def _model(settings: Classifier, known: list[ModelSpec]) -> ModelSpec:
-    """Regions with the same keys get the same stamps, and so share one classifier."""
+    """The spec of a classifier. Regions with equal keys get the same spec, and so share one classifier."""
     arguments = {"threads": 1} | settings.arguments()
     if "teach" not in arguments:
         arguments.pop("backbone", None)  # it may be meant for a region
@@ -81,7 +81,7 @@ def _model(settings: Classifier, known: list[ModelSpec]) -> ModelSpec:
     return model
 
 
-def _sinks(items: Sequence[Choice], stream: str | None) -> Iterator[SinkSpec]:
+def _sinks(items: Sequence[ListItem], stream: str | None) -> Iterator[SinkSpec]:
     for number, item in enumerate(items):
         yield SinkSpec(item.kind, item.settings, stream, repeat=items[:number].count(item))
 

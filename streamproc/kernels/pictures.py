@@ -69,19 +69,21 @@ def orient(frame: Frame, to: int | str = 1, *, out: Frame | None = None, threads
 
 
 @lru_cache(maxsize=64)
-def _converted(source: Descriptor, format: str, matrix: str, full_range: bool) -> "_Change":
-    return _Change(source, replace(source, format=PixelFormat(format), matrix=matrix, full_range=full_range))
+def _converted(source: Descriptor, format: str, matrix: str, full_range: bool) -> "_FrameConverter":
+    return _FrameConverter(
+        source, replace(source, format=PixelFormat(format), matrix=matrix, full_range=full_range)
+    )
 
 
 @lru_cache(maxsize=64)
-def _oriented(source: Descriptor, to: int | str) -> "_Change":
+def _oriented(source: Descriptor, to: int | str) -> "_FrameConverter":
     orientation = Orientation(cast(int, to))
     size = source.orientation.map_size(source.size, orientation)
     aspect = 1 / source.upright_pixel_aspect if orientation.moves[0] else source.upright_pixel_aspect
-    return _Change(source, replace(source, size=size, orientation=orientation, pixel_aspect=aspect))
+    return _FrameConverter(source, replace(source, size=size, orientation=orientation, pixel_aspect=aspect))
 
 
-class _Change:
+class _FrameConverter:
     """Converts frames from one descriptor to another: a new orientation, or a new format and colour."""
 
     def __init__(self, source: Descriptor, target: Descriptor) -> None:

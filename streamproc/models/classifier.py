@@ -22,7 +22,7 @@ from streamproc.models.heads import ACTIVATIONS, Scorer, Selection
 from streamproc.models.hub import find_model
 from streamproc.models.labels.files import read_labels
 from streamproc.models.model import Choice, Fill, Model
-from streamproc.models.opening import blaming, open_function, open_model
+from streamproc.models.opening import naming_in_errors, open_function, open_model
 from streamproc.models.outputs import choose_outputs, stated_labels
 from streamproc.models.pool import RunnerPool
 from streamproc.models.preparation import prepare
@@ -86,7 +86,7 @@ class ImageClassifier:
         names = None if labels is None else Choice(read_labels(labels), origin)
         self._model = opened = _open(model, size, signature)
         self.name = Path(model).name if isinstance(model, str | os.PathLike) else opened.name
-        with blaming(opened.path or opened.name):
+        with naming_in_errors(opened.path or opened.name):
             preparation = prepare(opened, preset, mean, std, fit, filter, channels)
             self._pool = pool = shared_pool(opened, placement)
             names = names or stated_labels(opened, pool.shapes)
@@ -171,7 +171,7 @@ def _open(model: Any, size: object, signature: object) -> Model:
             raise ArgumentError("a function has no signatures: leave out signature")
         return open_function(model, checked_size)
     path = find_model(model)
-    with blaming(path):
+    with naming_in_errors(path):
         return open_model(path, checked_size, signature)
 
 

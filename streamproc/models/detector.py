@@ -12,7 +12,7 @@ from streamproc.models.devices import Placement, shared_pool
 from streamproc.models.hub import find_model
 from streamproc.models.labels.files import read_labels
 from streamproc.models.model import Fill
-from streamproc.models.opening import blaming, open_detector
+from streamproc.models.opening import naming_in_errors, open_detector
 from streamproc.models.preparation import prepare
 from streamproc.ops import Category, Dequantize
 
@@ -32,7 +32,7 @@ class Detector:
         allow: Iterable[str] | None = None,
     ) -> None:
         path, self.name = find_model(model), Path(model).name
-        with blaming(path):
+        with naming_in_errors(path):
             self._model = opened = open_detector(path)
             self.preprocess, self.input = prepare(opened, fit="stretch").operators, opened.picture
             self._pool = shared_pool(opened, Placement.checked("cpu", 1, False, None, None))

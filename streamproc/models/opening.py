@@ -65,7 +65,7 @@ def open_function(function: Callable[..., Any], size: Size | None) -> Model:
 
 
 @contextmanager
-def blaming(model: object) -> Iterator[None]:
+def naming_in_errors(model: object) -> Iterator[None]:
     """Name the model in an error. A function's own error stays its cause."""
     try:
         yield

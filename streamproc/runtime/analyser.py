@@ -20,7 +20,7 @@ LASTING_SECONDS = 1.0  # for which every frame must fail before a live stream co
 
 
 class Analyser:
-    """Its lane calls it one job at a time, in the order of capture. Only `drop` comes out of turn."""
+    """The lane calls `finish` for one job at a time, in order of capture. `drop` may come at any time."""
 
     def __init__(self, route: Route, painter: Painter, followers: Followers) -> None:
         self._route, self._painter, self._followers = route, painter, followers
@@ -52,7 +52,7 @@ class Analyser:
             self._painter.paint(job)
 
     def drop(self, job: Job, successor: Job | None) -> None:
-        """The gate took this frame as classified, so the next frame is classified in its place."""
+        """Drop a frame. The gate counted it as classified, so the next one is classified instead."""
         self._route.meter.count("dropped")
         for region, need in job.due.items():
             if successor and not successor.skipped and region in successor.targets:
@@ -61,7 +61,7 @@ class Analyser:
                 job.targets[region].reset_gate()
 
     def skip(self, error: Exception) -> None:
-        """A live stream outlasts a bad frame. While every frame is bad, it is offline."""
+        """Drop a live stream's failed frame. If frames keep failing, the stream goes offline."""
         route, now = self._route, time.monotonic()
         route.meter.count("dropped")
         self._failing_since = self._failing_since or now
@@ -74,7 +74,7 @@ class Analyser:
             self._warnings.log(logging.WARNING, "%s skipped a frame: %s", route, in_words(error))
 
     def start_afresh(self) -> None:
-        """What was seen says nothing of what comes next."""
+        """Reset every state to unknown, as after an outage or at a folder's next file."""
         for target in self._targets.values():
             target.restart()
         self._followers.restart()
@@ -84,7 +84,7 @@ class Analyser:
         self._route.go_offline(reason)
 
     def _results(self, job: Job) -> list[Result]:
-        """There are none if a region would reuse the answer of a frame that failed."""
+        """One result for each region; or none at all, if a region has no answer since an earlier failure."""
         spec, results, whole = job.plan.spec, list[Result](), True
         of_frame = partial(
             Result,

@@ -1,4 +1,4 @@
-"""A configuration's sources and sinks: made, so that their mistakes show, but not yet opened."""
+"""A configuration's sources and sinks, constructed so that mistakes are found, but not yet opened."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -38,7 +38,7 @@ class Draft:
         if self.frames is not None:
             return IterableSource(self.frames, options)
         source = make_source(options)
-        # A lone camera that is missing ends the run, for its service to retry. Among others, we retry it.
+        # If the only camera is missing, the run ends and systemd can restart it. One of several is retried.
         source.patient = self.spec.several and not url_scheme(options.uri)
         return source
 

@@ -156,7 +156,7 @@ class Handle:
             self.stop()  # for Ctrl-C during the wait
 
     def _end(self) -> None:
-        """Each stage empties into the next. A source stuck in a read, or a stuck sink, is left behind."""
+        """Shut down stage by stage, draining each into the next. A stuck source or sink is abandoned."""
         life, router = self._life, self._router
         life.wait_for_end(self._producer.finished)
         try:

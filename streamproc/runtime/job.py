@@ -36,7 +36,7 @@ class Job:
     live: bool
     backpressure: bool  # whether its stream must lose nothing
     followers: Followers | None = None  # its stream's
-    lent: Pool | None = None  # where to copy the frame, while that is still the source's own memory
+    lent: Pool | None = None  # set if the frame is in the source's own buffer: the pool to copy it into
     skipped: bool = False  # by the rate cap: it has no results, but a recording still needs its picture
     due: dict[RegionName, Need] = field(default_factory=dict)
     summaries: dict[RegionName, tuple[Gate, Summary]] = field(default_factory=dict)
@@ -58,7 +58,7 @@ class Job:
         return bool(self.followers and self.plan.followed)
 
     def keep(self) -> Evaluation:
-        """Call it before another thread is given the job. Most of a still scene's frames never are."""
+        """Copy a borrowed frame, and start its evaluation. Call this before passing the job to a thread."""
         if self._evaluation is None:
             if self.lent:
                 began = perf_counter()

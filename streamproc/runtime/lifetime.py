@@ -19,7 +19,7 @@ class Grace:
     PICTURES = 0.35
     BACKLOG = 0.55
     SINKS = 0.75
-    CLOSING_A_FILE = 10.0  # more, for a sink that has got as far as that
+    CLOSING_A_FILE = 10.0  # extra time for a sink that is already closing its file
     LIVE_END = 3.0  # when live streams end by themselves, the stop comes this much later
 
 
@@ -65,7 +65,7 @@ class Lifetime:
     def wait(
         self, done: Callable[[float], bool], grace: float, progress: Callable[[], float] = _never
     ) -> bool:
-        """Wait for `done(timeout)` up to `grace` seconds after a stop. Unless hurried, progress renews it."""
+        """Wait for `done(timeout)`, until `grace` seconds after the stop or (unless hurried) any progress."""
         while time.monotonic() < max(self.stopped, 0 if self.hurried else progress()) + grace:
             if done(0.02):
                 return True
@@ -87,7 +87,7 @@ def join_all(threads: Iterable[threading.Thread], timeout: float) -> bool:
 
 
 def wait_for_turns(queues: Iterable[Callable[[Callable[[], None]], None]], timeout: float = 2.0) -> None:
-    """Put a call in each queue, and wait until all have been made. A slow model or sink is not waited out."""
+    """Wait until each queue has handled everything that is in it now, or until `timeout`."""
     deadline, turns = time.monotonic() + timeout, []
     for put in queues:
         turns.append(turn := threading.Event())

@@ -10,7 +10,7 @@ Item = TypeVar("Item")
 
 
 class Mailbox(Generic[Item]):
-    """Items leave in the order that they came. Each belongs to a lane, which is bounded by itself.
+    """Items leave in the order that they came. Each belongs to a lane, which has its own limit.
 
     A live stream gives a `limit`, and loses the lane's oldest item. A file gives none, and calls
     `wait_for_room` before it reads more. So a worker, which serves every stream, never waits on one.
@@ -68,7 +68,7 @@ class Mailbox(Generic[Item]):
             return item
 
     def close(self, *, discard: bool = False) -> list[Item]:
-        """Take no more. What is waiting can still be got, unless it is discarded, and so returned."""
+        """Accept no more items. Waiting items can still be read, unless `discard`, which returns them."""
         with self._filled:
             self.closed, discarded = True, [item for _, item in self._items.values() if discard]
             if discard:

@@ -18,7 +18,7 @@ from streamproc.sources.base import Demand
 from streamproc.sources.options import retag
 
 SETTLE_SECONDS = 1.0  # without a change, at least, before a scene counts as still
-FRESH_SECONDS = 0.25  # for which a frame that waits for the model makes a newer one needless
+FRESH_SECONDS = 0.25  # no new frame is decoded while one this recent waits for the model
 CATCH_UP_STEP = 0.2  # seconds of stream time between the frames that the model must see, while catching up
 
 
@@ -68,7 +68,7 @@ class Needs:
         demand.still = job.time - self._changed >= max(SETTLE_SECONDS, state.hold + 2 * state.smoothing)
 
     def pace_catching_up(self, job: Job, stop: threading.Event) -> None:
-        """Past frames come in a burst. Were all but the last dropped, the state would change too late."""
+        """Slow a burst of buffered frames, so that the model sees enough of them to change state on time."""
         self._painter.wait_for_room(stop)
         if job.due and job.time - self._kept >= CATCH_UP_STEP - 1e-6:
             self._kept = job.time

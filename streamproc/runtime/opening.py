@@ -55,7 +55,7 @@ def open_sources(
 
 
 def _may_be_mended(stream: Stream, spec: StreamSpec) -> bool:
-    """Whether it has failed, and has been changed. A file that gave results is not read a second time."""
+    """Whether to retry a failed stream whose settings changed. A file that gave results is not reread."""
     route, source = stream.route, stream.reader.source
     fresh = not source.once and (source.live or not route.has_worked)
     return route.ended and route.error is not None and fresh and spec != stream.planner.spec

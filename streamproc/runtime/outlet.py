@@ -19,13 +19,13 @@ from streamproc.sinks.base import Output, StreamInfo
 LIMITS = {"results": 256, "event": 4096, "still": 8, "evidence": 4, "picture": 8}
 _LEAST_LIMIT = min(LIMITS.values())
 RETRY_SECONDS = 1.0
-GATHER_SECONDS = 0.02  # a file's results are taken several at a time: a waking costs more than a write
+GATHER_SECONDS = 0.02  # a file's results are batched, since waking the thread costs more than a write
 TICK_SECONDS = 0.5
-_RETRIED = ("start", "event", "evidence")  # no later item makes up for these
+_RETRIED = ("start", "event", "evidence")  # these kinds are retried, since no later item replaces them
 
 
 class Sender(Protocol):
-    """The stream that an item is of."""
+    """The stream that an item came from."""
 
     name: str
     backpressure: bool
@@ -63,7 +63,7 @@ class Outlet:
         self.thread.start()
 
     def call(self, call: Callable[[], object], stream: str = "") -> None:
-        """On the sink's thread, in its turn. It is never lost."""
+        """Queue a call to run on the sink's thread. It is never dropped."""
         self._mailbox.put("notice", _Item("notice", stream, call))
 
     def start(self) -> None:
@@ -92,7 +92,7 @@ class Outlet:
             self.close()
 
     def hear(self, sender: Sender, events: Sequence[Event], jpeg: Callable[[], bytes] | None = None) -> None:
-        """An event's picture holds a frame, so a sink that is far behind gets the event without it."""
+        """Queue events. Each picture keeps a frame in memory, so a sink that is far behind gets none."""
         if jpeg and self.output.takes_stills:
             if sender.backpressure or self._mailbox.waiting(("still", sender.name)) < LIMITS["still"]:
                 events = [with_picture(event, jpeg) for event in events]
@@ -122,7 +122,7 @@ class Outlet:
                 self._mailbox.wait_for_room((kind, stream), limit, stop)
 
     def lose(self, stream: str, count: int = 1) -> None:
-        """A viewer wants only the newest, so only a lossless sink can miss anything."""
+        """Count dropped items. Only a lossless sink counts them, since a viewer wants just the newest."""
         if self.output.lossless and count:
             self.losses[stream] += count
             self._warnings.log(

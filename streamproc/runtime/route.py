@@ -1,4 +1,4 @@
-"""A stream's way out, wherever its frames are classified. Its results and events go to sinks from here."""
+"""Sends one stream's results and events to its sinks, whether it is classified here or on a cluster."""
 
 import logging
 import threading
@@ -35,7 +35,7 @@ class Route:
         self.online = self.ended = self.has_worked = self._end_announced = False
         self.outage: Event | None = None
         self._lost_at = 0.0
-        self.first_current = 0  # the first frame of its present source: an earlier one's failure ends nothing
+        self.first_current = 0  # the current source's first frame; errors in earlier frames are not fatal
         self.error: BaseException | None = None  # what ended it, or what is wrong with every frame
         self._caller: Mailbox[list[Result]] | None = None
         self._on_end: Callable[[Route], None] = lambda route: None
@@ -141,7 +141,7 @@ class Route:
                 self._announce_outage(reason)
 
     def end(self, error: BaseException | None = None) -> None:
-        """It has been read to its end, or has failed for good. `announce_end` follows, if others run on."""
+        """Mark the stream as finished or failed. If other streams continue, `announce_end` is called next."""
         with self._lock:
             if self.ended and (self.error or not error):
                 return

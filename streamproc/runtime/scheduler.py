@@ -10,13 +10,13 @@ from typing import Protocol
 
 from streamproc.runtime.job import Job
 
-# A real change goes before the refresh of a still scene. One turn in this many does not, so none starves.
+# Changed frames go before a still scene's refresh, except on one turn in ROUND, so refreshes never starve.
 ROUND = 3
 STUCK_SECONDS = 15.0  # after which a running job's worker is replaced, so that other streams go on
 
 
 class Client(Protocol):
-    """What becomes of a lane's jobs. Neither method may raise or wait."""
+    """Receives a lane's finished and dropped jobs. Neither method may raise or block."""
 
     def finish(self, job: Job) -> None:
         """Jobs come here one at a time, in the order of capture."""
@@ -205,7 +205,7 @@ class Lane:
         return self._taken >= 2 * self._scheduler.workers
 
     def _ask_for_turn(self) -> None:
-        """A newer frame keeps the place of the one that it replaced."""
+        """Join the scheduler's queue. A lane that is already in it keeps its place."""
         scheduler = self._scheduler
         if self._waiting and self not in scheduler.turns and not self._crowded:
             scheduler.turns[self] = None

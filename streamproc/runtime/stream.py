@@ -1,4 +1,4 @@
-"""A stream's way in: each frame is numbered, given the plan in force, gated and queued."""
+"""The input side of a stream: each frame is numbered, given the current plan, gated and queued."""
 
 import logging
 import math
@@ -163,10 +163,10 @@ class Stream:
     def _lose_source(self, reason: str) -> None:
         self._file, self._next_allowed = None, -math.inf
         self.painter.forget_before(self._count)
-        self.lane.then(partial(self._analyser.lose_source, reason))  # sinks hear it after the last result
+        self.lane.then(partial(self._analyser.lose_source, reason))  # queued after the last result
 
     def _plan_for(self, reader: Reader, descriptor: Descriptor) -> bool:
-        """Plan again if the size or format is new. A live stream that has had a plan outlasts a failure."""
+        """Plan again if the size or format is new. If that fails, a running live stream skips the frame."""
         if self.plan and self.plan.steps.source == descriptor:
             return True
         if reader.latest not in (None, descriptor):
@@ -250,7 +250,7 @@ class Stream:
             return False
         if now < self._next_allowed - 1e-6:
             return True
-        period = 1 / max_fps  # keep the beat through jitter, but never make up for a gap
+        period = 1 / max_fps  # keep a steady rate despite jitter, but do not catch up after a gap
         self._next_allowed = (self._next_allowed if now < self._next_allowed + period else now) + period
         return False
 

@@ -69,7 +69,7 @@ class Section(BaseModel):
         return base.model_copy(update=self.given())
 
 
-class Choice(Section):
+class ListItem(Section):
     """An item of a list that is one of several kinds: `crop: ...`, or just `window`."""
 
     bare: ClassVar[tuple[str, ...]] = ()  # the kinds that need no value

@@ -108,7 +108,7 @@ Rectangle = Annotated[
     Rect, typed(lambda value: as_rect(_whole_numbers(value), what="the rectangle"), tuple[int, int, int, int])
 ]
 Format = Annotated[PixelFormat, typed(lambda value: PixelFormat(value), either_case(PixelFormat.__members__))]
-Lie = Annotated[
+ExifOrientation = Annotated[
     Orientation,
     typed(
         lambda value: Orientation(value),

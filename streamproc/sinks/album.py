@@ -9,10 +9,10 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from streamproc.disk import STAMP_PATTERN, claim
 from streamproc.errors import SinkError
 from streamproc.events import Event, Result
 from streamproc.sinks.base import StreamInfo
-from streamproc.sinks.files import STAMP_PATTERN, claim
 from streamproc.sinks.text import UNKNOWN, plain
 
 _RECOUNT_SECONDS = 60.0

@@ -147,7 +147,7 @@ class Output:
     keeps_results = True  # whether a result that it misses counts as a loss
     takes_pictures = False  # whether `watches` can ever be true
     takes_stills = False  # whether it calls `event.jpeg()`, `evidence.picture()` or `evidence.crop()`
-    catches_up = False  # whether, if added mid-run, it first hears each region's latest change
+    catches_up = False  # whether, if added mid-run, it first gets each region's latest change
     ticks = False  # whether `tick` is called
     needs_clock = False  # whether it needs stream time never to go back
 
@@ -198,7 +198,7 @@ class Output:
         """Take an event. A change of state comes just before the result that shows it."""
 
     def catch_up(self, event: Event) -> None:
-        """Take an event from before it was added, which still holds."""
+        """Take an event that happened before this sink was added, and that still applies."""
         self.on_event(event)
 
     def tick(self) -> None:

@@ -1,4 +1,4 @@
-"""A connection to an MQTT broker that keeps a set of retained messages true, through any outage."""
+"""A connection to an MQTT broker that reconnects, and then publishes its retained messages again."""
 
 import logging
 import secrets
@@ -157,7 +157,7 @@ class Broker:
         self._answered.set()
 
     def _on_status(self, client: Client, _: Any, message: MQTTMessage) -> None:
-        """After a power cut, the will of the process before this one can arrive late. Contradict it."""
+        """Publish `online` again if an earlier process's last will arrives late, as after a power cut."""
         with self._lock:
             if self._client and message.payload == OFFLINE and self._retained.get(self._status) == ONLINE:
                 client.publish(self._status, ONLINE, qos=1, retain=True)

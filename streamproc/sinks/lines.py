@@ -6,9 +6,9 @@ from contextlib import suppress
 from io import FileIO
 from pathlib import Path
 
+from streamproc.disk import check_writable, writing
 from streamproc.host import is_closed_pipe
 from streamproc.sinks.base import PipelineView
-from streamproc.sinks.files import check_writable, writing
 
 log = logging.getLogger(__name__)
 

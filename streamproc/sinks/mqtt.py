@@ -36,7 +36,7 @@ class Mqtt(Retried):
     password: Annotated[str | None, Field(repr=False)] = None
     tls: bool = False
     ca: File | None = None
-    """The certificate to trust, in place of the system's."""
+    """The certificate authority to trust, in place of the system's. It turns on TLS."""
     cert: File | None = None
     key: File | None = None
     discovery: str | None = "homeassistant"

@@ -8,12 +8,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from streamproc.disk import check_folder, check_writable, claim, writing
 from streamproc.errors import ArgumentError, SinkError
 from streamproc.events import Picture
 from streamproc.settings.section import Section
 from streamproc.settings.values import File, Positive
 from streamproc.sinks.base import Output, PipelineView, StreamInfo
-from streamproc.sinks.files import check_folder, check_writable, claim, writing
 from streamproc.sinks.text import slug
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ class Record(Section):
     lone = "path"
 
     path: File
-    """With several streams it needs {stream} in it."""
+    """The file to write. With several streams, include {stream}, which becomes each one's name."""
     segment: Positive | None = None
     """Start a new file after so many seconds. Each has its start time in its name."""
 
@@ -86,7 +86,7 @@ class RecordSink(Output):
             recorder.finish()
 
     def show(self, picture: Picture) -> None:
-        from streamproc.sinks.images import with_square_pixels
+        from streamproc.images import with_square_pixels
 
         if (name := picture.stream) not in self._recorders:
             path = self._path_of(name)

@@ -8,6 +8,7 @@ from typing import Annotated
 
 from pydantic import Field
 
+from streamproc.disk import check_folder, check_writable, writing
 from streamproc.errors import ArgumentError
 from streamproc.events import Event, Evidence, Result
 from streamproc.frames.geometry import square_around
@@ -15,7 +16,6 @@ from streamproc.settings.section import Section
 from streamproc.settings.values import File, Positive, Score
 from streamproc.sinks.album import Album, Origins, write_new
 from streamproc.sinks.base import Output, PipelineView, StreamInfo
-from streamproc.sinks.files import check_folder, check_writable, writing
 from streamproc.sinks.text import slug
 
 log = logging.getLogger(__name__)
@@ -39,7 +39,7 @@ class Snapshots(Section):
     uncertain: tuple[Score, Score] | None = None
     """Save crops whose top score is in this range."""
     interval: Annotated[float, Field(ge=0)] = 10.0
-    """The least seconds between a region's uncertain crops."""
+    """The minimum seconds between two uncertain crops of the same region."""
     quota_mb: Positive = 500
 
 
@@ -99,7 +99,7 @@ class SnapshotSink(Output):
         if self._changes and event.kind == "change" and (jpeg := event.jpeg()):
             self._save("changes", event, jpeg)
         elif self._subjects and event.kind == "leave" and event.box and (jpeg := event.jpeg()):
-            from streamproc.sinks.images import decoded, still
+            from streamproc.images import decoded, still
 
             rgb = decoded(jpeg)
             x, y, width, height = square_around(event.box, (rgb.shape[1], rgb.shape[0]))
@@ -112,7 +112,7 @@ class SnapshotSink(Output):
         return self._uncertain[0] <= result.categories[0].score <= self._uncertain[1] and result.time >= due
 
     def take_evidence(self, result: Result, evidence: Evidence) -> None:
-        from streamproc.sinks.images import still
+        from streamproc.images import still
 
         if self.wants_evidence(result):  # several results may have been asked for before the first was saved
             self._save("uncertain", result, still(evidence.crop()))
@@ -125,7 +125,7 @@ class SnapshotSink(Output):
 
 
 class SaveInput(Section):
-    """The exact picture that the model was first given."""
+    """Saves the model's first input as a picture, so that you can check the preprocessing."""
 
     lone = "path"
 
@@ -167,7 +167,7 @@ class ModelInputSink(Output):
         return not result.reused and (result.stream, result.region) not in self._saved
 
     def take_evidence(self, result: Result, evidence: Evidence) -> None:
-        from streamproc.sinks.images import encoded
+        from streamproc.images import encoded
 
         if self.wants_evidence(result):
             with writing(path := self._path_of(self._streams, result.stream, result.region)):

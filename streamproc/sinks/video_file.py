@@ -10,7 +10,7 @@ from av.video.reformatter import ColorRange, Colorspace, VideoReformatter
 
 from streamproc.events import Picture, Rgb
 from streamproc.frames import Size
-from streamproc.sinks.images import fitted, resized
+from streamproc.images import fitted, resized
 
 CONTAINERS = {".mp4": "mp4", ".m4v": "mp4", ".mov": "mov", ".mkv": "matroska"}
 

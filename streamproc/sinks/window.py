@@ -93,7 +93,7 @@ class WindowSink(Output):
             self._send(event.stream, notice, video=False)
 
     def show(self, picture: Picture) -> None:
-        from streamproc.sinks.images import fitted, resized, with_square_pixels
+        from streamproc.images import fitted, resized, with_square_pixels
 
         rgb = with_square_pixels(picture.rgb, self._streams[picture.stream].pixel_aspect)
         height, width = rgb.shape[:2]

@@ -20,7 +20,7 @@ from streamproc.sources.files import Captures, ClipSource
 from streamproc.sources.live import Link, LiveSource, Lost
 from streamproc.sources.options import TAGS, allow_only
 from streamproc.sources.pictures import MOST_BYTES, START, pictures_in
-from streamproc.sources.receiving import Receiver, picture_packet
+from streamproc.sources.receiving import PacketReceiver, picture_packet
 from streamproc.sources.ring import Encoded, PacketRing, Track
 from streamproc.sources.timing import SPLICE, Pacer, Timeline
 from streamproc.sources.transport import SteadyTransport
@@ -89,7 +89,7 @@ class NetworkSource(LiveSource):
 
     def _connect(self) -> Link:
         """Another thread receives. This one decodes, and notices silence or a stop by itself."""
-        receiver, self.ring = Receiver(self.demand, self.name), self._packets
+        receiver, self.ring = PacketReceiver(self.demand, self.name), self._packets
         try:
             with closing(Arrivals(self._receive, self._packets)) as arrivals:
                 yield from self._decode(arrivals, receiver)
@@ -100,7 +100,7 @@ class NetworkSource(LiveSource):
             if self._answer:
                 self._answer.hang_up()
 
-    def _decode(self, arrivals: Arrivals, receiver: Receiver) -> Link:
+    def _decode(self, arrivals: Arrivals, receiver: PacketReceiver) -> Link:
         last_item = time.monotonic()
         while not self._stop.is_set():
             try:

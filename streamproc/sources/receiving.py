@@ -9,17 +9,17 @@ from streamproc.frames import Frame
 from streamproc.sources.base import Demand, Undecoded
 from streamproc.sources.decoding import Decoder, JpegDecoder, new_context
 from streamproc.sources.ring import Encoded, PacketRing, Track
-from streamproc.sources.selecting import Selector
+from streamproc.sources.selecting import PacketSelector
 
 TimedItems = Iterator[tuple[Frame | Undecoded, float]]
 
 
-class Receiver:
+class PacketReceiver:
     """For one connection."""
 
     def __init__(self, demand: Demand, name: str) -> None:
         self._demand, self._name = demand, name
-        self._selector: Selector | None = None
+        self._selector: PacketSelector | None = None
         self._codec = ""
 
     @property
@@ -34,7 +34,9 @@ class Receiver:
                 if track.codec == "mjpeg"
                 else Decoder(track.context or new_context(track.codec), track.timed)
             )
-            self._selector = Selector(decoder, self._demand, self._name, live=True, by_stamps=track.all_keys)
+            self._selector = PacketSelector(
+                decoder, self._demand, self._name, live=True, by_stamps=track.all_keys
+            )
             self._codec = track.codec
         selector = self._selector
         if skipped:
@@ -48,7 +50,7 @@ class Receiver:
             yield from _timed(self._selector, self._selector.finish())
 
 
-def _timed(selector: Selector, items: Iterator[Frame | Undecoded]) -> TimedItems:
+def _timed(selector: PacketSelector, items: Iterator[Frame | Undecoded]) -> TimedItems:
     for item in items:
         source = selector.source
         earlier = source.reached - selector.shown if source and source.track.timed else 0.0  # if reordered
@@ -59,7 +61,7 @@ class JpegCamera:
     """A USB camera's MJPEG, in which each buffer is one picture."""
 
     def __init__(self, demand: Demand, name: str) -> None:
-        self.ring, self._receiver, self._track = PacketRing(), Receiver(demand, name), Track("mjpeg")
+        self.ring, self._receiver, self._track = PacketRing(), PacketReceiver(demand, name), Track("mjpeg")
 
     def items(self, jpeg: bytes, clock: float) -> TimedItems:
         packet = picture_packet(jpeg, self._track, clock)

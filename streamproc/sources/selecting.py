@@ -23,7 +23,7 @@ _EARLY = 1e-3  # seconds by which a timestamp may be rounded down
 Items = Iterator[Frame | Undecoded]
 
 
-class Selector:
+class PacketSelector:
     """Gives frames in the order that they are shown, with a count of those passed over before each.
 
     It is *asleep* while it decodes key frames alone. Awake, it pauses where the stream wants no frame, if

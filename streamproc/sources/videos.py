@@ -18,7 +18,7 @@ from streamproc.sources.base import Demand
 from streamproc.sources.clips import Clip, Frames
 from streamproc.sources.decoding import Decoder
 from streamproc.sources.ring import Encoded, PacketRing, Track
-from streamproc.sources.selecting import Selector
+from streamproc.sources.selecting import PacketSelector
 from streamproc.sources.timing import DEFAULT_FPS, SPLICE
 
 log = logging.getLogger(__name__)
@@ -147,7 +147,7 @@ def _read(
     overruled = stream.sample_aspect_ratio != stream.codec_context.sample_aspect_ratio
     decoder = Decoder(stream.codec_context, track.timed, stream.sample_aspect_ratio if overruled else None)
     timed = track.timed and not demand.retimed
-    selector = Selector(decoder, demand, name, live=False, by_stamps=kind in _TRUE_ORDER and timed)
+    selector = PacketSelector(decoder, demand, name, live=False, by_stamps=kind in _TRUE_ORDER and timed)
     may_seek = seekable and kind in _INDEXED and timed
     left_at = -math.inf
     stamp, reached, end, cut = -1 / fps, -math.inf, 0, False

@@ -14,7 +14,7 @@ Tensor = Any  # LiteRT's, which has no annotations
 _BINARY_OPTIONS = {"ADD": schema.AddOptionsT, "SUB": schema.SubOptionsT, "MUL": schema.MulOptionsT}
 
 
-class Builder:
+class TfliteBuilder:
     """A new model, or the one in `data`. Wherever an operand is an array, it becomes a constant."""
 
     def __init__(self, data: bytes | None = None) -> None:

@@ -24,7 +24,7 @@ _DOUBT = 1.5  # standard errors that count against a network alone, since both t
 
 
 @dataclass(frozen=True)
-class Choice:
+class Hyperparameters:
     backbone: Backbone
     emphasis: str
     reason: str
@@ -41,7 +41,7 @@ def mix(backbone: Backbone, emphasis: str) -> dict[str, float]:
     return {name: share / sum(shares.values()) for name, share in shares.items()}
 
 
-def choose(examples: Examples, features: ridge.Features, backbone: Backbone, named: bool) -> Choice:
+def choose(examples: Examples, features: ridge.Features, backbone: Backbone, named: bool) -> Hyperparameters:
     """A backbone that was not `named` may give way to one of its networks. They are listed cheapest first."""
     backbones = [backbone] if named else [*map(backbone.only, backbone.networks), backbone]
     sample = _sample(examples)
@@ -49,7 +49,7 @@ def choose(examples: Examples, features: ridge.Features, backbone: Backbone, nam
     separate = np.bincount(classes[np.unique(groups, return_index=True)[1]])
     if (separate > 1).sum() < 2:
         cheapest = "the cheapest, since there are too few separate examples to compare backbones"
-        return Choice(backbones[0], LOOK, "as asked" if named else cheapest)
+        return Hyperparameters(backbones[0], LOOK, "as asked" if named else cheapest)
 
     kernels = {}
     for name in mix(backbone, LOOK):
@@ -79,7 +79,7 @@ def choose(examples: Examples, features: ridge.Features, backbone: Backbone, nam
         for fold in np.unique(folds):
             best, others = _best(risks, weights * (folds != fold), members)
             nested[folds == fold] = outputs[best, others[best], folds == fold]
-    return Choice(backbones[chosen], list(EMPHASES)[emphases[chosen]], reason, nested)
+    return Hyperparameters(backbones[chosen], list(EMPHASES)[emphases[chosen]], reason, nested)
 
 
 def _best(risks: Array, weights: Array, groups: Array) -> tuple[int, Array]:

@@ -4,9 +4,9 @@ import threading
 from contextlib import closing
 from itertools import islice
 
+from streamproc.disk import writing
+from streamproc.images import encoded
 from streamproc.kernels import to_rgb
-from streamproc.sinks.files import writing
-from streamproc.sinks.images import encoded
 from streamproc.sources import Capture, SourceOptions, make_source
 from streamproc.teaching.folder import Folder, as_path
 

@@ -7,14 +7,14 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
 from streamproc.ops.base import Array
-from streamproc.teaching.builder import Builder, Tensor
+from streamproc.teaching.builder import Tensor, TfliteBuilder
 
 PATCH = 14  # pixels a side
 _WIDTH, _HEADS, _LAYERS = 384, 6, 12
 _EPSILON = 1e-6
 
 
-def dinov2_layers(net: Builder, picture: Tensor, weights: Mapping[str, Array]) -> list[Tensor]:
+def dinov2_layers(net: TfliteBuilder, picture: Tensor, weights: Mapping[str, Array]) -> list[Tensor]:
     """Each layer's result, normalised: a row for the class token, then one for each patch in reading order.
 
     Only the last has the learned gain and bias, which makes it the publisher's last hidden state.
@@ -33,7 +33,7 @@ def dinov2_layers(net: Builder, picture: Tensor, weights: Mapping[str, Array]) -
     return [*results[1:-1], net.binary("ADD", x, weights["layernorm.bias"])]
 
 
-def _embed(net: Builder, picture: Tensor, weights: Mapping[str, Array]) -> Tensor:
+def _embed(net: TfliteBuilder, picture: Tensor, weights: Mapping[str, Array]) -> Tensor:
     side, name = picture.shape[1] // PATCH, "embeddings.patch_embeddings.projection"
     options = schema.Conv2DOptionsT(schema.Padding.VALID, strideW=PATCH, strideH=PATCH)
     inputs = [picture, weights[f"{name}.weight"].transpose(0, 2, 3, 1), weights[f"{name}.bias"]]
@@ -48,14 +48,14 @@ def _embed(net: Builder, picture: Tensor, weights: Mapping[str, Array]) -> Tenso
     return net.join([weights["embeddings.cls_token"][0] + first, patches], axis=0)
 
 
-def _standardise(net: Builder, x: Tensor) -> Tensor:
+def _standardise(net: TfliteBuilder, x: Tensor) -> Tensor:
     """Layer normalisation, without its gain and bias."""
     centred = net.binary("SUB", x, net.reduce("MEAN", x, 1))
     variance = net.reduce("MEAN", net.binary("MUL", centred, centred), 1)
     return net.binary("MUL", centred, net.op("RSQRT", [net.binary("ADD", variance, _EPSILON)]))
 
 
-def _attend(net: Builder, x: Tensor, layer: Mapping[str, Array]) -> Tensor:
+def _attend(net: TfliteBuilder, x: Tensor, layer: Mapping[str, Array]) -> Tensor:
     depth = _WIDTH // _HEADS
     parts = [_after_norm(layer, "norm1", f"attention.attention.{name}") for name in ("query", "key", "value")]
     weight, bias = map(np.concatenate, zip(*parts, strict=True))

@@ -12,9 +12,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from streamproc.disk import writing
 from streamproc.errors import ArgumentError
 from streamproc.host import file_stamp
-from streamproc.sinks.files import writing
 from streamproc.teaching.folder import MAX_CLASSES, MAX_FILES, TRAINING, Listing, list_examples
 from streamproc.teaching.names import capture_stem, capture_time, class_name, refuse_collision
 from streamproc.teaching.saving import save

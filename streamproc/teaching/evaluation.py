@@ -18,7 +18,7 @@ from streamproc.teaching.examples import Example, gather, unreadable
 from streamproc.teaching.export import taught_on
 from streamproc.teaching.folder import TESTING, Folder, Listing, list_examples, some, what_is_missing
 from streamproc.teaching.page import write_page
-from streamproc.teaching.reading import Progress, Reader, each_file
+from streamproc.teaching.reading import ExampleReader, Progress, each_file
 from streamproc.teaching.report import Report, assess
 from streamproc.teaching.saving import checked_output
 
@@ -43,7 +43,7 @@ def evaluate(
     model = classifier if isinstance(classifier, ImageClassifier) else ImageClassifier(classifier, threads=1)
     page = None if html is None else checked_output(html, model._model.path)
     indices, notes = _match(listing, model.labels)
-    reader = Reader(model.preprocess, model.input)
+    reader = ExampleReader(model.preprocess, model.input)
     files = {file: label for label, each in listing.files.items() for file in each}
 
     def read(file: Path) -> list[tuple[Example, Array, int, float, float]]:

@@ -18,7 +18,7 @@ from streamproc.teaching.cache import Cache, digest, shared_cache
 from streamproc.teaching.copies import copy_groups
 from streamproc.teaching.folder import Listing, some
 from streamproc.teaching.names import capture_time
-from streamproc.teaching.reading import THUMBNAIL, Progress, Reader, each_file
+from streamproc.teaching.reading import THUMBNAIL, ExampleReader, Progress, each_file
 
 MAX_EXAMPLES = 30_000  # with the frames of videos
 TAKE_GAP_SECONDS = 3.0  # captured pictures that follow each other within this time count as one example
@@ -161,9 +161,11 @@ def input_for(backbone: Backbone, frame: Frame) -> Array:
 
 
 @lru_cache(maxsize=8)
-def _tools(backbone: Backbone) -> tuple[Reader, Cache | None]:
+def _tools(backbone: Backbone) -> tuple[ExampleReader, Cache | None]:
     """A backbone with no key gets a cache of its own, which lasts no longer than the process."""
-    return Reader(backbone.preprocess, backbone.pixels.model.picture), None if backbone.key else Cache(None)
+    return ExampleReader(backbone.preprocess, backbone.pixels.model.picture), None if backbone.key else Cache(
+        None
+    )
 
 
 def _clashes(files: Sequence[tuple[str, str, bytes]]) -> tuple[set[bytes], list[str]]:

@@ -12,12 +12,12 @@ from streamproc.errors import ModelError
 from streamproc.frames import PixelFormat
 from streamproc.models.litert.embedded import FIT_KEY, LABEL_FILE, TAUGHT_KEY, TAUGHT_VERSION
 from streamproc.models.litert.file import LiteRtModel
-from streamproc.models.litert.graph import Graph
+from streamproc.models.litert.graph import TfliteGraph
 from streamproc.models.model import Model
 from streamproc.ops import Normalize, Resize
 from streamproc.ops.image import Bgr
 from streamproc.teaching.backbones import Backbone
-from streamproc.teaching.head import Head
+from streamproc.teaching.head import TaughtHead
 from streamproc.teaching.metadata import classifier_metadata
 from streamproc.teaching.splicing import append
 
@@ -34,15 +34,15 @@ def check_exportable(backbone: Backbone) -> None:
         raise ModelError(f"{backbone.name} takes quantised BGR, which TFLite metadata cannot state: {advice}")
 
 
-def export(head: Head, digests: Iterable[bytes]) -> bytes:
+def export(head: TaughtHead, digests: Iterable[bytes]) -> bytes:
     """The file. `digests` are those of the example files."""
     backbone = head.choice.backbone
     first, *others = (extractor.model for extractor in backbone.extractors)
-    graph = Graph(first.data)
+    graph = TfliteGraph(first.data)
     main = graph.main
-    outputs = [main.outputs[0], *(append(graph, Graph(other.data), main.inputs) for other in others)]
+    outputs = [main.outputs[0], *(append(graph, TfliteGraph(other.data), main.inputs) for other in others)]
     graph.file.metadata = graph.file.metadataBuffer = None
-    graph.set_outputs([append(graph, Graph(head.graph), outputs)])
+    graph.set_outputs([append(graph, TfliteGraph(head.graph), outputs)])
     picture = main.tensors[main.inputs[0]]
     main.name, picture.name, picture.shape, picture.shapeSignature = "taught", "picture", first.shape, None
 
@@ -67,6 +67,6 @@ def export(head: Head, digests: Iterable[bytes]) -> bytes:
 
 def taught_on(model: Model, digests: Iterable[bytes]) -> int:
     """How many of these files an exported model is known to have had as examples."""
-    stored = (isinstance(model, LiteRtModel) and Graph(model.data).metadata(_EXAMPLES_KEY)) or b""
+    stored = (isinstance(model, LiteRtModel) and TfliteGraph(model.data).metadata(_EXAMPLES_KEY)) or b""
     known = {stored[at : at + _HASH_BYTES] for at in range(0, len(stored), _HASH_BYTES)}
     return sum(each[:_HASH_BYTES] in known for each in digests)

@@ -10,7 +10,7 @@ from streamproc.frames import PixelFormat
 from streamproc.models.litert.resnet import build_resnet18
 from streamproc.models.model import Model
 from streamproc.ops import Normalize
-from streamproc.teaching.builder import Builder, Tensor
+from streamproc.teaching.builder import Tensor, TfliteBuilder
 from streamproc.teaching.dinov2 import dinov2_layers
 
 SIDE = 126  # of the built-in networks' input: nine of DINOv2's patches
@@ -50,7 +50,7 @@ _CELLS = 42  # a side, for colour and light: a small lamp fills one, and noise a
 
 
 def resnet_features(weights: Path) -> bytes:
-    net = Builder(build_resnet18(weights, [], SIDE))
+    net = TfliteBuilder(build_resnet18(weights, [], SIDE))
     stages = [op.outputs[0] for op in net.graph.ops if op.name == "ADD"][1::2]  # each has two shortcuts
     _, second, third, fourth = (net.reshape(stage, -1, stage.shape[3]) for stage in stages)
     blocks = (
@@ -64,7 +64,7 @@ def resnet_features(weights: Path) -> bytes:
 
 
 def dinov2_features(weights: Path) -> bytes:
-    net = Builder()
+    net = TfliteBuilder()
     layers = dinov2_layers(net, net.input((1, SIDE, SIDE, 3)), load_file(weights))
     middle, last = (net.cut(layer, 0, 1, layer.shape[0] - 1) for layer in (layers[7], layers[11]))
     tokens = [net.cut(layer, 0, 0, 1) for layer in (layers[9], layers[11])]
@@ -78,7 +78,7 @@ def pixel_features(model: Model, normalize: Normalize) -> bytes:
     Colour is the strongest cast towards each of six hues in each ninth of the picture, after taking off
     the whole picture's cast, which changes with the daylight. Light is brightness and contrast.
     """
-    net, picture = Builder(), model.picture
+    net, picture = TfliteBuilder(), model.picture
     (width, height), depth = picture.size, 1 if picture.format is PixelFormat.GRAY else 3
     x = net.input(model.shape, picture.dtype, picture.quantization)
     if picture.layout == "nchw":
@@ -101,11 +101,11 @@ def pixel_features(model: Model, normalize: Normalize) -> bytes:
     return net.finish(net.join([net.reshape(colour, 1, -1), _mean(net, grey), net.deviation(grey)], axis=1))
 
 
-def _mean(net: Builder, rows: Tensor) -> Tensor:
+def _mean(net: TfliteBuilder, rows: Tensor) -> Tensor:
     return net.reduce("MEAN", rows, 0)
 
 
-def _layout(net: Builder, rows: Tensor) -> Tensor:
+def _layout(net: TfliteBuilder, rows: Tensor) -> Tensor:
     """How far right and how far down each feature lies. `rows` are a square's cells, in reading order."""
     side = round(rows.shape[0] ** 0.5)
     ramp = np.linspace(-1, 1, side)

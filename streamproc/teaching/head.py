@@ -14,8 +14,8 @@ from streamproc.models.litert.native_log import quiet
 from streamproc.ops.base import Array
 from streamproc.teaching import ridge
 from streamproc.teaching.backbones import Backbone
-from streamproc.teaching.builder import Builder, Tensor
-from streamproc.teaching.choice import Choice, choose, mix
+from streamproc.teaching.builder import Tensor, TfliteBuilder
+from streamproc.teaching.choice import Hyperparameters, choose, mix
 from streamproc.teaching.examples import Examples, Outputs, telling
 from streamproc.teaching.features import LIGHT, LOOK
 from streamproc.teaching.unknown import Familiar, learn_familiar
@@ -26,9 +26,9 @@ _LEAST_LOGIT = -12.0  # scores stop short of 0, so that they keep their order
 
 
 @dataclass(frozen=True)
-class Head:
+class TaughtHead:
     labels: tuple[str, ...]
-    choice: Choice
+    choice: Hyperparameters
     graph: bytes  # it has one input for each extractor of the chosen backbone
     held_out: Array | None
 
@@ -50,7 +50,7 @@ class Head:
 
 def fit_head(
     examples: Examples, outputs: Outputs, backbone: Backbone, named: bool, judge: bool = False
-) -> Head:
+) -> TaughtHead:
     """It needs two classes. With `judge`, the result has each example's outputs when held out."""
     features = {b.name: outputs[each.name][:, at] for each in backbone.extractors for b, at in each.columns()}
     choice = choose(examples, features, backbone, named)
@@ -62,12 +62,12 @@ def fit_head(
     light = features[LIGHT].astype(float)
     familiar = learn_familiar(telling(backbone, outputs), light, examples.folds, judged, (low, high))
     held_out = choice.held_out if folds is None else linear.held_out
-    return Head(examples.labels, choice, _graph(backbone, linear, familiar), held_out)
+    return TaughtHead(examples.labels, choice, _graph(backbone, linear, familiar), held_out)
 
 
 def _graph(backbone: Backbone, linear: ridge.Linear, familiar: Familiar) -> bytes:
     """The scores are a softmax, times a factor that falls from 1 to 0 for a novel, dark or blank picture."""
-    net = Builder()
+    net = TfliteBuilder()
     blocks: dict[str, Tensor] = {}
     for extractor in backbone.extractors:
         output = extractor.model.outputs[0]

@@ -31,7 +31,7 @@ from streamproc.teaching.folder import (
     list_examples,
     what_is_missing,
 )
-from streamproc.teaching.head import Head, fit_head
+from streamproc.teaching.head import TaughtHead, fit_head
 from streamproc.teaching.reading import Progress
 
 log = logging.getLogger(__name__)
@@ -56,7 +56,7 @@ class Lesson:
     backbone: Backbone  # before cross-validation chose among its networks
     named: bool
     digests: list[bytes]  # of the example files
-    head: Head | None  # None until two classes have examples
+    head: TaughtHead | None  # None until two classes have examples
 
 
 def lesson_of(classifier: ImageClassifier) -> Lesson:

@@ -7,8 +7,8 @@ from html import escape
 from pathlib import Path
 
 from streamproc.errors import SourceError
+from streamproc.images import encoded, fitted, resized
 from streamproc.kernels import to_rgb
-from streamproc.sinks.images import encoded, fitted, resized
 from streamproc.teaching.examples import Example
 from streamproc.teaching.reading import frame_at
 from streamproc.teaching.report import Mistake, Report

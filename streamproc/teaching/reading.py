@@ -38,7 +38,7 @@ class Sample(NamedTuple):
     tensor: Array
 
 
-class Reader:
+class ExampleReader:
     """It is safe to call from several threads."""
 
     def __init__(self, preprocess: tuple[Operator, ...], input: Descriptor) -> None:

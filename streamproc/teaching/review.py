@@ -12,7 +12,7 @@ from streamproc.teaching.choice import mix
 from streamproc.teaching.examples import Example, Examples, Outputs, input_for, read_examples
 from streamproc.teaching.export import check_exportable, export
 from streamproc.teaching.folder import TRAINING, list_examples, what_is_missing
-from streamproc.teaching.head import Head, fit_head
+from streamproc.teaching.head import TaughtHead, fit_head
 from streamproc.teaching.live import Lesson
 from streamproc.teaching.report import Report
 from streamproc.teaching.training import judge
@@ -61,7 +61,7 @@ class Review:
         return export(self._head, self.lesson.digests)
 
     @property
-    def _head(self) -> Head:
+    def _head(self) -> TaughtHead:
         if self.lesson.head is None:
             raise SourceError("there is no model until two classes have examples")
         return self.lesson.head

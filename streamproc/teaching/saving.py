@@ -4,8 +4,8 @@ import os
 import secrets
 from pathlib import Path
 
+from streamproc.disk import check_writable, writing
 from streamproc.errors import ArgumentError, SinkError
-from streamproc.sinks.files import check_writable, writing
 from streamproc.sources.locations import IMAGE_SUFFIXES, VIDEO_SUFFIXES
 from streamproc.teaching.folder import Folder, as_path
 

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from streamproc.frames import Descriptor
-from streamproc.models.litert.graph import Graph
+from streamproc.models.litert.graph import TfliteGraph
 from streamproc.ops import Normalize
-from streamproc.teaching.builder import Builder
+from streamproc.teaching.builder import TfliteBuilder
 
 PLAIN = 127.5  # the mean and std of a plain input
 
 
-def append(graph: Graph, other: Graph, inputs: Sequence[int]) -> int:
+def append(graph: TfliteGraph, other: TfliteGraph, inputs: Sequence[int]) -> int:
     """Add another model's operators, reading these tensors as its inputs. It gives its output's index."""
     file, main = graph.file, graph.main
     moved = {-1: -1} | dict(zip(other.main.inputs, inputs, strict=True))  # -1 is an operand left out
@@ -38,7 +38,7 @@ def with_plain_input(data: bytes, picture: Descriptor, normalize: Normalize, bgr
     MediaPipe takes no other order or layout, and no mean that differs from channel to channel.
     The other arguments say what the model takes now. Its metadata is dropped.
     """
-    net, (width, height) = Builder(), picture.size
+    net, (width, height) = TfliteBuilder(), picture.size
     mean, std = (np.resize(np.array(each, float), 3) for each in (normalize.mean, normalize.std))
     order = np.eye(3)[::-1] if bgr else np.eye(3)
     x = net.reshape(net.input((1, height, width, 3)), -1, 3)
@@ -47,9 +47,9 @@ def with_plain_input(data: bytes, picture: Descriptor, normalize: Normalize, bgr
     x = net.reshape(net.dense(levels, order / std[:, None], -mean / std), 1, height, width, 3)
     if picture.layout == "nchw":
         x = net.transpose(x, 0, 3, 1, 2)
-    graph = Graph(data)
+    graph = TfliteGraph(data)
     main, rest, old = graph.main, graph.main.operators, graph.main.inputs[0]
-    front = Graph(net.finish(net.reshape(x, *x.shape[-len(main.tensors[old].shape) :])))
+    front = TfliteGraph(net.finish(net.reshape(x, *x.shape[-len(main.tensors[old].shape) :])))
     main.inputs, main.operators = [len(main.tensors)], []
     main.tensors.append(front.main.tensors[front.main.inputs[0]])
     main.tensors[-1].buffer = 0

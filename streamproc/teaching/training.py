@@ -10,7 +10,7 @@ from streamproc.teaching.examples import Examples, read_examples
 from streamproc.teaching.export import check_exportable, export
 from streamproc.teaching.features import LOOK
 from streamproc.teaching.folder import TRAINING, Folder, list_examples, some, what_is_missing
-from streamproc.teaching.head import Head, fit_head
+from streamproc.teaching.head import TaughtHead, fit_head
 from streamproc.teaching.page import write_page
 from streamproc.teaching.reading import Progress
 from streamproc.teaching.report import LEAST_SEPARATE, Report, assess
@@ -56,7 +56,7 @@ def train(
     return report
 
 
-def judge(examples: Examples, head: Head) -> Report:
+def judge(examples: Examples, head: TaughtHead) -> Report:
     assert head.held_out is not None
     enough = examples.separate >= LEAST_SEPARATE
     judged = enough[examples.classes] & (enough.sum() >= 2)

@@ -15,7 +15,7 @@ from pathlib import Path
 
 import psutil
 
-from streamproc.sinks.alerts.database import Query, Reader
+from streamproc.sinks.alerts.database import HistoryReader, Query
 from tests.sinks.alerts.helpers import colour_of
 from tests.support import ROOT
 from tests.support.scenes import (
@@ -143,7 +143,7 @@ def cameras_resume_when_a_node_dies(nodes):
         assert re.fullmatch("(offline online )?red( change offline online red)*", story), story
         told = [e for e in lines("told") if e["stream"] == name and e["region"] != "right"]
         assert [(e["state"], bool(e["picture"])) for e in told if e["kind"] == "change"] == [("red", True)]
-    kept = list(Reader(Path("history")).events(Query(state=["red"])))
+    kept = list(HistoryReader(Path("history")).events(Query(state=["red"])))
     assert len(kept) > 5 and {colour_of(Path(each["picture"]).read_bytes()) for each in kept} == {"red"}
     assert len(read_clip("d.mp4")) >= 50
 

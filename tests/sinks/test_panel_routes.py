@@ -14,8 +14,8 @@ from PIL import Image
 import streamproc as sp
 from streamproc.events import Event, with_picture
 from streamproc.frames import Rect
+from streamproc.images import still
 from streamproc.sinks.alerts.database import Query, Stretch
-from streamproc.sinks.images import still
 from streamproc.sinks.web import WebSink, moments
 from streamproc.sinks.web.moments import Moments
 from streamproc.sinks.web.past import CELLS, bars

@@ -16,7 +16,7 @@ from streamproc.sources import CameraMode, SourceOptions
 from streamproc.sources.base import Demand
 from streamproc.sources.receiving import JpegCamera
 from streamproc.sources.v4l2 import abi
-from streamproc.sources.v4l2.formats import Layout, Unpacker, colour
+from streamproc.sources.v4l2.formats import BufferLayout, Unpacker, colour
 from streamproc.sources.v4l2.modes import choose_mode
 from tests.sources.helpers import centre, read
 from tests.support import need
@@ -42,7 +42,7 @@ def test_requests_are_those_of_the_kernel_header(tmp_path):
         if isinstance(value, int) and value > 2**30
     }
     ours["V4L2_CAP_DEVICE_CAPS"] = ours.pop("VIDIOC_CAP_DEVICE_CAPS")
-    ours["sizeof(struct v4l2_plane)"] = ctypes.sizeof(abi.Plane)
+    ours["sizeof(struct v4l2_plane)"] = ctypes.sizeof(abi.BufferPlane)
     claims = "".join(f'_Static_assert({name} == {value}u, "{name}");\n' for name, value in ours.items())
     (tmp_path / "abi.c").write_text("#include <linux/videodev2.h>\n" + claims)
     assert len(ours) == 16
@@ -108,7 +108,7 @@ def test_mjpeg_buffers_are_decoded_and_bad_ones_skipped():
 
 
 def test_a_short_raw_buffer_is_skipped():
-    unpacker = Unpacker(Layout("YUYV", VGA, (1280,), "bt601", False))
+    unpacker = Unpacker(BufferLayout("YUYV", VGA, (1280,), "bt601", False))
     assert unpacker.frame([np.zeros(1280 * 479, np.uint8)]) is None
     assert unpacker.frame([np.zeros(1280 * 480, np.uint8)]).size == VGA
 

@@ -16,7 +16,7 @@ import streamproc as sp
 from streamproc.models.hub import download
 from streamproc.teaching import taught_classifier, write_demo_examples
 from streamproc.teaching.backbones import DINOV2_WEIGHTS
-from streamproc.teaching.builder import Builder
+from streamproc.teaching.builder import TfliteBuilder
 from streamproc.teaching.dinov2 import dinov2_layers
 from tests.support import shared
 from tests.teaching import scenes
@@ -54,7 +54,7 @@ def plain_litert(model, *tensors):
 
 
 def test_dinov2_gives_what_its_publishers_code_does():
-    net = Builder()
+    net = TfliteBuilder()
     layers = dinov2_layers(net, net.input((1, 126, 126, 3)), load_file(download(DINOV2_WEIGHTS)))
     y, x = np.mgrid[:126, :126]
     picture = np.dstack([np.sin(x / 5 + y / 17) * 2, np.cos(x * y / 400), (x // 20 + y // 30) % 2 * 2.0 - 1])

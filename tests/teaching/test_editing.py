@@ -10,7 +10,7 @@ import pytest
 
 import streamproc as sp
 from streamproc.errors import ArgumentError, SinkError
-from streamproc.sinks.images import still
+from streamproc.images import still
 from streamproc.teaching import taught_classifier
 from streamproc.teaching.editing import Editor, example_id
 from streamproc.teaching.live import lesson_of

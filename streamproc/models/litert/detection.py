@@ -5,7 +5,7 @@ from pathlib import Path
 
 from streamproc.errors import ModelError
 from streamproc.models.litert.file import DETECTION_OPERATOR, LiteRtModel
-from streamproc.models.litert.graph import Graph
+from streamproc.models.litert.graph import TfliteGraph
 from streamproc.models.litert.metadata import parse_metadata
 
 _FORM = "a detector in the TFLite Task Library's form gives four outputs: boxes, classes, scores and a count"
@@ -19,7 +19,7 @@ class LiteRtDetector(LiteRtModel):
 
     def __init__(self, path: Path, data: bytes) -> None:
         super().__init__(path, data)
-        graph = Graph(self.data)
+        graph = TfliteGraph(self.data)
         shapes = tuple(output.shape for output in self.runner(1)(lambda tensor: None))
         self.roles, self.edges = self._roles(graph, shapes), _USUAL_EDGES
         described = parse_metadata(text).outputs if (text := graph.metadata("TFLITE_METADATA")) else ()
@@ -31,7 +31,7 @@ class LiteRtDetector(LiteRtModel):
     def _check_kind(self) -> None:
         """LiteRT crashes on a detection operator that has no options."""
         try:
-            graph = Graph(self.data)
+            graph = TfliteGraph(self.data)
             options = [
                 op.customOptions for op in graph.main.operators if graph.kind(op) == DETECTION_OPERATOR
             ]
@@ -40,7 +40,7 @@ class LiteRtDetector(LiteRtModel):
         if any(each is None or not len(each) for each in options):
             raise ModelError(f"its {DETECTION_OPERATOR} operator has no options")
 
-    def _roles(self, graph: Graph, shapes: tuple[tuple[int, ...], ...]) -> tuple[int, int, int, int]:
+    def _roles(self, graph: TfliteGraph, shapes: tuple[tuple[int, ...], ...]) -> tuple[int, int, int, int]:
         """The Task Library's order is TensorFlow 1's. TensorFlow 2 gives scores, boxes, count and classes."""
         sizes = [math.prod(shape) for shape in shapes]
         orders = [(0, 1, 2, 3), (1, 3, 0, 2)]

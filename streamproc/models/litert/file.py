@@ -13,7 +13,7 @@ from streamproc.errors import ArgumentError, ModelError, suggest
 from streamproc.frames import Size
 from streamproc.models.litert import cpu
 from streamproc.models.litert.embedded import BUILT_IN_GRAPH, PRESET_KEY, read_embedded
-from streamproc.models.litert.graph import Graph, text
+from streamproc.models.litert.graph import TfliteGraph, text
 from streamproc.models.litert.weights import int8_weights
 from streamproc.models.model import (
     INT8_WEIGHTS,
@@ -49,7 +49,7 @@ class LiteRtModel(Model):
         self._check_kind()
         cpu.verify(data)
         try:
-            self._read(path.name, Graph(data), stated, size, signature)
+            self._read(path.name, TfliteGraph(data), stated, size, signature)
         except ArgumentError:
             raise
         except (ValueError, IndexError, TypeError):
@@ -61,7 +61,12 @@ class LiteRtModel(Model):
             raise ModelError("it is an object detector, not an image classifier: a detector goes in `follow`")
 
     def _read(
-        self, name: str, graph: Graph, stated: Sequence[Stated], size: Size | None, signature: str | None
+        self,
+        name: str,
+        graph: TfliteGraph,
+        stated: Sequence[Stated],
+        size: Size | None,
+        signature: str | None,
     ) -> None:
         signatures = {text(each.signatureKey): each for each in graph.file.signatureDefs or ()}
         key = _choose_signature(signatures, signature)
@@ -111,7 +116,7 @@ class LiteRtModel(Model):
     def embedder(self, output: int) -> Model:
         if "edgetpu-custom-op" in self.operators:
             return super().embedder(output)
-        graph = Graph(self.data)
+        graph = TfliteGraph(self.data)
         index = graph.network().embedding(graph.main.outputs[output])
         graph.set_outputs([index])
         model = self._with(graph.serialize())
@@ -151,7 +156,7 @@ def _choose_signature(signatures: dict[str, Any], wanted: str | None) -> str | N
     return wanted
 
 
-def _quantised_white(graph: Graph) -> Choice | None:
+def _quantised_white(graph: TfliteGraph) -> Choice | None:
     """The input for a white pixel (255 or 1), judged by the range that the input was quantised for."""
     first = graph.main.operators[0]
     quantised = graph.kind(first) == "QUANTIZE" and first.inputs == graph.main.inputs

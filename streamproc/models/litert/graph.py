@@ -23,7 +23,7 @@ _TYPES: dict[int, str] = {
 _READABLE = ("float32", "float16", "uint8", "int8")
 
 
-class Graph:
+class TfliteGraph:
     """The first subgraph of a file that LiteRT has verified. The weights stay views of `data`."""
 
     def __init__(self, data: bytes) -> None:

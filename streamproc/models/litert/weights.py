@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
-from streamproc.models.litert.graph import Graph
+from streamproc.models.litert.graph import TfliteGraph
 from streamproc.ops.base import Array
 
 _LAYERS = {"CONV_2D", "FULLY_CONNECTED"}  # the first axis of their weights is the output channel
@@ -20,7 +20,7 @@ def int8_weights(data: bytes) -> bytes | None:
 
     It is None if no such layer has float weights.
     """
-    graph, changed = Graph(data), False
+    graph, changed = TfliteGraph(data), False
     main = graph.main
     # A float16 model stores its weights behind an operator that widens them.
     stored = {op.outputs[0]: op.inputs[0] for op in main.operators if graph.kind(op) == "DEQUANTIZE"}
@@ -35,7 +35,7 @@ def int8_weights(data: bytes) -> bytes | None:
     return graph.serialize()
 
 
-def _add_quantised(graph: Graph, values: Array) -> int:
+def _add_quantised(graph: TfliteGraph, values: Array) -> int:
     """Add a tensor with one scale for each output channel, and give its index."""
     rows = values.reshape(len(values), -1).astype(np.float32, copy=False)
     scales = np.abs(rows).max(axis=1) / 127

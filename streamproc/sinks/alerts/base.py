@@ -11,7 +11,7 @@ from streamproc.events import Event, Result
 from streamproc.host import cache_folder
 from streamproc.sinks.alerts.courier import Courier
 from streamproc.sinks.alerts.memory import Memory
-from streamproc.sinks.alerts.selector import Selector
+from streamproc.sinks.alerts.selector import EventSelector
 from streamproc.sinks.alerts.when import Chosen, Seconds, When
 from streamproc.sinks.base import Output, PipelineView, RegionStates, StreamInfo
 
@@ -19,18 +19,18 @@ log = logging.getLogger(__name__)
 
 
 class ChoosingSink(Output):
-    """Calls `take` with each event that its keys choose. A subclass calls the methods that it overrides.
+    """Calls `take` with each event that `when` and `cooldown` let through. Overrides must call `super()`.
 
-    `identity` tells it from other sinks after a restart. One that has none remembers nothing.
+    `identity` identifies the sink across restarts. Without one, it does not store its announced states.
     """
 
     lossless = catches_up = True
-    keeps_results = False  # they are only its clock
+    keeps_results = False  # it uses results only to tell the stream time
 
     def __init__(self, keys: Chosen, identity: object = None) -> None:
         self._when, self._cooldown, self._identity = keys.when or When(), keys.cooldown, identity
         self.needs_clock |= bool(self._when.seconds or self._cooldown)
-        self.selectors: dict[str, Selector] = {}
+        self.selectors: dict[str, EventSelector] = {}
         self._chosen: deque[tuple[Event, bool]] = deque()
         self._last_heard = ""
         self._warned: set[str] = set()
@@ -65,7 +65,7 @@ class ChoosingSink(Output):
 
     def add_stream(self, stream: StreamInfo) -> None:
         if stream.name not in self.selectors:
-            self.selectors[stream.name] = Selector(
+            self.selectors[stream.name] = EventSelector(
                 stream,
                 self._when,
                 self._cooldown,
@@ -107,7 +107,7 @@ class ChoosingSink(Output):
                 selector.memory.save()
 
     def _memory(self, stream: StreamInfo) -> Memory | None:
-        """A file is read from its start each time, so all of it is news."""
+        """The store of announced states. A file has none, since each run reads it from its start."""
         if self._identity is None or not stream.live:
             return None
         question = self._when.model_dump(exclude_defaults=True)
@@ -127,7 +127,7 @@ class Sent(Chosen):
     """The keys of a sink that sends messages."""
 
     picture: bool = True
-    """Send the frame that caused the event."""
+    """Include a picture of the frame that caused the event."""
 
 
 class Retried(Sent):
@@ -136,7 +136,7 @@ class Retried(Sent):
 
 
 class SendingSink(ChoosingSink):
-    """Calls `send` with each chosen event that is news, on a thread that nothing else waits for."""
+    """Calls `send` on its own thread with each chosen event, unless that only repeats a known state."""
 
     def __init__(self, name: str, keys: Sent, identity: object) -> None:
         super().__init__(keys, identity)

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from pydantic import Field
 
+from streamproc.disk import check_folder, claim, writing
 from streamproc.errors import SinkError
 from streamproc.events import Event, Evidence, Result
 from streamproc.settings.values import File, Positive
@@ -21,7 +22,6 @@ from streamproc.sinks.alerts.base import ChoosingSink
 from streamproc.sinks.alerts.history import HistorySink
 from streamproc.sinks.alerts.when import Chosen
 from streamproc.sinks.base import PipelineView, StreamInfo
-from streamproc.sinks.files import check_folder, claim, writing
 from streamproc.sources.ring import MOST_BYTES, Encoded, PacketRing
 
 if TYPE_CHECKING:
@@ -44,9 +44,11 @@ class Clips(Chosen):
 
     folder: File
     before: Annotated[float, Field(ge=0, le=120)] = 3.0
-    """Seconds before the event. A clip starts at the key frame before that."""
+    """Seconds of video to keep before the event. The clip starts at the previous key frame."""
     after: Annotated[float, Field(ge=0, le=600)] = 5.0
+    """Seconds of video to keep after the event."""
     quota_mb: Positive = 2000
+    """The oldest clips are deleted to stay within this size."""
 
 
 @dataclass(eq=False)

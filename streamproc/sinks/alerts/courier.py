@@ -66,7 +66,7 @@ class Courier:
             self._thread.start()
 
     def close(self, stopping: Callable[[], bool]) -> None:
-        """What waits gets a few seconds. Unless `stopping`, a receiver that works gets all that it needs."""
+        """Give queued messages a few seconds to be sent. Unless `stopping`, wait while they succeed."""
         began = stopped = time.monotonic()
         with self._changed:
             self._closing = True

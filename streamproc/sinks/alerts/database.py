@@ -10,8 +10,8 @@ from datetime import date, datetime, time, timedelta
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from streamproc.disk import writing
 from streamproc.errors import SinkError
-from streamproc.sinks.files import writing
 
 FILE_NAME = "history.db"
 VERSION = 1
@@ -118,7 +118,7 @@ class Query:
         return " AND ".join(conditions), values
 
 
-class Count(NamedTuple):
+class DailyCount(NamedTuple):
     day: date  # in local time
     stream: str
     region: str | None
@@ -138,7 +138,7 @@ class Stretch(NamedTuple):
     end: float
 
 
-class Reader:
+class HistoryReader:
     """Reads a history, whether or not a pipeline is writing to it."""
 
     def __init__(self, folder: Path) -> None:
@@ -184,7 +184,7 @@ class Reader:
         )
         return map(Stretch._make, rows)
 
-    def counts(self, query: Query) -> list[Count]:
+    def counts(self, query: Query) -> list[DailyCount]:
         """A state that lasts past midnight counts on its first day, and its time is shared among its days."""
         names, values = query.names()
         totals: defaultdict[tuple[date, str, str, str], list[float]] = defaultdict(lambda: [0, 0.0])
@@ -198,7 +198,7 @@ class Reader:
             for day, share in _shares(began, ended, query):
                 totals[day, stream, region, state][1] += share * seconds
         return [
-            Count(day, stream, region or None, state, int(times), round(seconds, 3))
+            DailyCount(day, stream, region or None, state, int(times), round(seconds, 3))
             for (day, stream, region, state), (times, seconds) in sorted(totals.items())
         ]
 

@@ -13,7 +13,7 @@ from av.video.reformatter import VideoReformatter
 
 from streamproc.events import Rgb
 from streamproc.frames import Descriptor, Orientation
-from streamproc.sinks.images import with_square_pixels
+from streamproc.images import with_square_pixels
 from streamproc.sinks.video_file import KEYFRAME_SECONDS, TICK, even, prepare_h264, to_yuv
 from streamproc.sources.ring import Encoded, PacketRing, Track
 

@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from streamproc.disk import check_folder
 from streamproc.events import Event, Result
 from streamproc.settings.values import File, Positive
 from streamproc.sinks.album import own_names, write_new
@@ -16,7 +17,6 @@ from streamproc.sinks.alerts.base import ChoosingSink, Sent
 from streamproc.sinks.alerts.spans import Span, Spans
 from streamproc.sinks.alerts.when import OUTAGES
 from streamproc.sinks.base import StreamInfo
-from streamproc.sinks.files import check_folder
 from streamproc.sinks.text import UNKNOWN, to_json
 
 if TYPE_CHECKING:
@@ -36,7 +36,9 @@ class History(Sent):
 
     folder: File
     days: Positive = 30
+    """Events older than this many days are deleted."""
     quota_mb: Positive = 2000
+    """The oldest events and pictures are deleted to stay within this size."""
 
 
 class HistorySink(ChoosingSink):

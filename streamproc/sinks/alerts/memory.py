@@ -20,9 +20,9 @@ _SAVE_SECONDS = 0.25  # between two writes, where many regions change at once
 
 
 class Memory:
-    """Of one sink and one camera. It is safe on any thread.
+    """The announced states of one sink and one camera. It is thread-safe.
 
-    A state is remembered only once its message is through, so one that was still waiting is sent after all.
+    A state is stored only once its message is delivered, so an undelivered one is sent after a restart.
     """
 
     def __init__(self, folder: Path, identity: object) -> None:

@@ -1,4 +1,4 @@
-"""Chooses among one stream's events: by `when`, `for` and `cooldown`, and by whether they are news."""
+"""Chooses among one stream's events: by `when`, `for` and `cooldown`. It also marks repeated states."""
 
 import math
 import time
@@ -34,8 +34,8 @@ class _Interrupted:
     back: float | None = None  # the stream time of the first result since
 
 
-class Selector:
-    """Calls `choose(event, news)`. An event that is not news only restates what an outage or restart hid."""
+class EventSelector:
+    """Calls `choose(event, news)`. `news` is False if an outage or restart caused it, not a real change."""
 
     def __init__(
         self,
@@ -78,7 +78,7 @@ class Selector:
             self._consider(event)
 
     def catch_up(self, event: Event) -> None:
-        """What happened before the sink was added is not news, but its `for` may still be running."""
+        """Take an event from before the sink was added. It is announced only if it is waiting for `for`."""
         before = self._interrupted.pop(event.region, None) if event.kind == "change" else None
         if self._when.seconds and not (before and before.state == event.state):
             self.hear(event)
@@ -89,7 +89,7 @@ class Selector:
             self._dealt_with(event)
 
     def advance(self, result: Result) -> None:
-        """Only a result that still shows a state lets it count as having lasted."""
+        """Advance stream time, and announce waiting events whose state has now lasted long enough."""
         self._afresh.discard(result.region)
         if before := self._interrupted.get(result.region):
             before.back = result.time if before.back is None else before.back

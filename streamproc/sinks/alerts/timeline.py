@@ -17,7 +17,7 @@ _HEADINGS = b"stream,region,track,label,start,end,score\r\n"
 _UTF8_MARK = b"\xef\xbb\xbf"  # without it, Excel reads the file in the system's old code page
 
 
-class Timeline(Chosen):
+class TimelineKeys(Chosen):
     """A CSV file with a row for each span of a known state."""
 
     lone = "path"
@@ -29,10 +29,10 @@ class Timeline(Chosen):
 
 
 class TimelineSink(ChoosingSink):
-    keys = Timeline
+    keys = TimelineKeys
     needs_clock = True
 
-    def __init__(self, keys: Timeline) -> None:
+    def __init__(self, keys: TimelineKeys) -> None:
         super().__init__(keys)
         self.name, self.uses_stdout = f"timeline {keys.path}", keys.path == "-"
         self._file = LineFile(

@@ -42,7 +42,7 @@ class _When(Section):
         return float(getattr(self, "for"))
 
     def matches(self, event: Event) -> bool:
-        """By everything but `for`. An outage has no region or state, so one that `kind` names needs none."""
+        """Whether the event matches, ignoring `for`. An outage that `kind` names skips region and state."""
         if not (_among(event.kind, self.kind) and _among(event.stream, self.stream)):
             return False
         if event.kind in OUTAGES:
@@ -50,7 +50,7 @@ class _When(Section):
         return _among(event.region, self.region) and _among(event.state or UNKNOWN, self.state)
 
     def check(self, sink: str, streams: Mapping[str, RegionStates]) -> list[str]:
-        """Raise ConfigError for a name that cannot come. Returns warnings of those that may yet be taught."""
+        """Raise ConfigError for a name that the pipeline lacks. For a class yet to be taught, only warn."""
         chosen = [regions for name, regions in streams.items() if _among(name, self.stream)]
         regions = [region for each in chosen for region in each if region is not None]
         for mistake in (*_absent("stream", self.stream, streams), *_absent("region", self.region, regions)):
@@ -69,7 +69,7 @@ class _When(Section):
 if TYPE_CHECKING:
     When = _When
 else:  # `for` cannot be written as an attribute
-    _for: Any = {"for": (Seconds, Field(0.0, description="Seconds of stream time for which it must last."))}
+    _for: Any = {"for": (Seconds, Field(0.0, description="Seconds that a state or outage must last."))}
     When = create_model(
         "When", __base__=_When, __doc__="Which events. Each key that is given must match.", **_for
     )
@@ -80,7 +80,7 @@ class Chosen(Section):
 
     when: When | None = None
     cooldown: Seconds = 0.0
-    """The least seconds between two events of the same kind, stream, region and state."""
+    """After an event, drop others of the same kind, stream, region and state for this many seconds."""
 
 
 def _among(value: str | None, wanted: list[str] | None) -> bool:

@@ -8,9 +8,9 @@ from typing import Any
 from streamproc.errors import ArgumentError, SourceError
 from streamproc.events import Rgb
 from streamproc.frames.pictures import read_picture
+from streamproc.images import encoded, shrunk, still
 from streamproc.kernels import to_rgb
 from streamproc.sinks.base import Taught
-from streamproc.sinks.images import encoded, shrunk, still
 from streamproc.sinks.web.moments import Moments
 from streamproc.sinks.web.viewfinder import Sight, Viewfinder
 from streamproc.sources.locations import VIDEO_SUFFIXES

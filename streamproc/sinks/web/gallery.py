@@ -14,8 +14,8 @@ from typing import NamedTuple
 
 from streamproc.events import Result, Rgb
 from streamproc.frames import MAX_SIDE
+from streamproc.images import encoded, shrunk
 from streamproc.sinks.base import StreamInfo
-from streamproc.sinks.images import encoded, shrunk
 
 _LEASE_SECONDS = 2.0
 _RARE_SECONDS = 2.5  # between frames

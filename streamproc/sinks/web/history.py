@@ -14,11 +14,11 @@ from streamproc.events import Event, Result, Rgb
 from streamproc.frames import Rect
 from streamproc.frames.geometry import square_around
 from streamproc.frames.pictures import read_picture
+from streamproc.images import encoded, shrunk
 from streamproc.kernels import to_rgb
-from streamproc.sinks.alerts.database import FILE_NAME, Query, Reader, Stretch, has_events
+from streamproc.sinks.alerts.database import FILE_NAME, HistoryReader, Query, Stretch, has_events
 from streamproc.sinks.alerts.history import HistorySink
 from streamproc.sinks.base import PipelineView, StreamInfo
-from streamproc.sinks.images import encoded, shrunk
 from streamproc.sinks.web.panel import Panel, json_response
 from streamproc.sinks.web.past import CELLS, Json, Recent, bars
 from streamproc.sinks.web.worker import Worker, number
@@ -108,14 +108,14 @@ class HistoryPanel(Panel):
     def _histories(self) -> list[HistorySink]:
         return [sink for sink in self.run.sinks() if isinstance(sink, HistorySink)]
 
-    def _sources(self, query: Query) -> Iterator[tuple[Reader | Recent, Query]]:
+    def _sources(self, query: Query) -> Iterator[tuple[HistoryReader | Recent, Query]]:
         """Each stream is read from the first history that keeps it, or else from memory."""
         left = list(query.stream)
         for history in self._histories():
             if kept := [name for name in left if name in history.selectors]:
                 left = [name for name in left if name not in kept]
                 if has_events(history.folder / FILE_NAME):
-                    yield Reader(history.folder), replace(query, stream=kept)
+                    yield HistoryReader(history.folder), replace(query, stream=kept)
         if left:
             yield self._recent, replace(query, stream=left)
 
@@ -146,7 +146,7 @@ class HistoryPanel(Panel):
 
     def _file(self, id: str, kind: str) -> tuple[Json, Path]:
         for source, part in self._sources(Query(stream=list(self._streams))):
-            event = source.event(id) if isinstance(source, Reader) else None
+            event = source.event(id) if isinstance(source, HistoryReader) else None
             if event and event["stream"] in part.stream and Path(event[kind] or "").suffix in _TYPES:
                 return event, Path(event[kind])
         raise web.HTTPNotFound(text=f"There is no such {kind}. It may have been deleted.\n")

@@ -13,8 +13,8 @@ import cv2
 import numpy as np
 
 from streamproc.events import Result, Rgb
+from streamproc.images import shrunk
 from streamproc.ops.base import Array
-from streamproc.sinks.images import shrunk
 from streamproc.teaching.copies import near
 from streamproc.teaching.reading import THUMBNAIL
 

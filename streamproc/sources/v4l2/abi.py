@@ -95,12 +95,12 @@ class _Memory(Union):
     _fields_ = (("offset", u32), ("pointer", c_ulong))
 
 
-class Plane(Structure):
+class BufferPlane(Structure):
     _fields_ = (*_words("bytesused length"), ("m", _Memory), ("data_offset", u32), ("reserved", u32 * 11))
 
 
 class _BufferMemory(Union):
-    _fields_ = (("offset", u32), ("planes", POINTER(Plane)))
+    _fields_ = (("offset", u32), ("planes", POINTER(BufferPlane)))
 
 
 class Buffer(Structure):

@@ -14,7 +14,7 @@ from streamproc.frames.buffers import Bytes
 from streamproc.sources.base import SourceOptions, Undecoded
 from streamproc.sources.live import Link, LiveSource, Lost
 from streamproc.sources.v4l2.device import Device, NotACamera
-from streamproc.sources.v4l2.formats import JPEG_FORMATS, Layout, Unpacker, format_name
+from streamproc.sources.v4l2.formats import JPEG_FORMATS, BufferLayout, Unpacker, format_name
 from streamproc.sources.v4l2.modes import Camera, choose_mode
 
 log = logging.getLogger(__name__)
@@ -66,7 +66,7 @@ class V4L2Source(LiveSource):
             raise
 
     def _frames_in(
-        self, layout: Layout
+        self, layout: BufferLayout
     ) -> Callable[[Sequence[Bytes], float], Iterable[tuple[Frame | Undecoded, float]]]:
         """What turns a frame's buffers, and when it was taken, into items."""
         self.ring, self.lends = None, layout.code not in JPEG_FORMATS
@@ -79,7 +79,7 @@ class V4L2Source(LiveSource):
         unpacker = Unpacker(layout)
         return lambda buffers, clock: [(frame, clock)] if (frame := unpacker.frame(buffers)) else []
 
-    def _set_up(self, device: Device) -> Layout:
+    def _set_up(self, device: Device) -> BufferLayout:
         layout, options = device.layout(), self._options
         modes = list(device.modes(brief=True))
         code, size, fps = choose_mode(self.name, modes, options, (layout.code, layout.size))

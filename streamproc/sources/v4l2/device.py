@@ -18,7 +18,7 @@ from streamproc.errors import SourceError
 from streamproc.frames import MAX_SIDE, Size
 from streamproc.frames.buffers import Bytes
 from streamproc.sources.v4l2 import abi
-from streamproc.sources.v4l2.formats import Layout, colour
+from streamproc.sources.v4l2.formats import BufferLayout, colour
 from streamproc.sources.v4l2.modes import CameraMode
 
 _BUFFERS = 4
@@ -96,11 +96,11 @@ class Device:
                     return
                 raise
 
-    def layout(self) -> Layout:
+    def layout(self) -> BufferLayout:
         """The present format."""
         pix = self._pix(abi.call(self._fd, abi.G_FMT, abi.Format(self._type)))
         planes = pix.plane_fmt[: pix.num_planes] if self._multi else [pix]
-        return Layout(
+        return BufferLayout(
             abi.fourcc_name(pix.pixelformat),
             (pix.width, pix.height),
             tuple(plane.bytesperline for plane in planes),
@@ -143,7 +143,10 @@ class Device:
 
     def _exchange(self, request: int, index: int = 0) -> tuple[abi.Buffer, list[Any]]:
         """A request about one buffer, and its planes. A single-planar buffer has the fields of a plane."""
-        buffer, planes = abi.Buffer(index, self._type, memory=abi.MEMORY_MMAP), (abi.Plane * abi.MAX_PLANES)()
+        buffer, planes = (
+            abi.Buffer(index, self._type, memory=abi.MEMORY_MMAP),
+            (abi.BufferPlane * abi.MAX_PLANES)(),
+        )
         if self._multi:
             buffer.m.planes, buffer.length = planes, len(planes)
         abi.call(self._fd, request, buffer)

@@ -47,7 +47,7 @@ def colour(colorspace: int, ycbcr_enc: int, quantization: int) -> tuple[str, boo
 
 
 @dataclass(frozen=True)
-class Layout:
+class BufferLayout:
     """What the driver has agreed to put in its buffers."""
 
     code: str
@@ -60,7 +60,7 @@ class Layout:
 class Unpacker:
     """A raw format's buffers to Frames, which are views of them."""
 
-    def __init__(self, layout: Layout) -> None:
+    def __init__(self, layout: BufferLayout) -> None:
         self._strides, format = layout.strides, RAW_FORMATS[layout.code]
         self._raw = Descriptor(layout.size, format, matrix=layout.matrix, full_range=layout.full_range)
 

@@ -10,7 +10,7 @@ import pytest
 
 import streamproc as sp
 from streamproc.errors import SinkError
-from streamproc.sinks.alerts.database import Query, Reader
+from streamproc.sinks.alerts.database import HistoryReader, Query
 from tests.sinks.alerts.helpers import AT_ONCE, colour_of, run_clip
 from tests.support import ROOT, need
 from tests.support.models import colour_model
@@ -48,7 +48,7 @@ def test_a_clip_is_the_cameras_own_packets_and_the_history_links_it(model, tmp_p
         times = [frame.time for frame in container.decode(video=0)]
     assert times[:46] == pytest.approx(np.arange(46) / 20, abs=0.001)
     assert clip.read_bytes().index(b"moov") < clip.read_bytes().index(b"mdat")
-    assert [each["clip"] for each in Reader(tmp_path / "h").events(Query())] == [None, str(clip), None]
+    assert [each["clip"] for each in HistoryReader(tmp_path / "h").events(Query())] == [None, str(clip), None]
 
 
 @pytest.mark.parametrize(
@@ -95,7 +95,7 @@ def test_events_that_overlap_share_a_clip(model, tmp_path):
     run_clip(tmp_path, model, scene, clips_of(tmp_path), {"history": tmp_path / "h"})
     first, last = written(tmp_path)
     assert story(first).startswith("r" * 5 + "b" * 30 + "r" * 5 + "b" * 16) and story(last).endswith("brrrrr")
-    links = [each["clip"] for each in Reader(tmp_path / "h").events(Query(state=["red"]))]
+    links = [each["clip"] for each in HistoryReader(tmp_path / "h").events(Query(state=["red"]))]
     assert links == [str(first), str(first), str(last)]
 
 
@@ -161,7 +161,7 @@ def test_the_garage_sample(tmp_path, receiver, monkeypatch):
     monkeypatch.setenv("NOTIFY_URL", f"json://127.0.0.1:{receiver.port}")
     sp.Pipeline.from_yaml(tmp_path / "p.yaml").run()
     (message,) = receiver.events
-    *_, last = Reader(tmp_path / "history").events(Query(state=["open"]))
+    *_, last = HistoryReader(tmp_path / "history").events(Query(state=["open"]))
     clock = time.strftime("%H:%M:%S", time.localtime(last["timestamp"]))
     assert message["message"] == f"The garage has been open for five minutes, since {clock}"
     assert (

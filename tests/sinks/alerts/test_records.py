@@ -16,7 +16,7 @@ from typer.testing import CliRunner
 from streamproc.cli.commands import app
 from streamproc.cli.flags import document_for
 from streamproc.errors import ArgumentError, SinkError
-from streamproc.sinks.alerts.database import Query, Reader
+from streamproc.sinks.alerts.database import HistoryReader, Query
 from tests.sinks.alerts.helpers import colour_of, play, run_clip, sink_of
 from tests.sinks.helpers import noise, on_small_disk, program, result, running, tell
 from tests.support.models import colour_model
@@ -164,7 +164,7 @@ def test_a_newer_or_foreign_file_is_refused_untouched(model, tmp_path, change, m
 
 
 def assert_whole(folder):
-    kept = list(Reader(folder).events(Query()))
+    kept = list(HistoryReader(folder).events(Query()))
     assert [each["frame"] for each in kept] == list(range(len(kept)))
     assert all(Path(each["picture"]).read_bytes().endswith(b"\xff\xd9") for each in kept)
     with closing(sqlite3.connect(folder / "history.db")) as connection:

@@ -1,4 +1,4 @@
-"""What the sinks that write files share."""
+"""Writing files: checks beforehand, errors in words, and names made from the time."""
 
 import errno
 import os
