@@ -48,11 +48,11 @@ class StreamInfo:
     ended: bool = False  # it has been read to its end, while other streams go on
     ring: "PacketRing | None" = None  # its latest packets, if it is encoded video
     settling: float = 0.0  # the seconds that its `state` rules take to establish a state
+    pixel_aspect: float = field(default=1.0, kw_only=True)  # its picture's pixels: width over height
     followed: tuple[str | None, ...] = ()  # the regions that give a result for each subject
     taught: Mapping[str | None, Taught] = field(default_factory=dict)  # the regions that have `teach`
     rects: Mapping[str, Rect] = field(default_factory=dict)  # where the regions lie in its picture
     size: Size | None = None  # of that picture, which is upright and preprocessed
-    pixel_aspect: float = 1.0  # the width of that picture's pixels over their height
 
 
 class States(NamedTuple):

@@ -26,12 +26,6 @@ def resized(rgb: Rgb, size: Size) -> Rgb:
     return picture
 
 
-def with_square_pixels(rgb: Rgb, pixel_aspect: float) -> Rgb:
-    """The picture in the shape that a player would show it in. One side grows, so no detail is lost."""
-    height, width = rgb.shape[:2]
-    return resized(rgb, (round(width * max(pixel_aspect, 1)), round(height / min(pixel_aspect, 1))))
-
-
 def encoded(rgb: Rgb, suffix: str, quality: int = 90) -> bytes:
     """The picture as an image file of this kind, such as ".png". `quality` is JPEG's."""
     options = [cv2.IMWRITE_JPEG_QUALITY, quality] if suffix == ".jpg" else []
@@ -46,3 +40,9 @@ def decoded(jpeg: bytes) -> Rgb:
 def still(rgb: Rgb) -> bytes:
     """A JPEG that is good enough to train on."""
     return encoded(rgb, ".jpg", 92)
+
+
+def with_square_pixels(rgb: Rgb, pixel_aspect: float) -> Rgb:
+    """The picture in the shape that a player would show it in. One side grows, so no detail is lost."""
+    height, width = rgb.shape[:2]
+    return resized(rgb, (round(width * max(pixel_aspect, 1)), round(height / min(pixel_aspect, 1))))
