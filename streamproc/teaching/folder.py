@@ -4,13 +4,14 @@ import os
 import unicodedata
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 
 from streamproc.errors import ArgumentError, SourceError
 from streamproc.host import version_of
 from streamproc.sources.locations import IMAGE_SUFFIXES, VIDEO_SUFFIXES, is_hidden, natural_order
+from streamproc.teaching.names import is_one_line
 
 MAX_CLASSES, MAX_FILES, MAX_DEPTH = 200, 20_000, 8
 
@@ -25,6 +26,7 @@ class Listing:
     root: Path  # the folder that holds the classes
     files: dict[str, list[Path]]  # by label. A class may have none
     notes: list[str]
+    folders: dict[str, list[Path]] = field(default_factory=dict)  # by label. Two spellings may give one label
 
     def name(self, file: Path) -> str:
         """What a report calls the file."""
@@ -45,6 +47,7 @@ def list_examples(folder: Folder, parts: tuple[str, ...]) -> Listing:
             notes.append(f"the classes are one level down, so {part} is used")
             root = part
         files: dict[str, list[Path]] = {}
+        folders: dict[str, list[Path]] = {}
         others: list[Path] = []
         subfolders = [Path(entry) for entry in _entries(root) if entry.is_dir()]
         if len(subfolders) > MAX_CLASSES:
@@ -52,7 +55,8 @@ def list_examples(folder: Folder, parts: tuple[str, ...]) -> Listing:
                 f"{root} has {len(subfolders)} subfolders, where the limit is {MAX_CLASSES} classes"
             )
         for subfolder in sorted(subfolders, key=natural_order):
-            found = files.setdefault(_label(subfolder), [])
+            found = files.setdefault(label := _label(subfolder), [])
+            folders.setdefault(label, []).append(subfolder)
             for file in map(Path, _files(subfolder)):
                 (found if _is_media(file) else others).append(file)
                 if len(others) + sum(map(len, files.values())) > MAX_FILES:
@@ -66,7 +70,7 @@ def list_examples(folder: Folder, parts: tuple[str, ...]) -> Listing:
             notes.append(f"left out, as {why}: {names}")
     for found in files.values():
         found.sort(key=natural_order)
-    return Listing(root, files, notes)
+    return Listing(root, files, notes, folders)
 
 
 def folder_stamp(folder: Folder) -> Hashable:
@@ -105,7 +109,7 @@ def _part(root: Path, wanted: tuple[str, ...]) -> Path | None:
 def _label(subfolder: Path) -> str:
     """macOS stores an accent apart from its letter, and others do not."""
     label = unicodedata.normalize("NFC", subfolder.name).strip()
-    if not label or any(unicodedata.category(letter) in ("Cc", "Cs", "Zl", "Zp") for letter in label):
+    if not label or not is_one_line(label):
         raise SourceError(
             f"rename the folder {str(subfolder)!r}: a class's name must be one line of UTF-8 text"
         )
