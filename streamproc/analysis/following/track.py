@@ -22,10 +22,8 @@ class Track:
         self.began = self.seen = self.moved = self.changed = time
         self.alone = self.solid = time  # when it last had a blob to itself, and one that was no ghost
         self.sightings, self.sure_sightings = 1, int(sighting.sure)
-        self.home, self.home_left = (
-            sighting.box,
-            time,
-        )  # where it began or last stood for a while, and until when
+        # Where it began or last stood for a while, and when it was last there.
+        self.home, self.home_left = sighting.box, time
         self.may_be_ghost = False  # it began where a subject had been standing
 
     @property

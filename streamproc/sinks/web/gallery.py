@@ -115,9 +115,8 @@ class Gallery:
     async def file(self, shot: Shot, rendition: Rendition) -> bytes:
         if rendition not in shot.files:
             shot.files[rendition] = asyncio.wrap_future(self._encoder.submit(_encode, shot.rgb, rendition))
-        return await asyncio.shield(
-            shot.files[rendition]
-        )  # one viewer's leaving must not cancel it for the rest
+        # One viewer's leaving must not cancel it for the rest.
+        return await asyncio.shield(shot.files[rendition])
 
     def close(self) -> None:
         self._encoder.shutdown(cancel_futures=True)
