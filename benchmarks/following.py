@@ -79,7 +79,7 @@ def generated() -> None:
 
 
 def speed() -> None:
-    """Both get the frames as they are decoded, and neither tracks. MOG2 is fastest on luma alone."""
+    """Both get decoded frames, and neither tracks. MOG2 is fastest on luma that is resized linearly."""
     cv2.setNumThreads(1)
     rows, size = [], (1920, 1080)
     for name, first in ("visitors.mp4", 30), ("cars.mp4", 160):
@@ -99,7 +99,7 @@ def speed() -> None:
             motion.learn([each.box for each in motion.find(reduce.apply(frame)[..., 0], number / 10)], [])
 
         def theirs(shrink: int, frames=frames):
-            peer, turn = following_peer.Mog2(shrink=shrink), cycle(frames)
+            peer, turn = following_peer.Mog2(shrink=shrink, smooth=False), cycle(frames)
             return lambda: peer.boxes(next(turn).planes[0].reshape(size[::-1]))
 
         us, *others = race({"ours": ours, "quarter": theirs(4), "tenth": theirs(10)}, seconds=8).values()

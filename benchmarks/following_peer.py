@@ -12,14 +12,17 @@ LEAST_AREA = 12  # reduced pixels, which is our own smallest subject
 
 
 class Mog2:
-    def __init__(self, *, shrink: int = 4, shadows: bool = False, history: int = 500) -> None:
+    def __init__(
+        self, *, shrink: int = 4, shadows: bool = False, history: int = 500, smooth: bool = True
+    ) -> None:
         self._model = cv2.createBackgroundSubtractorMOG2(history, detectShadows=shadows)
+        self._filter = cv2.INTER_AREA if smooth else cv2.INTER_LINEAR
         self._shrink, self._brush = shrink, np.ones((3, 3), np.uint8)
 
     def boxes(self, picture: np.ndarray) -> list[Box]:
         """Of a colour picture or a luma plane, largest first."""
         size = picture.shape[1] // self._shrink, picture.shape[0] // self._shrink
-        mask = self._model.apply(cv2.resize(picture, size, interpolation=cv2.INTER_AREA))
+        mask = self._model.apply(cv2.resize(picture, size, interpolation=self._filter))
         mask = cv2.morphologyEx(
             cv2.threshold(mask, 200, 255, cv2.THRESH_BINARY)[1], cv2.MORPH_OPEN, self._brush
         )

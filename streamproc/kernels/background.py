@@ -22,7 +22,9 @@ _LANES = 16
 # The layers of bytes. A SHIFTED cell has changed as a slight move of the camera would change it: to a level
 # that its neighbours had. A NOVEL one is clearly outside those levels.
 LUMA, WATCHED, CHANGED, SHIFTED, NOVEL, GROWN, UNVISITED, HELD = range(8)
-SCENE, NOISE, CHANGE, LIMIT = range(4)  # the layers of floats
+# The layers of floats. After these four comes one for each of a blob's `_STEPS`.
+SCENE, NOISE, CHANGE, LIMIT, FIRST_STEP = range(5)
+_STEPS = ("outline_now", "outline_before", "outline", "detail_now", "detail_before", "detail_change")
 
 
 class Blob(NamedTuple):
@@ -100,6 +102,27 @@ def grow(flags: Plane, row: Vec, cells: Vec) -> None:
             store(flags.row(layer) + at, grown)
 
 
+def measure_steps(flags: Plane, values: Plane, row: Vec, cells: Vec) -> None:
+    """For each changed cell, the steps in luma to the four cells that are two away."""
+    for n in loop(cells, _LANES):
+        at = n + BORDER * row
+        halves = _byte(flags, CHANGED, at).view(np.uint64)
+        with when((halves[:1] | halves[1:]) > 0):
+            terms = [_steps(flags, values, at, at + away) for away in (-2, 2, -2 * row, 2 * row)]
+            for layer, four in enumerate(zip(*terms, strict=True), FIRST_STEP):
+                store(values.row(layer) + 4 * at, reduce(Vec.__add__, four))
+
+
+def _steps(flags: Plane, values: Plane, at: Vec, other: Vec) -> tuple[Vec, ...]:
+    """In the order of `_STEPS`."""
+    now = _byte(flags, LUMA, at).astype(np.float32) - _byte(flags, LUMA, other).astype(np.float32)
+    before = _float(values, SCENE, at) - _float(values, SCENE, other)
+    watched = _byte(flags, WATCHED, other).astype(np.float32)
+    outside = watched - _byte(flags, GROWN, other).astype(np.float32)
+    now, before, change = map(_magnitude, (now, before, now - before))
+    return now * outside, before * outside, outside, now * watched, before * watched, change * watched
+
+
 def label(
     flags: Plane, values: Plane, queue: Plane, blobs: Plane, count: Plane, row: Vec, cells: Vec
 ) -> None:
@@ -140,26 +163,16 @@ def _add_cell(flags: Plane, values: Plane, sums: dict[str, Variable], at: Vec, r
         for name, term in terms.items():
             sums[name].set(sums[name].get() + term)
 
-    def levels(cell: Vec) -> tuple[Vec, Vec]:
-        return _byte(flags, LUMA, cell, 1).astype(np.float32), _float(values, SCENE, cell, 1)
-
     y = (at.astype(np.int32) // row.astype(np.int32)).astype(np.int64)
     x, y = (at - y * row).astype(np.float32), y.astype(np.float32)
     for name, value in ("left", x), ("top", y):
         sums[name].set(sums[name].get().min(value))
     for name, value in ("right", x + 1), ("bottom", y + 1):
         sums[name].set(sums[name].get().max(value))
-    now, before = levels(at)
+    now, before = _byte(flags, LUMA, at, 1).astype(np.float32), _float(values, SCENE, at, 1)
     add(area=1, novel=_byte(flags, NOVEL, at, 1).astype(np.float32))
     add(n=now, b=before, nn=now * now, bb=before * before, nb=now * before)
-    for other in at - 2, at + 2, at - 2 * row, at + 2 * row:
-        now_there, before_there = levels(other)
-        watched = _byte(flags, WATCHED, other, 1).astype(np.float32)
-        outside = watched - _byte(flags, GROWN, other, 1).astype(np.float32)
-        step_now, step_before = _magnitude(now - now_there), _magnitude(before - before_there)
-        add(outline_now=step_now * outside, outline_before=step_before * outside, outline=outside)
-        add(detail_change=_magnitude(now - now_there - (before - before_there)) * watched)
-        add(detail_now=step_now * watched, detail_before=step_before * watched)
+    add(**{name: _float(values, layer, at, 1) for layer, name in enumerate(_STEPS, FIRST_STEP)})
 
 
 def learn(flags: Plane, values: Plane, rate: Plane, row: Vec, cells: Vec) -> None:
@@ -188,7 +201,10 @@ class Background:
     def __init__(self, size: Size) -> None:
         row, rows = size[0] + 2 * BORDER, size[1] + 2 * BORDER
         cells, length = row * size[1], row * rows + _LANES  # the last vector may run past the last cell
-        flags, values = np.zeros((HELD + 1, length), np.uint8), np.zeros((LIMIT + 1, length), np.float32)
+        flags, values = (
+            np.zeros((HELD + 1, length), np.uint8),
+            np.zeros((FIRST_STEP + len(_STEPS), length), np.float32),
+        )
         self.flags = flags[:, : row * rows].reshape(-1, rows, row)
         self.values = values[:, : row * rows].reshape(-1, rows, row)
         self._blobs = np.zeros((cells // 2 + 1, _FIELDS), np.float32)  # a chequerboard has the most
@@ -199,6 +215,7 @@ class Background:
         lists = find.table(np.zeros(cells, np.int64)), find.table(self._blobs), find.table(self._count)
         find.add(compare, *grid, number, row, cells)
         find.add(grow, grid[0], row, cells)
+        find.add(measure_steps, *grid, row, cells)
         find.add(label, *grid, *lists, row, cells)
         self._learn = Program()
         self._learn.add(learn, *grid, number, row, cells)

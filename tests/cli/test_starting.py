@@ -148,7 +148,8 @@ def test_completion(typed, offered):
 )
 def test_a_missing_extra_says_what_to_install(model, monkeypatch, missing, config, advice):
     linear_onnx(Path("m.onnx"))
-    monkeypatch.delitem(sys.modules, "streamproc.models.onnx", raising=False)
+    for module in "streamproc.models.onnx", "streamproc.models.onnx.file":
+        monkeypatch.delitem(sys.modules, module, raising=False)
     monkeypatch.setitem(sys.modules, missing, None)
     with pytest.raises(sp.StreamprocError, match=advice):
         sp.Pipeline({"source": "synthetic", "classifier": model, "frames": 1} | config).run()

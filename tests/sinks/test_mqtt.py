@@ -113,6 +113,7 @@ def test_a_broker_that_is_down_or_restarted_gets_the_current_state_alone(broker,
                 tell(sink, result(state))
             broker.start()
             broker.wait_for(STATUS, "online")
+            broker.wait_for(STATE)  # a listener that subscribes late gets retained topics in any order
             assert [json.loads(payload)["state"] for payload in broker.history(STATE)] == [last]
             assert any(topic.endswith("/config") for topic in broker.retained())
             caplog.clear()

@@ -1,6 +1,7 @@
 import itertools
 import random
 import time
+from dataclasses import replace
 
 import pytest
 
@@ -119,7 +120,9 @@ def test_a_visit_must_last_too():
     with running(bell := Bell(when={"for": 2})):
         for event in (subject("enter", 1, 0), subject("enter", 2, 0), subject("leave", 1, 1, 1)):
             bell.on_event(event)
-        bell.write(result(None, time=2.5))
+        bell.write(result(None, time=2.2))
+        assert not bell.rung  # it is out of sight, and may have gone
+        bell.write(replace(result(None, time=2.5), track=2))
         bell.on_event(subject("leave", 2, 3, 3))
     assert bell.rung == ["enter", "leave"]
 
