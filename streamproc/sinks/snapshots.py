@@ -73,7 +73,7 @@ class SnapshotSink(Output):
         self._folder = Path(folder)
         self._album = Album([self._folder / kind for kind in _KINDS], [".jpg"], quota_mb, "snapshot")
         self._changes, self._uncertain, self._interval = changes, uncertain, interval
-        self._subjects = subjects
+        self._subjects, self._aspects = subjects, dict[str, float]()  # each stream's shape of pixel
         self._crop_due: dict[_Key, float] = {}
         self._origins = Origins()
 
@@ -92,7 +92,11 @@ class SnapshotSink(Output):
     def write(self, result: Result) -> None:
         self._origins.of(result)
 
+    def add_stream(self, stream: StreamInfo) -> None:
+        self._aspects[stream.name] = stream.pixel_aspect
+
     def remove_stream(self, name: str) -> None:
+        self._aspects.pop(name, None)
         self._crop_due = {key: due for key, due in self._crop_due.items() if key[0] != name}
 
     def on_event(self, event: Event) -> None:
@@ -102,7 +106,9 @@ class SnapshotSink(Output):
             from streamproc.images import decoded, still
 
             rgb = decoded(jpeg)
-            x, y, width, height = square_around(event.box, (rgb.shape[1], rgb.shape[0]))
+            x, y, width, height = square_around(
+                event.box, (rgb.shape[1], rgb.shape[0]), self._aspects.get(event.stream, 1.0)
+            )
             self._save("subjects", event, still(rgb[y : y + height, x : x + width]))
 
     def wants_evidence(self, result: Result) -> bool:
