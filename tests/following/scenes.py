@@ -53,7 +53,7 @@ class Scene:
 
     @property
     def times(self):
-        return (np.arange(round(self.seconds * self.fps)) / self.fps).tolist()
+        return np.arange(round(self.seconds * self.fps)) / self.fps
 
     def boxes(self, time):
         """By actor: the part of its box that is in the picture."""

@@ -61,11 +61,8 @@ def _fitted(box: Box, whole: Box, blob: Box) -> Box:
     shifts = []
     for low, high in (0, 2), (1, 3):
         first, last = blob[low] - box[low], blob[high] - box[high]
-        if box[low] == whole[low] or box[high] == whole[high]:
-            pulls = [first] * (box[low] == whole[low]) + [last] * (box[high] == whole[high])
-            shifts.append(sum(pulls) / len(pulls))
-        else:
-            shifts.append(min(max(0.0, first), last))
+        pulls = [pull for pull, edge in ((first, low), (last, high)) if box[edge] == whole[edge]]
+        shifts.append(sum(pulls) / len(pulls) if pulls else min(max(0.0, first), last))
     fitted = box.moved(*shifts).within(blob)
     return fitted if min(fitted.width, fitted.height) > 0 else blob
 
