@@ -25,7 +25,7 @@ from tests.support import SHARED
 from tests.support.scenes import Listener
 
 VIDEOS = SHARED / "data" / "video"
-SEEDS = range(10, 13)  # the tests use others
+SEEDS = range(20, 23)  # no setting was chosen on these
 
 
 def run(config: dict, source=None) -> Listener:
@@ -60,7 +60,16 @@ def videos() -> None:
 
 
 def generated() -> None:
-    rows, model = [], {"model": lambda _: [1.0], "size": (8, 8), "labels": ["thing"], "preset": "imagenet"}
+    rows, model = (
+        [],
+        {
+            "model": lambda _: [1.0],
+            "size": (8, 8),
+            "labels": ["thing"],
+            "preset": "imagenet",
+            "activation": "none",
+        },
+    )
     for kind in scenes.KINDS:
         ours, theirs, wanted = [], [], 0
         for seed, fps in zip(SEEDS, (2, 10, 30), strict=True):

@@ -193,3 +193,10 @@ def test_rain_and_a_slight_shake_hide_no_subject_and_make_none(follow):
 def test_the_gate_does_not_split_the_visit_of_a_small_slow_subject(follow):
     scene = small([square([(1, 20, 80), (9, 200, 80)], 10)], 10, noise=1)
     assert len(visits(follow(frames_of(scene), gate=True))) == 1
+
+
+def test_one_that_comes_in_where_another_goes_out_has_its_own_number(follow):
+    pair = [square([(1, -30, 70), (5, 320, 70)]), square([(4.6, 320, 85), (8, -30, 85)], colour=(0, 0, 150))]
+    assert visits(follow(frames_of(small(pair, 9)))) == [
+        pytest.approx(each, abs=0.7) for each in [(1, 5), (5, 8)]
+    ]

@@ -20,6 +20,10 @@ def share_blobs(
     shared: dict[Track, Box] = {}
     for blob, tracks in inside.items():
         if len(tracks) < 2:
+            if _meets_newcomer(track := tracks[0], expected[track], blob.box, bounds):
+                track.place(expected[track].within(bounds), time)
+                shared[track] = blob.box
+                free.remove(blob)
             continue
         whole = expected[tracks[0]]
         for track in tracks:
@@ -54,6 +58,14 @@ def join_fragments(
         else:
             new.append(part)
     return new
+
+
+def _meets_newcomer(track: Track, expected: Box, blob: Box, bounds: Box) -> bool:
+    """Whether a steady subject on its way out has suddenly swollen at the edge, where another is coming in."""
+    across, down = track.speed
+    ahead = (2 if across > 0 else 0) if abs(across) > abs(down) else (3 if down > 0 else 1)
+    at_edge = abs(blob[ahead] - bounds[ahead]) < 0.2 * track.side and math.hypot(across, down) > track.side
+    return at_edge and track.steadiness > 0.7 and blob.area > 1.35 * expected.overlap(bounds)
 
 
 def _fitted(box: Box, whole: Box, blob: Box) -> Box:

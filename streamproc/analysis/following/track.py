@@ -24,6 +24,7 @@ class Track:
         self.sightings, self.sure_sightings = 1, int(sighting.sure)
         # Where it began or last stood for a while, and when it was last there.
         self.home, self.home_left = sighting.box, time
+        self.steadiness = 0.0  # how well its boxes have matched those expected, from 0 to 1
         self.may_be_ghost = False  # it began where a subject had been standing
 
     @property
@@ -39,6 +40,9 @@ class Track:
         doubtful = self.may_be_ghost or box.area > 1.3 * self.origin.area
         sure = sighting.sure and (sighting.is_clear or not doubtful)
         if elapsed > 0:
+            self.steadiness = _towards(
+                self.steadiness, box.likeness(self.expected(time)), 1 - math.exp(-elapsed)
+            )
             share = max(1 - math.exp(-elapsed / _SPEED_SECONDS), 1 / self.sightings)
             across, down = (
                 _shift(box[n] - self.box[n], box[n + 2] - self.box[n + 2]) / elapsed for n in (0, 1)

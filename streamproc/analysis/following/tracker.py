@@ -99,4 +99,6 @@ class Tracker:
         age = time - track.began
         needed = (2 if age >= 0.4 else 3) + min(int(2 * self._flicker), 8)  # drops can line up by chance
         lasted = track.sightings >= needed and age >= 0.099
+        if track.is_leaving(self._bounds, time) and track.box.area < track.origin.area:
+            return False  # the last of something that was already going
         return lasted and track.solid == time and (track.sure_sightings >= 2 or track.has_travelled)
