@@ -86,14 +86,12 @@ class SnapshotSink(Output):
             self._album.count()
 
     def add_stream(self, stream: StreamInfo) -> None:
+        self._aspects[stream.name] = stream.pixel_aspect
         self._origins.add_stream(stream)
         self.takes_results = self._origins.needs_results
 
     def write(self, result: Result) -> None:
         self._origins.of(result)
-
-    def add_stream(self, stream: StreamInfo) -> None:
-        self._aspects[stream.name] = stream.pixel_aspect
 
     def remove_stream(self, name: str) -> None:
         self._aspects.pop(name, None)

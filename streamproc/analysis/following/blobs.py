@@ -61,7 +61,7 @@ def join_fragments(
 
 
 def _meets_newcomer(track: Track, expected: Box, blob: Box, bounds: Box) -> bool:
-    """Whether a steady subject on its way out has suddenly swollen at the edge, where another is coming in."""
+    """Whether a steady subject on its way out has swollen at the edge, where another is coming in."""
     across, down = track.speed
     ahead = (2 if across > 0 else 0) if abs(across) > abs(down) else (3 if down > 0 else 1)
     at_edge = abs(blob[ahead] - bounds[ahead]) < 0.2 * track.side and math.hypot(across, down) > track.side
