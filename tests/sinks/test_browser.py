@@ -20,6 +20,10 @@ CUT = """() => [...document.querySelectorAll('html, .card, .card *')].filter(
 HIDE = """hidden => {
     Object.defineProperty(document, 'hidden', {value: hidden, configurable: true});
     document.dispatchEvent(new Event('visibilitychange', {bubbles: true}))}"""
+NOTE_TITLES = """() => {
+    window.titles = [];
+    new MutationObserver(() => titles.push(document.title)).observe(
+        document.querySelector('title'), {childList: true})}"""
 # What many tabs ask of a silent camera. They share six connections, so the server must hold none for long.
 SHORTEST_HOLDS = """() => Promise.all(['feed?ids=0&after=9' + Date.now() + '000', 'input.png?now'].map(
     async route => Math.min(...await Promise.all([...Array(9).keys()].map(async i => {
@@ -90,10 +94,13 @@ def test_whatever_is_old_says_why(browser, monkeypatch):
         visiting(browser, sink) as page,
     ):
         is_live(page, "cat")
+        page.evaluate(NOTE_TITLES)
         with ExitStack() as viewers:
             for _ in range(3):
                 until(lambda: viewers.enter_context(closing(start(sink, "video.mjpg"))).status == 200)
             is_stale(page, "frozen", "too many viewers")
+        titles = page.evaluate("titles")  # a picture that is only a moment behind its answer is not frozen
+        assert titles[titles.index("⚠ frozen · streamproc") - 1].endswith(" s old · streamproc")
         page.evaluate(HIDE, True)
         assert page.title() == "paused · streamproc"
         until(lambda: not sink.watches("main"))

@@ -9,6 +9,7 @@ export class Stage {
   absent = false; // whether its video seems to be on another machine
   #taken = null;
   #wanted = performance.now(); // since when it has been on screen
+  #lagging = null; // since when its picture has been stale beside fresh answers
 
   constructor(signal) {
     this.canvas = make("canvas", { role: "img", "aria-label": "Live video" });
@@ -33,7 +34,9 @@ export class Stage {
     this.absent = !stream.size && !waiting && !this.refusal && (this.absent || stream.status === "online");
 
     const age = (now - (this.#taken ?? -Infinity)) / 1000;
-    let trouble = pictureTrouble(stream, this.#taken === null ? 0 : age, this.refusal);
+    this.#lagging = age > FRESH_SECONDS && !answerTrouble(stream) ? (this.#lagging ?? now) : null;
+    const lag = (now - (this.#lagging ?? now)) / 1000;
+    let trouble = pictureTrouble(stream, this.#taken === null ? 0 : age, lag, this.refusal);
     let why = trouble?.why;
     if (age > FRESH_SECONDS && (this.#taken === null || (waiting && !this.refusal))) {
       trouble = answerTrouble(stream) ?? (this.refusal && { word: "no video", why: `No video. ${this.refusal}`, tone: "warn" });

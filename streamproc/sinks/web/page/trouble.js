@@ -7,6 +7,7 @@
 import { duration } from "./words.js";
 
 export const FRESH_SECONDS = 3;
+const CATCH_UP_SECONDS = 2; // pictures and answers travel apart, so either may come first
 
 const link = { heard: -Infinity, failure: null, shown: performance.now() };
 
@@ -44,12 +45,14 @@ export function answerTrouble(stream) {
   return { word, why: `For ${duration(age)}, ${cause}.`, tone: "warn" };
 }
 
-// Of its picture, which is `age` seconds old. `refusal` is why the last request for one failed, if it did.
-export function pictureTrouble(stream, age, refusal) {
+// Of its picture, which is `age` seconds old, and has been stale beside fresh answers for `lag` seconds.
+// `refusal` is why the last request for one failed, if it did.
+export function pictureTrouble(stream, age, lag, refusal) {
   const answers = answerTrouble(stream);
   const fresh = age <= FRESH_SECONDS;
   if (fresh && answers?.word.endsWith(" old")) return null; // the video runs on between answers
   if (answers || fresh) return answers;
+  if (lag < CATCH_UP_SECONDS) return { word: `${duration(age)} old`, why: "Waiting for a new picture…", tone: "idle" };
   return { word: "frozen", why: `No new picture for ${duration(age)}. ${refusal ?? "The video is not getting through."}`, tone: "warn" };
 }
 
