@@ -4,6 +4,7 @@ import { nameInput } from "./dialog.js";
 import { list, make, setText } from "./dom.js";
 import { onHold } from "./hold.js";
 import { quoted } from "./teach-folder.js";
+import { linkTrouble } from "./trouble.js";
 import { count } from "./words.js";
 
 function nextStep({ classes }, followed) {
@@ -21,6 +22,8 @@ function classRow(label, folder, live) {
   let subject = null; // a held button stays with the subject that it began on
   const capture = () => {
     subject ??= (folder.busy++, { track: live.sight?.track });
+    const lost = linkTrouble(); // the request would wait, and then save whatever is in view by then
+    if (lost) throw new Error(`Not captured. ${lost.why}`);
     return folder.send("capture", { label }, subject);
   };
   onHold(button, capture, (tokens, error) => {

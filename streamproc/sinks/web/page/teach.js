@@ -16,6 +16,7 @@ const FOLDER_MS = 700;
 
 const taughtRegions = (state, stream) => stream.regions.map(({ region }) => region).filter((region) => isTaught(state, stream.name, region));
 
+// It gives a function that is told why the answers are not current, or null.
 function openRegion(folder, side, below, signal) {
   const [live, moments, selection] = [liveCard(), momentsCard(folder), new Selection(folder, signal)];
   const capture = captureCard(folder, live);
@@ -30,7 +31,7 @@ function openRegion(folder, side, below, signal) {
   };
   repeat(FOLDER_MS, signal, () => folder.refresh());
   repeat(LIVE_MS, signal, async () => show(await folder.get("live"), null), (error) => show(null, error.message));
-  return live;
+  return (stale) => (live.markStale(stale), capture.show());
 }
 
 function open({ side, below, stream: name, signal }) {
@@ -50,9 +51,9 @@ function open({ side, below, stream: name, signal }) {
       shown?.stop.abort();
       const stop = new AbortController();
       signal.addEventListener("abort", () => stop.abort());
-      shown = { region: chosen, stop, live: openRegion(new Folder(name, chosen), parts, below, stop.signal) };
+      shown = { region: chosen, stop, markStale: openRegion(new Folder(name, chosen), parts, below, stop.signal) };
     }
-    shown.live.markStale(stale);
+    shown.markStale(stale);
   };
 }
 
