@@ -56,6 +56,17 @@ def waiting(page, condition):
     until(lambda: page.wait_for_timeout(50) or condition())
 
 
+def drop(page, target, path):
+    """As from a file manager."""
+    target.scroll_into_view_if_needed()
+    box, session = target.bounding_box(), page.context.new_cdp_session(page)
+    data = {"items": [], "files": [str(path)], "dragOperationsMask": 1}
+    for kind in "dragEnter", "dragOver", "drop":
+        session.send(
+            "Input.dispatchDragEvent", {"type": kind, "x": box["x"] + 9, "y": box["y"] + 9, "data": data}
+        )
+
+
 def test_from_no_folder_to_an_answer_by_mouse_and_keyboard(browser, server, door):
     with visiting(browser, server, "#panel=teach", **SMALL) as page:
         guide, name, answer = (
@@ -130,10 +141,15 @@ def test_examples_are_reviewed_moved_deleted_and_uploaded(browser, server, door,
         expect(page.locator("#toast")).to_contain_text(
             re.compile("Added 1 example.*Left out 1 file.*bad.jpg")
         )
+        write_tints(tmp_path / "dropped", rng, red=2)
+        drop(page, page.locator(".teach-live"), tmp_path / "good.png")
+        expect(page.locator("#toast")).to_contain_text("Drop pictures on the class")
+        drop(page, page.locator(".teach-classes li", has_text="red"), tmp_path / "dropped")
+        expect(page.locator("#toast")).to_contain_text("Added 2 examples")
         button(page, "Edit: red").click()
         page.keyboard.type("crimson\n")
         button(page, "Edit: crimson").click()
-        assert counts(door) == {"crimson": 1, "blue": 14}
+        assert counts(door) == {"crimson": 3, "blue": 14}
         button(page, "Delete this class").click()
         waiting(page, lambda: counts(door) == {"blue": 14})
 

@@ -4,6 +4,7 @@ import { nameInput } from "./dialog.js";
 import { list, make, setText } from "./dom.js";
 import { onHold } from "./hold.js";
 import { quoted } from "./teach-folder.js";
+import { takeDrops } from "./teach-upload.js";
 import { linkTrouble } from "./trouble.js";
 import { count } from "./words.js";
 
@@ -33,6 +34,7 @@ function classRow(label, folder, live) {
     folder.announce(`${added} ${error?.message ?? ""}`.trim(), tokens.flat(), error ? "bad" : "good");
   });
   const row = make("li", make("div", make("strong", { dir: "auto" }, label), tally, make("span.bar", level)), button);
+  takeDrops(row, folder, label);
   const update = ({ examples }) => {
     const score = live.sight?.categories.find((each) => each.label === label)?.score ?? 0;
     setText(tally, String(examples.length));

@@ -3,28 +3,11 @@
 import { askForClass } from "./dialog.js";
 import { list, make, setText } from "./dom.js";
 import { quoted } from "./teach-folder.js";
-import { toast } from "./toast.js";
+import { takeDrops, upload } from "./teach-upload.js";
 import { count } from "./words.js";
 
 const AT_FIRST = 24;
 const MORE = 96;
-
-async function upload(folder, label, files) {
-  const [tokens, failures] = [[], []];
-  folder.busy++;
-  for (const [i, file] of files.entries()) {
-    toast(`Uploading ${i + 1} of ${files.length}…`, { tone: "idle" });
-    try {
-      tokens.push(...(await folder.send("upload", file, { label, name: file.name })));
-    } catch (error) {
-      failures.push(error.message.includes(file.name) ? error.message : `${file.name}: ${error.message}`);
-    }
-  }
-  folder.busy--;
-  const added = tokens.length ? `Added ${count(tokens.length, "example")} to ${quoted(label)}. ` : "";
-  const failed = failures.length ? `Left out ${count(failures.length, "file")}: ${failures[0]}` : "";
-  folder.announce((added + failed).trim(), tokens, failed ? "bad" : "good");
-}
 
 function classCard(label, folder, selection) {
   let [examples, most] = [[], AT_FIRST];
@@ -51,8 +34,7 @@ function classCard(label, folder, selection) {
     more,
     picker,
   );
-  card.ondragover = (event) => event.dataTransfer.types.includes("Files") && event.preventDefault();
-  card.ondrop = (event) => (event.preventDefault(), upload(folder, label, [...event.dataTransfer.files]));
+  takeDrops(card, folder, label);
 
   function show(item) {
     examples = item.examples;
