@@ -4,6 +4,7 @@
 const RETRY_MS = 1000;
 const PATIENCE_MS = 10000;
 const WRITING_PATIENCE_MS = 120000;
+const FILE_PATIENCE_MS = 900000; // a model of 34 MB, over a weak link
 
 export const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 
@@ -29,6 +30,11 @@ async function ask(address, options, patience) {
 
 export const get = (route, query) => ask(url(route, query), {}, PATIENCE_MS);
 export const getJson = async (route, query) => (await get(route, query)).json();
+
+export async function getFile(route, query) {
+  const response = await ask(url(route, query), {}, FILE_PATIENCE_MS);
+  return response.blob().catch(() => Promise.reject(new Error("The download was cut off.")));
+}
 
 // Send a file as it is, and anything else as JSON. It gives the answer's JSON, or null if there is none.
 export async function post(route, body = {}, query = {}) {

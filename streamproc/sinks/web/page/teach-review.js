@@ -1,15 +1,16 @@
 // Why the model answers as it does, how often it is right, and the button that downloads it.
 
 import { list, make, setText } from "./dom.js";
-import { get, repeat } from "./server.js";
+import { getFile, repeat } from "./server.js";
 import { quoted } from "./teach-folder.js";
-import { attempt } from "./toast.js";
+import { attempt, toast } from "./toast.js";
 import { count, percent } from "./words.js";
 
 const REVIEW_MS = 1000;
 
 async function download(folder) {
-  const href = URL.createObjectURL(await (await get("teach/model", folder.where)).blob());
+  toast("Downloading the model…", { tone: "idle" });
+  const href = URL.createObjectURL(await getFile("teach/model", folder.where));
   make("a", { href, download: `${folder.path.split(/[\\/]/).pop().replace(/^\.+/, "") || "taught"}.tflite` }).click();
   setTimeout(() => URL.revokeObjectURL(href), 60000);
 }
