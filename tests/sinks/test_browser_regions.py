@@ -25,6 +25,15 @@ sinks:
   - web: {port: 0, edit: true}
 """
 TAB = "#panel=regions"
+# One tab makes a change while it is still asking for the regions, which another tab has just added to.
+CROSSING = """async () => {
+    const { Drawing } = await import("./region-drawing.js");
+    const [mine, theirs] = [0, 1].map(() => Object.assign(new Drawing("main", () => {}), { editable: true }));
+    const add = (tab, name) => tab.change([...tab.regions, { name, rect: [0, 0, 9, 9], origin: null }]);
+    await Promise.all([mine.refresh(), theirs.refresh()]);
+    await add(theirs, "theirs");
+    await Promise.all([mine.refresh(), add(mine, "mine")]);
+    return mine.regions.map(({ name }) => name)}"""
 
 
 @contextmanager
@@ -119,6 +128,8 @@ def test_a_finger_scrolls_unless_it_is_on_the_selected_box(browser, tmp_path):
         assert file.read_text() == theirs
         page.get_by_role("button", name="Undo").tap()
         expect(page.locator(".box[data-name]")).to_have_count(2)
+        runs(page, sink, **{"left": [100, 0, 300, 300], "region 1": [330, 165, 350, 175]})
+        assert page.evaluate(CROSSING) == ["left", "region 1", "theirs"]
 
 
 def test_without_edit_a_drawing_gives_yaml_that_fits_and_nothing_can_be_written(browser, tmp_path):
@@ -158,6 +169,7 @@ def test_writes_need_post_the_origin_the_token_and_sense(tmp_path):
             ([good | {"rect": [0.5, 0, 9, 9]}], "whole numbers"),
             ([good | {"name": "a\nb"}], "one line"),
             ([good | {"name": "\ud800"}], "name"),
+            ([good | {"name": "<<"}], "in YAML"),
             ([good | {"origin": ["x"]}], "somewhere else"),
             ([good] * 257, "at most 256"),
             ([7], "name"),

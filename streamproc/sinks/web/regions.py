@@ -110,6 +110,8 @@ def _drawing(items: Any, stream: StreamInfo) -> list[DrawnRegion]:
             and _ONE_LINE.fullmatch(name)
         ):
             raise ArgumentError(f"a region's name must be 1 to {_LONGEST_NAME} characters on one line")
+        if name == "<<":
+            raise ArgumentError("<< has a special meaning in YAML: choose another name")
         origin = origin if origin is None else str(origin)
         drawing.append(DrawnRegion(name, as_rect(rect, stream.drawn_on, f"the region {name!r}"), origin))
     return drawing

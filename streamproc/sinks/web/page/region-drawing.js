@@ -42,7 +42,11 @@ export class Drawing {
   }
 
   refresh() {
-    return this.inTurn(async () => this.#take(await getJson("regions", { stream: this.stream })));
+    return this.inTurn(async () => {
+      const answer = await getJson("regions", { stream: this.stream });
+      // A change that was made meanwhile is to the older version, and must not pass for a change to this one.
+      if (this.#waiting === 1) this.#take(answer);
+    });
   }
 
   // `done` says what has happened, beside a button to undo it.
@@ -54,7 +58,12 @@ export class Drawing {
       const send = async () => (this.#take(await post("regions", { stream: this.stream, regions, version: this.#version })), true);
       if (!(await attempt(() => this.inTurn(send)))) return this.refresh().catch(() => {});
     }
-    if (done) toast(done, { undo: () => this.change(before) });
+    const version = this.#version;
+    const undo = () => {
+      if (this.editable && this.#version !== version) throw new Error("That cannot be undone, since the regions have changed again.");
+      return this.change(before);
+    };
+    if (done) toast(done, { undo });
   }
 
   #with(name, changes) {
