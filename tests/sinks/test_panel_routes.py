@@ -15,8 +15,10 @@ import streamproc as sp
 from streamproc.events import Event, with_picture
 from streamproc.frames import Rect
 from streamproc.images import still
+from streamproc.sinks import StreamInfo
 from streamproc.sinks.alerts.database import Query, Stretch
 from streamproc.sinks.web import WebSink, moments
+from streamproc.sinks.web.history import _seen_part
 from streamproc.sinks.web.moments import Moments
 from streamproc.sinks.web.past import CELLS, bars
 from tests.sinks.browsing import web_sink
@@ -241,6 +243,11 @@ def test_a_visit_is_cropped_to_its_subject(server, door, home):
     ask(server, "teach/correct", {"event": leave.id, "label": "wren"})
     stored = np.asarray(Image.open(examples(door)["wren"][0]))
     assert stored.shape[0] == stored.shape[1] < 48 and stored[len(stored) // 2, len(stored) // 2].min() > 240
+
+
+def test_a_subject_in_wide_pixels_is_cropped_as_the_model_saw_it():
+    stream = StreamInfo("main", "clip.mp4", (None,), True, 20.0, pixel_aspect=2.0)
+    assert _seen_part({"box": [100, 100, 50, 20]}, stream, (640, 480)).size == (60, 120)
 
 
 def test_without_a_history_it_tells_what_happened_since_the_start():

@@ -161,7 +161,7 @@ class HistoryPanel(Panel):
 def _seen_part(event: Json, stream: StreamInfo | None, size: tuple[int, int]) -> Rect:
     """The subject's square, or the region as it lies now. The camera's resolution may have changed since."""
     if event["box"]:
-        return square_around(Rect(*event["box"]), size)
+        return square_around(Rect(*event["box"]), size, stream.pixel_aspect if stream else 1.0)
     if not (stream and stream.size and (rect := stream.rects.get(event["region"]))):
         return Rect(0, 0, *size)
     across, down = size[0] / stream.size[0], size[1] / stream.size[1]
