@@ -93,6 +93,7 @@ def test_from_no_folder_to_an_answer_by_mouse_and_keyboard(browser, server, door
         expect(answer.locator(".teach-answer")).to_have_text(MARKUP)
         expect(page.locator(".teach-nearest .teach-figure").first).to_have_text(MARKUP)
         expect(page.locator(".teach-accuracy")).to_contain_text("Too few examples")
+        assert "too few" not in page.inner_text(".teach-accuracy")  # it is said once
         assert counts(door)[MARKUP] == 1
         page.keyboard.down("Enter")
         waiting(page, lambda: counts(door)[MARKUP] >= 3)

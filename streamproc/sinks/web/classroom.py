@@ -90,7 +90,8 @@ class Classroom:
             "separate": list(review.separate.items()),
             "least_separate": LEAST_SEPARATE,
             "mistakes": mistakes,
-            "notes": report.notes,
+            # The page words that one itself, from `separate`.
+            "notes": [note for note in report.notes if not note.startswith("too few separate")],
         }
 
     def nearest(self, sight: Sight) -> list[Json]:
