@@ -17,7 +17,8 @@ export function url(route, query = {}) {
 async function ask(address, options, patience) {
   let response;
   try {
-    response = await fetch(address, { ...options, signal: AbortSignal.timeout(patience) });
+    // Through its cache, Chromium makes the tabs that ask for one address take turns.
+    response = await fetch(address, { ...options, cache: "no-store", signal: AbortSignal.timeout(patience) });
   } catch (error) {
     throw new Error(error.name === "TimeoutError" ? "streamproc is not answering." : "streamproc has stopped, or cannot be reached.");
   }
