@@ -1,11 +1,12 @@
 // A bar of states for each camera and region.
 
-import { list, make } from "./dom.js";
+import { list, make, setText } from "./dom.js";
 import { lengthOf, ticks, timeOfDay } from "./history-time.js";
 import { count } from "./words.js";
 
 const COLOURS = ["#3987e5", "#e8912d", "#2aa876", "#a974e0", "#d8c030", "#e070ae", "#35b9cc", "#9b7653"];
 const MOST_NAMED = 12; // states under one bar
+const MOST_UNSCROLLED = 6; // bars
 
 // A state keeps its colour while the page is open. The first eight all differ.
 const colours = new Map();
@@ -61,10 +62,14 @@ function lane({ stream, region }, several, zoomTo) {
 
 // `zoomTo` hears the time that was clicked.
 export function barsCard(several, zoomTo) {
-  const lanes = make("div.history-lanes");
+  const [lanes, hint] = [make("div.history-lanes"), make("p.muted.history-hint")];
   const show = list(lanes, ({ stream, region }) => JSON.stringify([stream, region]), (bar) => lane(bar, several, zoomTo));
   return {
-    card: make("section.card.stack", lanes, make("p.muted.history-hint", "Where a bar is empty, no state was known. Press a bar to see that hour.")),
-    show: ({ bars, cells }, range) => show(bars.map((bar) => ({ ...bar, cells, range }))),
+    card: make("section.card.stack", lanes, hint),
+    show({ bars, cells }, range) {
+      const many = lanes.classList.toggle("history-many", bars.length > MOST_UNSCROLLED);
+      setText(hint, `${many ? `Scroll for all ${bars.length} bars. ` : ""}Where a bar is empty, no state was known. Press a bar to see that hour.`);
+      show(bars.map((bar) => ({ ...bar, cells, range })));
+    },
   };
 }
