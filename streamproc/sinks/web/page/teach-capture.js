@@ -4,6 +4,8 @@ import { nameInput } from "./dialog.js";
 import { list, make, setText } from "./dom.js";
 import { onHold } from "./hold.js";
 import { quoted } from "./teach-folder.js";
+import { takeDrops } from "./teach-upload.js";
+import { linkTrouble } from "./trouble.js";
 import { count } from "./words.js";
 
 function nextStep({ classes }, followed) {
@@ -21,6 +23,8 @@ function classRow(label, folder, live) {
   let subject = null; // a held button stays with the subject that it began on
   const capture = () => {
     subject ??= (folder.busy++, { track: live.sight?.track });
+    const lost = linkTrouble(); // the request would wait, and then save whatever is in view by then
+    if (lost) throw new Error(`Not captured. ${lost.why}`);
     return folder.send("capture", { label }, subject);
   };
   onHold(button, capture, (tokens, error) => {
@@ -30,6 +34,7 @@ function classRow(label, folder, live) {
     folder.announce(`${added} ${error?.message ?? ""}`.trim(), tokens.flat(), error ? "bad" : "good");
   });
   const row = make("li", make("div", make("strong", { dir: "auto" }, label), tally, make("span.bar", level)), button);
+  takeDrops(row, folder, label);
   const update = ({ examples }) => {
     const score = live.sight?.categories.find((each) => each.label === label)?.score ?? 0;
     setText(tally, String(examples.length));

@@ -10,12 +10,14 @@ import { liveCard } from "./teach-live.js";
 import { momentsCard } from "./teach-moments.js";
 import { reviewCards } from "./teach-review.js";
 import { Selection } from "./teach-selection.js";
+import { catchStrayDrops } from "./teach-upload.js";
 
 const LIVE_MS = 200;
 const FOLDER_MS = 700;
 
 const taughtRegions = (state, stream) => stream.regions.map(({ region }) => region).filter((region) => isTaught(state, stream.name, region));
 
+// It gives a function that is told why the answers are not current, or null.
 function openRegion(folder, side, below, signal) {
   const [live, moments, selection] = [liveCard(), momentsCard(folder), new Selection(folder, signal)];
   const capture = captureCard(folder, live);
@@ -30,12 +32,13 @@ function openRegion(folder, side, below, signal) {
   };
   repeat(FOLDER_MS, signal, () => folder.refresh());
   repeat(LIVE_MS, signal, async () => show(await folder.get("live"), null), (error) => show(null, error.message));
-  return live;
+  return (stale) => (live.markStale(stale), capture.show());
 }
 
 function open({ side, below, stream: name, signal }) {
   const [chooser, parts] = [make("div.row.teach-regions", { role: "group", "aria-label": "Region" }), make("div.column")];
   side.append(chooser, parts);
+  catchStrayDrops(signal);
   const showRegions = list(chooser, ({ region }) => region, ({ region }) => {
     const button = make("button.quiet", { dir: "auto", onclick: () => amend({ region }) }, region);
     return [button, ({ chosen }) => button.setAttribute("aria-pressed", chosen)];
@@ -50,9 +53,9 @@ function open({ side, below, stream: name, signal }) {
       shown?.stop.abort();
       const stop = new AbortController();
       signal.addEventListener("abort", () => stop.abort());
-      shown = { region: chosen, stop, live: openRegion(new Folder(name, chosen), parts, below, stop.signal) };
+      shown = { region: chosen, stop, markStale: openRegion(new Folder(name, chosen), parts, below, stop.signal) };
     }
-    shown.live.markStale(stale);
+    shown.markStale(stale);
   };
 }
 
