@@ -13,7 +13,7 @@ streams:
     source: ${GARAGE_URL}
 classifier: {teach: examples}
 gate: true                  # skip the model while nothing moves
-state: {hold: 3}            # someone who walks past is no change
+state: {hold: 3}            # ignore changes that last under 3 seconds
 sinks:
   - notify:
       url: ${NOTIFY_URL}

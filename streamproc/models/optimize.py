@@ -65,7 +65,7 @@ def _with_cached_trial(
     if (path := cache.find(name)) is not None:
         with suppress(OSError, ValueError, TypeError, ArithmeticError, ModelError):  # damaged
             return start(_Outcome(**json.loads(path.read_bytes())))
-    log.info("%s: timing its forms on this machine, once", model.name)
+    log.info("%s: finding the fastest way to run it on this machine, once", model.name)
     outcome = _try_forms(model, threads)
     with suppress(ModelError):  # with nowhere to write, it is timed again next time
         cache.store(name, json.dumps(outcome._asdict()).encode())

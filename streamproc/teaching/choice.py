@@ -100,8 +100,10 @@ def _reason(names: list[str], rights: list[float], chosen: int) -> str:
         why = "since neither network alone was surely as good"
     elif rights[chosen] > max(rights[:chosen] + rights[chosen + 1 :]):
         why = "since it did best"
+    elif chosen:
+        why = "since its answers were clearer than the cheaper one's"
     else:
-        why = "since it tied with those that cost more" + " and beat the cheaper" * bool(chosen)
+        why = "since it is the cheapest, and no other was surely better"
     return f"{why} in cross-validation ({figures})"
 
 

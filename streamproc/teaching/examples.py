@@ -73,7 +73,7 @@ def gather(
     """From each class's examples, each with its thumbnail. `looks` has features for them all, in order."""
     labels = tuple(label for label, each in found.items() if each)
     if empty := [repr(label) for label in listing.files if label not in labels]:
-        notes.append(f"left out, for want of examples: the class {some(empty, _MOST_NOTES)}")
+        notes.append(f"left out, since it has no examples yet: the class {some(empty, _MOST_NOTES)}")
     items: list[Example] = []
     groups = [np.zeros(0, int)]
     for label in labels:

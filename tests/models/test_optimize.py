@@ -56,7 +56,7 @@ def test_the_choice_is_reported_and_cached_and_the_file_untouched(path, choices,
         classifier = Classifier(path, optimize=True, threads=None)
         assert classifier.runs_on == "CPU, 2 threads, optimised: rewritten as float, 3.0 times as fast"
         assert classifier.runs_on in caplog.text
-        assert ("timing its forms" in caplog.text) == first_time
+        assert ("finding the fastest way" in caplog.text) == first_time
         assert_allclose(answers(classifier), expected, atol=0.03)
         del classifier
     assert len(list(choices.iterdir())) == 1

@@ -74,3 +74,14 @@ def test_at_a_low_rate_each_result_has_its_own_state(model):
     frames = [solid(colour, timestamp=2.5 * n) for n, colour in enumerate([RED, RED, BLUE, GREEN, BLUE])]
     states = [result.state for result in sp.Pipeline({"classifier": model}, source=frames)]
     assert states == [None, "red", "blue", "green", "blue"]
+
+
+def test_a_state_never_begins_on_a_frame_that_does_not_show_it():
+    state, rules = State(), StateRules()
+    shown = [int(20 <= n < 28) for n in range(60)]
+    states = [state.update(rules, np.float32([1 - each, each]), n / 20) for n, each in enumerate(shown)]
+    assert all(
+        shown[n] == now[0]
+        for n, (old, now) in enumerate(pairwise(states), 1)
+        if now and (not old or old[0] != now[0])
+    )
