@@ -67,7 +67,8 @@ class State:
         if due != self._candidate:  # scores after a long gap stand for most of that gap
             self._candidate = due
             self._due_since = time - max(0.0, elapsed - max(rules.smoothing, rules.hold))
-        shown = due is None or scores[due] >= floor  # so that an event's picture shows its state
+        # An event's picture must show its state.
+        shown = due in (None, self._index) or scores[due] >= min(floor, scores.max())
         if shown and time - self._due_since >= rules.hold - 1e-9:
             self._index = due
         if self._index is None:
