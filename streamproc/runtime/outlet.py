@@ -18,6 +18,7 @@ from streamproc.sinks.base import Output, StreamInfo
 # How much of each stream may wait for one sink. A frame's results are one item, however many regions it has.
 LIMITS = {"results": 256, "event": 4096, "still": 8, "evidence": 4, "picture": 8}
 _LEAST_LIMIT = min(LIMITS.values())
+VISIT_STILLS = 40  # a crowd may leave all at once, each with a picture of its own
 RETRY_SECONDS = 1.0
 GATHER_SECONDS = 0.02  # a file's results are batched, since waking the thread costs more than a write
 TICK_SECONDS = 0.5
@@ -94,7 +95,8 @@ class Outlet:
     def hear(self, sender: Sender, events: Sequence[Event], jpeg: Callable[[], bytes] | None = None) -> None:
         """Queue events. Each picture keeps a frame in memory, so a sink that is far behind gets none."""
         if jpeg and self.output.takes_stills:
-            if sender.backpressure or self._mailbox.waiting(("still", sender.name)) < LIMITS["still"]:
+            most = VISIT_STILLS if any(event.track for event in events) else LIMITS["still"]
+            if sender.backpressure or self._mailbox.waiting(("still", sender.name)) < most:
                 events = [with_picture(event, jpeg) for event in events]
             else:
                 self.lose(sender.name)

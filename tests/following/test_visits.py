@@ -205,3 +205,11 @@ def test_a_detection_counts_only_when_it_is_repeated_though_not_in_the_very_next
     frames = staged(lambda time: [(LEFT, RED)] * bool(time >= 1), 4, fps=4)[0]
     assert not follow(frames, lambda frame: [LEFT] * bool(frame.timestamp == 1), gate=True).events
     assert len(follow(frames, lambda frame: [LEFT] * int(frame.timestamp * 4 % 2)).events) == 2
+
+
+def test_a_crowd_that_leaves_a_live_stream_at_once_keeps_its_pictures(model, tmp_path):
+    crowd = [(x, y, 10, 10) for x in range(0, 90, 15) for y in range(0, 60, 15)]
+    config = {"source": camera(tmp_path, RED), "classifier": model, "follow": lambda _: crowd}
+    with sp.Pipeline(config, sinks=[heard := Listener()]):
+        until(lambda: len(heard.events) == 24)
+    assert len(heard.events) == 48 and all(event.jpeg() for event in heard.events[24:])
