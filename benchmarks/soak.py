@@ -43,7 +43,8 @@ def account(folder: Path, received: dict[str, list[str]]) -> None:
         counted = sum(map(int, re.findall(rf"warning: {sink} \S+ missed (\d+)", log)))
         missing = len(news - set(ids))
         print(
-            f"{sink}: of {len(news)} events, {missing} did not arrive and {counted} losses of events or pictures were counted; "
+            f"{sink}: of {len(news)} events, {missing} did not arrive; "
+            f"{counted} events or pictures were counted as lost; "
             f"{len(ids) - len(set(ids))} came twice, and {len(set(ids) - news)} were not news"
         )
 
