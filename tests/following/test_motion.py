@@ -200,3 +200,17 @@ def test_one_that_comes_in_where_another_goes_out_has_its_own_number(follow):
     assert visits(follow(frames_of(small(pair, 9)))) == [
         pytest.approx(each, abs=0.7) for each in [(1, 5), (5, 8)]
     ]
+
+
+def test_frames_that_the_gate_finds_unchanged_teach_the_background_nothing(follow):
+    """The fixed region keeps a worker busy, so the followed one's still frames pass through its follower."""
+
+    def light(picture, time):
+        picture[:, :160] = picture[:, :160] ** 2 / 200 if time >= 1 else picture[:, :160]
+        picture[:, 200:] = 255 * (round(time * 10) % 2)
+        return picture
+
+    regions = {"lit": [0, 0, 160, 200], "busy": {"rect": [200, 0, 120, 200], "follow": False}}
+    scene = small([square([(2, 10, 80), (4, 110, 80)])], 6, noise=1, light=light)
+    plain, gated = (follow(frames_of(scene), regions=regions, gate=gate) for gate in (False, True))
+    assert len(visits(plain)) == 1 and boxes_by_frame(gated.results) == boxes_by_frame(plain.results)

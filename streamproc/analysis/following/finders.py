@@ -33,7 +33,7 @@ class Finder:
         raise NotImplementedError
 
     def note(self, tracker: Tracker) -> None:
-        """The tracker has taken a step."""
+        """The tracker has taken in what `find` last gave. It is called once for each `find`."""
 
     def _kept(self, sightings: Iterable[Sighting]) -> list[Sighting]:
         """Those that are large enough, and have their middles in the region and under no mask."""

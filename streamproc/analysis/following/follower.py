@@ -71,8 +71,10 @@ class Follower:
         unsettled = any(self.area.rules.by_motion or not track.number for track in self.tracker.tracks)
         if look or unsettled or self._sightings is None:
             self._sightings = self._finder.find(partial(evaluation.write, region.output), frame, time)
-        self.tracker.step(self._sightings, time)
-        self._finder.note(self.tracker)
+            self.tracker.step(self._sightings, time)
+            self._finder.note(self.tracker)
+        else:
+            self.tracker.step(self._sightings, time)
         self._subjects = {t: self._subjects.get(t) or Subject() for t in self.tracker.tracks if t.number}
         boxes = {track: track.box.rounded() for track in self._subjects if track.seen == time}
 
