@@ -26,7 +26,7 @@ from streamproc.images import encoded, resized
 from streamproc.sinks.alerts.database import FILE_NAME, HistoryReader, Query, for_writing
 from streamproc.sinks.alerts.footage import parts, write_copy
 from streamproc.sinks.text import to_json
-from streamproc.sources.ring import Encoded, Track
+from streamproc.sources.ring import Encoded, VideoTrack
 from tests.support.models import colour_model
 from tests.support.receiver import Receiver
 from tests.support.rtsp import RtspCamera
@@ -126,7 +126,7 @@ def clip(folder: Path) -> None:
     """Against x264's fastest preset, given frames that are decoded already."""
     with av.open(footage(folder, 8)) as container:
         context = container.streams.video[0].codec_context
-        track = Track(context.name, context.extradata, True, None, Descriptor(FULL_HD), 0.0)
+        track = VideoTrack(context.name, context.extradata, True, None, Descriptor(FULL_HD), 0.0)
         read = [packet for packet in container.demux() if packet.size]
         packets = [Encoded(p, track, float(p.pts * p.time_base), p.is_keyframe, p.size) for p in read]
         frames = [frame for packet in [*read, None] for frame in context.decode(packet)]

@@ -46,11 +46,16 @@ def check_folder(folder: Path) -> None:
         tempfile.TemporaryFile(dir=nearest).close()
 
 
+def stamp(moment: datetime) -> str:
+    """A UTC time as a file's name has it, which `STAMP_PATTERN` matches."""
+    return f"{moment:%Y%m%dT%H%M%S}.{moment.microsecond // 1000:03}Z"
+
+
 def claim(folder: Path, before: str, timestamp: float, after: str) -> Path:
     """Make a new, empty file with a UTC time in its name. Where one exists, take the next millisecond."""
     moment = datetime.fromtimestamp(timestamp, UTC)
     while True:
-        path = folder / f"{before}{moment:%Y%m%dT%H%M%S}.{moment.microsecond // 1000:03}Z{after}"
+        path = folder / f"{before}{stamp(moment)}{after}"
         try:
             path.touch(exist_ok=False)
         except FileExistsError:

@@ -15,7 +15,7 @@ import typer
 from streamproc import __version__
 from streamproc.cli import history, progress, reports, starter, teaching
 from streamproc.cli.flags import Flags, classifier_for, document_for, with_flags
-from streamproc.cli.help import Command, Group
+from streamproc.cli.help import CommandWithExamples, Group
 from streamproc.cli.terminal import say
 from streamproc.errors import ArgumentError, StreamprocError
 from streamproc.host import is_closed_pipe
@@ -36,7 +36,7 @@ class _Commands(Group):
 
 
 app = typer.Typer(cls=_Commands, no_args_is_help=True, pretty_exceptions_enable=False)
-command = partial(app.command, cls=Command)
+command = partial(app.command, cls=CommandWithExamples)
 
 Source = Annotated[
     str,

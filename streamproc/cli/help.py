@@ -35,7 +35,7 @@ def _without_types(parameters: list[Any]) -> list[Any]:
     return parameters
 
 
-class Command(TyperCommand):
+class CommandWithExamples(TyperCommand):
     def __init__(self, name: str, **options: Any) -> None:
         examples = (f"{purpose}:\n  streamproc {name} {words}".rstrip() for purpose, words in EXAMPLES[name])
         super().__init__(name, **options)

@@ -65,6 +65,3 @@ class Detector:
             if score >= least_score and (self._allowed is None or label in self._allowed):
                 found.append(Detection((left, top, right, bottom), Category(label, "", score, index)))
         return found
-
-    def reserve(self, count: int) -> None:
-        self._pool.reserve(count)

@@ -21,7 +21,7 @@ from streamproc.sources.live import Link, LiveSource, Lost
 from streamproc.sources.options import TAGS, allow_only
 from streamproc.sources.pictures import MOST_BYTES, START, pictures_in
 from streamproc.sources.receiving import PacketReceiver, picture_packet
-from streamproc.sources.ring import Encoded, PacketRing, Track
+from streamproc.sources.ring import Encoded, PacketRing, VideoTrack
 from streamproc.sources.timing import SPLICE, Pacer, Timeline
 from streamproc.sources.transport import SteadyTransport
 from streamproc.sources.videos import all_packets, open_container, stamp_of, track_of, video_stream
@@ -134,7 +134,7 @@ class NetworkSource(LiveSource):
             yield from self._from_site(self._site, stop) if self._site else self._demux(self._url, stop)
 
     def _from_site(self, site: Site, stop: threading.Event) -> Packets:
-        tracks: dict[str, Track] = {}
+        tracks: dict[str, VideoTrack] = {}
         while not stop.is_set():
             asked = time.monotonic()
             with site.get() as answer:
@@ -149,7 +149,7 @@ class NetworkSource(LiveSource):
                     return
                 pictures, is_snapshot = self._pictures(answer, head, stop)
                 for codec, data in pictures:
-                    yield picture_packet(data, tracks.setdefault(codec, Track(codec)))
+                    yield picture_packet(data, tracks.setdefault(codec, VideoTrack(codec)))
             if not is_snapshot:
                 return
             stop.wait(asked + 1 / (self.fps or 1) - time.monotonic())

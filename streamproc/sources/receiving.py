@@ -8,7 +8,7 @@ import av
 from streamproc.frames import Frame
 from streamproc.sources.base import Demand, Undecoded
 from streamproc.sources.decoding import Decoder, JpegDecoder, new_context
-from streamproc.sources.ring import Encoded, PacketRing, Track
+from streamproc.sources.ring import Encoded, PacketRing, VideoTrack
 from streamproc.sources.selecting import PacketSelector
 
 TimedItems = Iterator[tuple[Frame | Undecoded, float]]
@@ -61,7 +61,11 @@ class JpegCamera:
     """A USB camera's MJPEG, in which each buffer is one picture."""
 
     def __init__(self, demand: Demand, name: str) -> None:
-        self.ring, self._receiver, self._track = PacketRing(), PacketReceiver(demand, name), Track("mjpeg")
+        self.ring, self._receiver, self._track = (
+            PacketRing(),
+            PacketReceiver(demand, name),
+            VideoTrack("mjpeg"),
+        )
 
     def items(self, jpeg: bytes, clock: float) -> TimedItems:
         packet = picture_packet(jpeg, self._track, clock)
@@ -69,7 +73,7 @@ class JpegCamera:
         return self._receiver.items(packet)
 
 
-def picture_packet(data: bytes, track: Track, clock: float | None = None) -> Encoded:
+def picture_packet(data: bytes, track: VideoTrack, clock: float | None = None) -> Encoded:
     now = time.monotonic() if clock is None else clock
     packet = av.Packet(len(data))  # FFmpeg's own buffer has the padding that its decoders read into
     if data:

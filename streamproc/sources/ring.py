@@ -17,7 +17,7 @@ MOST_BYTES = 64 << 20  # that any one store of packets holds: two minutes at 4 M
 
 
 @dataclass(eq=False)
-class Track:
+class VideoTrack:
     """Packets that belong together. A reconnection, the next file or a jump in time starts another."""
 
     codec: str  # FFmpeg's name for it
@@ -38,7 +38,7 @@ class Encoded:
     """One frame, as it was sent. Its container may be closed, so never follow `packet.stream`."""
 
     packet: "av.Packet[Any]"
-    track: Track
+    track: VideoTrack
     stamp: float  # seconds: when it is shown, by its own timestamp, or else by its count or its arrival
     key: bool
     size: int
@@ -60,7 +60,7 @@ class PacketRing:
         self._bytes = 0
         self._holds: dict[Hashable, float] = {}
         self._newest: Encoded | None = None
-        self._given: Track | None = None  # the track that the newest packet came with
+        self._given: VideoTrack | None = None  # the track that the newest packet came with
         self._lock = threading.Lock()
 
     def add(self, packet: Encoded) -> None:

@@ -17,7 +17,7 @@ from streamproc.host import usable_cores
 from streamproc.sources.base import Demand
 from streamproc.sources.clips import Clip, Frames
 from streamproc.sources.decoding import Decoder
-from streamproc.sources.ring import Encoded, PacketRing, Track
+from streamproc.sources.ring import Encoded, PacketRing, VideoTrack
 from streamproc.sources.selecting import PacketSelector
 from streamproc.sources.timing import DEFAULT_FPS, SPLICE
 
@@ -70,9 +70,9 @@ def has_timestamps(container: InputContainer) -> bool:
     return container.format.name not in _INVENTED_TIMES
 
 
-def track_of(container: InputContainer, stream: av.VideoStream) -> Track:
+def track_of(container: InputContainer, stream: av.VideoStream) -> VideoTrack:
     context = stream.codec_context
-    return Track(context.name, context.extradata, has_timestamps(container), context)
+    return VideoTrack(context.name, context.extradata, has_timestamps(container), context)
 
 
 def all_packets(container: InputContainer) -> Iterator["av.Packet[Any]"]:
@@ -80,7 +80,7 @@ def all_packets(container: InputContainer) -> Iterator["av.Packet[Any]"]:
         yield from container.demux()
 
 
-def stamp_of(packet: "av.Packet[Any]", track: Track, otherwise: float) -> float:
+def stamp_of(packet: "av.Packet[Any]", track: VideoTrack, otherwise: float) -> float:
     if track.timed and (pts := packet.pts) is not None and (unit := packet.time_base):
         return pts * unit.numerator / unit.denominator
     return otherwise
@@ -134,7 +134,7 @@ def _why_not(error: av.FFmpegError, name: str) -> str:
 def _read(
     container: InputContainer,
     stream: av.VideoStream,
-    track: Track,
+    track: VideoTrack,
     name: str,
     fps: float,
     demand: Demand,

@@ -35,7 +35,7 @@ def example_id(file: Path) -> str:
     return hashlib.sha256(os.fsencode(file) + repr(file_stamp(file)).encode()).hexdigest()[:16]
 
 
-class Editor:
+class FolderEditor:
     """It is safe on any thread. A change is made whole or not at all, and returns a token for `undo`."""
 
     def __init__(self, folder: Path) -> None:

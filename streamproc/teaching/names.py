@@ -5,13 +5,14 @@ import unicodedata
 from collections.abc import Iterable
 from datetime import UTC, datetime
 
+from streamproc.disk import STAMP_PATTERN, stamp
 from streamproc.errors import ArgumentError
 from streamproc.sources.locations import is_hidden
 
 MAX_LENGTH, MAX_BYTES = 80, 255  # of a class's name
 
 _WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|conin\$|conout\$|(com|lpt)[0-9¹²³]) *(\..*)?", re.IGNORECASE)
-_CAPTURE = re.compile(r"(\d{8}T\d{6}\.\d{3}Z)(-\d+)*")  # a number is added to a name that is taken
+_CAPTURE = re.compile(rf"({STAMP_PATTERN})(-\d+)*")  # a number is added to a name that is taken
 
 
 def is_one_line(name: str) -> bool:
@@ -63,8 +64,7 @@ def capture_stem(timestamp: float) -> str:
     >>> capture_stem(86400.25)
     '19700102T000000.250Z'
     """
-    moment = datetime.fromtimestamp(timestamp, UTC)
-    return f"{moment:%Y%m%dT%H%M%S}.{moment.microsecond // 1000:03}Z"
+    return stamp(datetime.fromtimestamp(timestamp, UTC))
 
 
 def capture_time(stem: str) -> float | None:

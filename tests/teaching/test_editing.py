@@ -12,7 +12,7 @@ import streamproc as sp
 from streamproc.errors import ArgumentError, SinkError
 from streamproc.images import still
 from streamproc.teaching import taught_classifier
-from streamproc.teaching.editing import Editor, example_id
+from streamproc.teaching.editing import FolderEditor, example_id
 from streamproc.teaching.live import lesson_of
 from streamproc.teaching.names import capture_stem, class_name
 from streamproc.teaching.review import Review
@@ -48,7 +48,7 @@ def ids(folder, *names):
     ],
 )  # fmt: skip
 def test_a_bad_name_is_refused_everywhere(folder, name, words):
-    editor = Editor(folder)
+    editor = FolderEditor(folder)
     for label in "café", "straße", "other":
         editor.add(label, label.encode(), "one")
     before = tree(folder.parent)
@@ -67,7 +67,7 @@ def test_any_name_that_is_taken_is_one_folder_and_its_own_label(folder):
     pieces, rng, editor = (
         [*"aA.é\u0301 /\\:~1ß鳥\u200d'&%#", "..", "con", "🐦"],
         random.Random(5),
-        Editor(folder),
+        FolderEditor(folder),
     )
     taken = []
     for _ in range(300):
@@ -83,7 +83,7 @@ def test_any_name_that_is_taken_is_one_folder_and_its_own_label(folder):
 
 
 def test_random_changes_are_all_undone(folder):
-    rng, editor = random.Random(3), Editor(folder)
+    rng, editor = random.Random(3), FolderEditor(folder)
     for label in "ab":
         for stem in "123":
             editor.add(label, (label + stem).encode(), stem)
@@ -108,7 +108,7 @@ def test_random_changes_are_all_undone(folder):
 
 
 def test_undo_never_overwrites_or_makes_a_twin(folder):
-    editor = Editor(folder)
+    editor = FolderEditor(folder)
     editor.add("open", b"first", "1")
     deleted = editor.delete(ids(folder, "open/1.jpg"))
     editor.add("open", b"second", "1")
@@ -122,14 +122,14 @@ def test_undo_never_overwrites_or_makes_a_twin(folder):
 
 
 def test_a_picture_is_in_one_class_only(folder):
-    editor = Editor(folder)
+    editor = FolderEditor(folder)
     for label in "open", "open", "shut":
         editor.add(label, b"same", "1")
     assert tree(folder) == {"open": False, "shut": False, "shut/1.jpg": b"same"}
 
 
 def test_a_change_that_fails_half_way_changes_nothing(folder, monkeypatch):
-    editor, rename = Editor(folder), Path.rename
+    editor, rename = FolderEditor(folder), Path.rename
     for stem in "12":
         editor.add("open", stem.encode(), stem)
     before, both = tree(folder), ids(folder, "open/1.jpg", "open/2.jpg")
@@ -148,17 +148,17 @@ def test_a_change_that_fails_half_way_changes_nothing(folder, monkeypatch):
 
 
 def test_deleted_examples_are_kept_for_a_week(folder):
-    editor = Editor(folder / "train")
+    editor = FolderEditor(folder / "train")
     editor.add("open", b"new", "1")
     for name in "20200101T000000.000Z", "mine":
         (folder / "train" / ".deleted" / name).mkdir(parents=True)
-    Editor(folder).delete(ids(folder, "train/open/1.jpg"))  # the classes are one level down
+    FolderEditor(folder).delete(ids(folder, "train/open/1.jpg"))  # the classes are one level down
     today, mine = sorted((folder / "train" / ".deleted").iterdir())
     assert mine.name == "mine" and (today / "open" / "1.jpg").read_bytes() == b"new"
 
 
 def test_a_run_of_captures_counts_once_however_its_pictures_differ(folder, small, rng):
-    editor = Editor(folder)
+    editor = FolderEditor(folder)
 
     def hold(start):
         for tint in "red", "blue":

@@ -96,12 +96,11 @@ class Follower:
             self._subjects[track].classified(
                 plan.classifier, answer, rules.enter, track.box.area, glance(track), time
             )
-            self._subjects[track].update(region, rules, answer, time, refresh=False)
         seen = []
         for track, box in boxes.items():
             subject = self._subjects[track]
-            if track not in answers and subject.answer and subject.is_answered_by(plan.classifier):
-                subject.update(region, rules, subject.answer, time, refresh=False)
+            if (latest := answers.get(track, subject.answer)) and subject.is_answered_by(plan.classifier):
+                subject.update(region, rules, latest, time, refresh=False)
             categories = list(subject.answer.categories) if subject.answer else []
             seen.append(
                 Seen(

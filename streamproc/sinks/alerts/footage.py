@@ -15,7 +15,7 @@ from streamproc.events import Rgb
 from streamproc.frames import Descriptor, Orientation
 from streamproc.images import with_square_pixels
 from streamproc.sinks.video_file import KEYFRAME_SECONDS, TICK, even, prepare_h264, to_yuv
-from streamproc.sources.ring import Encoded, PacketRing, Track
+from streamproc.sources.ring import Encoded, PacketRing, VideoTrack
 
 # The codecs that are copied, each with the file that most players take it in.
 _SUFFIXES = {
@@ -32,7 +32,7 @@ def _codec(decoder: str) -> str:
     return av.Codec(decoder, "r").canonical_name
 
 
-def suffix_for(track: Track) -> str | None:
+def suffix_for(track: VideoTrack) -> str | None:
     """None for a codec that no usual file would hold."""
     return _SUFFIXES.get(_codec(track.codec))
 
@@ -67,7 +67,7 @@ def write_copy(path: Path, suffix: str, packets: Sequence[Encoded]) -> None:
         raise OSError(error.errno, error.strerror) from error
 
 
-def _add_stream(container: av.container.OutputContainer, track: Track) -> av.VideoStream:
+def _add_stream(container: av.container.OutputContainer, track: VideoTrack) -> av.VideoStream:
     """PyAV opens an encoder for a new stream, which would replace the codec's header, but not for a copy."""
     assert track.descriptor
     with av.open(io.BytesIO(), "w", "matroska") as scratch:
@@ -114,7 +114,7 @@ class Encoder:
             self._codec = av.CodecContext.create("libx264", "w")
             self._codec.framerate = Fraction(self._fps).limit_denominator(1001)
             prepare_h264(self._codec, size, self._fps)
-            self._track = Track("h264", timed=True, descriptor=Descriptor(size), offset=0.0)
+            self._track = VideoTrack("h264", timed=True, descriptor=Descriptor(size), offset=0.0)
             self._pts, self._key_at = -1, time
         frame = to_yuv(self._reformatter, rgb, size)
         frame.pts = self._pts = max(round(time / TICK), self._pts + 1)

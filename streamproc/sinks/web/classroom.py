@@ -14,7 +14,7 @@ from streamproc.sinks.base import Taught
 from streamproc.sinks.web.moments import Moments
 from streamproc.sinks.web.viewfinder import Sight, Viewfinder
 from streamproc.sources.locations import VIDEO_SUFFIXES
-from streamproc.teaching.editing import Editor, example_id
+from streamproc.teaching.editing import FolderEditor, example_id
 from streamproc.teaching.examples import Example
 from streamproc.teaching.folder import folder_stamp
 from streamproc.teaching.live import lesson_of
@@ -34,7 +34,7 @@ Json = dict[str, Any]
 
 class Classroom:
     def __init__(self, taught: Taught, followed: bool) -> None:
-        self.folder, self.editor = taught.folder, Editor(taught.folder)
+        self.folder, self.editor = taught.folder, FolderEditor(taught.folder)
         self.viewfinder, self.moments = Viewfinder(), Moments()
         self.followed = followed
         self.review = Review(lesson_of(taught.classifier))

@@ -21,7 +21,7 @@ from streamproc.sinks.alerts.history import HistorySink
 from streamproc.sinks.base import PipelineView, StreamInfo
 from streamproc.sinks.web.panel import Panel, json_response
 from streamproc.sinks.web.past import CELLS, Json, Recent, bars
-from streamproc.sinks.web.worker import Worker, number
+from streamproc.sinks.web.worker import PanelThread, number
 
 PAGE = 30  # events
 
@@ -39,7 +39,7 @@ class HistoryPanel(Panel):
         # Both are replaced and never altered, since other threads read them.
         self._streams: dict[str, StreamInfo] = {}
         self._offline_since: dict[str, float] = {}
-        self._read, self._draw = Worker("history-read"), Worker("history-draw")
+        self._read, self._draw = PanelThread("history-read"), PanelThread("history-draw")
 
     def routes(self) -> Iterable[web.RouteDef]:
         for handler in self.bars, self.events, self.thumbnail:

@@ -9,7 +9,7 @@ from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
 from streamproc.sinks.web.routes import Routes
-from streamproc.sinks.web.site import Site
+from streamproc.sinks.web.site import GuardedSite
 
 _MOST_CONNECTIONS = 128  # the cameras and files need descriptors too
 
@@ -23,7 +23,7 @@ _server_log.addFilter(
 class Server:
     """Serves from the moment that it is made."""
 
-    def __init__(self, listening: socket.socket, site: Site, routes: Routes) -> None:
+    def __init__(self, listening: socket.socket, site: GuardedSite, routes: Routes) -> None:
         self._socket, self._site, self._routes = listening, site, routes
         self._runner = asyncio.Runner(loop_factory=asyncio.new_event_loop)
         self._loop, self._closing = self._runner.get_loop(), asyncio.Event()

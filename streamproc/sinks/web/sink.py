@@ -123,10 +123,10 @@ class WebSink(Output):
         from streamproc.sinks.web.access import Access
         from streamproc.sinks.web.routes import Routes
         from streamproc.sinks.web.server import Server
-        from streamproc.sinks.web.site import Site
+        from streamproc.sinks.web.site import GuardedSite
 
         self._socket = self._socket or self._listen(self.port)
-        site = Site(Access(self._host, self.port, self._token), self._panels)
+        site = GuardedSite(Access(self._host, self.port, self._token), self._panels)
         self._server = Server(self._socket, site, Routes(self._run, self._board, self._gallery))
         log.info("The browser view is at %s", self.url)
 

@@ -20,7 +20,7 @@ _HEADERS = {
 }
 
 
-class Site:
+class GuardedSite:
     def __init__(self, access: Access, panels: Sequence[Panel]) -> None:
         self._access, self._panels = access, panels
         self._assets = [f"/{file.name}" for file in _PAGE.iterdir() if PurePath(file.name).suffix in _TYPES]

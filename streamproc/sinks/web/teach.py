@@ -11,7 +11,7 @@ from streamproc.events import Event, Evidence, Result
 from streamproc.sinks.base import PipelineView, StreamInfo
 from streamproc.sinks.web.history import HistoryPanel
 from streamproc.sinks.web.panel import Panel, json_fields, json_response
-from streamproc.sinks.web.worker import Worker, number
+from streamproc.sinks.web.worker import PanelThread, number
 
 if TYPE_CHECKING:
     from streamproc.sinks.web.classroom import Classroom
@@ -33,7 +33,7 @@ class TeachPanel(Panel):
         self._rooms: dict[tuple[str, str | None], Classroom] = {}  # replaced and never altered
         # A capture must not wait for thumbnails or for cross-validation.
         self._workers = self._edit, self._look, self._draw, self._think = [
-            Worker(f"teach-{job}") for job in ("edit", "look", "draw", "think")
+            PanelThread(f"teach-{job}") for job in ("edit", "look", "draw", "think")
         ]
 
     def may_write(self) -> bool:

@@ -14,7 +14,7 @@ Value = TypeVar("Value")
 Arguments = TypeVarTuple("Arguments")
 
 
-class Worker:
+class PanelThread:
     """It has no thread until its first job. A waiting job whose viewer has left is skipped."""
 
     def __init__(self, name: str) -> None:
