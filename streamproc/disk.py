@@ -46,18 +46,30 @@ def check_folder(folder: Path) -> None:
         tempfile.TemporaryFile(dir=nearest).close()
 
 
+def make_private_folder(folder: Path) -> None:
+    """Make the folder, and any missing parents, for the owner alone. Existing ones are left as they are."""
+    if not folder.is_dir():
+        make_private_folder(folder.parent)
+        folder.mkdir(mode=0o700, exist_ok=True)
+
+
+def private(path: str | Path, flags: int) -> int:
+    """An `opener` for `open`, with which a new file can be read by its owner alone."""
+    return os.open(path, flags, 0o600)
+
+
 def stamp(moment: datetime) -> str:
     """A UTC time as a file's name has it, which `STAMP_PATTERN` matches."""
     return f"{moment:%Y%m%dT%H%M%S}.{moment.microsecond // 1000:03}Z"
 
 
 def claim(folder: Path, before: str, timestamp: float, after: str) -> Path:
-    """Make a new, empty file with a UTC time in its name. Where one exists, take the next millisecond."""
+    """Make a new, empty, private file with a UTC time in its name. If it exists, try the next millisecond."""
     moment = datetime.fromtimestamp(timestamp, UTC)
     while True:
         path = folder / f"{before}{stamp(moment)}{after}"
         try:
-            path.touch(exist_ok=False)
+            path.touch(mode=0o600, exist_ok=False)
         except FileExistsError:
             moment += timedelta(milliseconds=1)
         else:
