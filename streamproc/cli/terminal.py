@@ -5,6 +5,8 @@ import logging
 from rich.console import Console
 from rich.text import Text
 
+from streamproc.models.litert.native_log import hide_greeting
+
 stderr = Console(stderr=True, markup=False, highlight=False, emoji=False)
 
 MOST_ROWS = 16  # of the live line, and of the summary
@@ -42,3 +44,4 @@ def show_logs(verbose: bool) -> None:
     logger = logging.getLogger("streamproc")
     logger.handlers, logger.propagate = [_Handler()], False
     logger.setLevel(logging.DEBUG if verbose else logging.INFO)
+    hide_greeting()

@@ -7,8 +7,6 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.litert_model.litert_model import ElementType, Model, OpCode, PerTensorQuantization
 
-from streamproc.models.litert.native_log import quiet
-
 Tensor = Any  # LiteRT's, which has no annotations
 
 _BINARY_OPTIONS = {"ADD": schema.AddOptionsT, "SUB": schema.SubOptionsT, "MUL": schema.MulOptionsT}
@@ -18,8 +16,7 @@ class TfliteBuilder:
     """A new model, or the one in `data`. Wherever an operand is an array, it becomes a constant."""
 
     def __init__(self, data: bytes | None = None) -> None:
-        with quiet():
-            self.model = Model.load_from_bytes(data) if data else Model.create()
+        self.model = Model.load_from_bytes(data) if data else Model.create()
         self.graph = self.model.subgraph(0) if data else self.model.add_subgraph("main")
         self._constants: dict[object, Tensor] = {}
         for signature in self.model.signatures:  # it names outputs that are about to be replaced
@@ -127,5 +124,4 @@ class TfliteBuilder:
         """The file, without whatever the outputs do not need."""
         self.graph.set_outputs(outputs)
         self.graph.dce()
-        with quiet():
-            return bytes(self.model.serialize())
+        return bytes(self.model.serialize())

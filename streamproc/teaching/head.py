@@ -10,7 +10,6 @@ from dataclasses import dataclass
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter
 
-from streamproc.models.litert.native_log import quiet
 from streamproc.ops.base import Array
 from streamproc.teaching import ridge
 from streamproc.teaching.backbones import Backbone
@@ -34,9 +33,8 @@ class TaughtHead:
 
     def runner(self) -> Callable[[Sequence[Array]], Array]:
         """From the extractors' outputs to scores. One caller at a time."""
-        with quiet():
-            interpreter = Interpreter(model_content=self.graph, num_threads=1)
-            interpreter.allocate_tensors()
+        interpreter = Interpreter(model_content=self.graph, num_threads=1)
+        interpreter.allocate_tensors()
         inputs, (output,) = interpreter.get_input_details(), interpreter.get_output_details()
 
         def run(outputs: Sequence[Array]) -> Array:

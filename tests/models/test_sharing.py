@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import streamproc as sp
-from tests.models.helpers import Classifier, python, solid
+from tests.models.helpers import Classifier, solid
 from tests.support import need
 from tests.support.models import COLOURS, colour_model
 
@@ -108,14 +108,6 @@ def test_interpreters_go_with_the_last_classifier(colours):
     del classifier
     gc.collect()
     assert not interpreters
-
-
-def test_the_runtime_is_silent_unless_asked(colours):
-    code = "sp.ImageClassifier(sys.argv[1])"
-    silent = python(code, colours)
-    assert (silent.returncode, silent.stdout, silent.stderr) == (0, "", "")
-    asked = python(f"import logging; logging.basicConfig(level='DEBUG'); {code}", colours)
-    assert "DEBUG:streamproc.litert:INFO: Created TensorFlow Lite XNNPACK delegate" in asked.stderr
 
 
 @pytest.mark.filterwarnings("error")

@@ -14,7 +14,7 @@ import numpy as np
 from ai_edge_litert import interpreter as litert
 
 from streamproc.errors import ModelError
-from streamproc.models.litert.native_log import quiet
+from streamproc.models.litert.native_log import without_greeting
 from streamproc.models.model import Fill, Runner, one_line
 from streamproc.models.pool import RunnerPool
 from streamproc.ops.base import Array
@@ -28,8 +28,7 @@ SLOTS = 4  # inputs that can be filled, or wait, while a shared device runs
 def verify(data: bytes) -> None:
     """Have LiteRT check every offset in the file, and that it knows the operators. Nothing is allocated."""
     try:
-        with quiet():
-            litert.Interpreter(model_content=data)
+        litert.Interpreter(model_content=data)
     except (ValueError, RuntimeError) as error:
         if re.search("not a valid Flatbuffer|out of range offset", str(error), re.IGNORECASE):
             raise ModelError("it is a .tflite file, but truncated or damaged") from None
@@ -40,8 +39,7 @@ def delegate_pool(model: LiteRtModel, threads: int, library: str, options: Mappi
     """One interpreter, since there is one device. Callers fill their own input while it is busy."""
     try:
         ctypes.CDLL(library).tflite_plugin_create_delegate  # noqa: B018 (LiteRT's own check leaves a traceback)
-        with quiet():
-            delegate = litert.load_delegate(library, dict(options))
+        delegate = litert.load_delegate(library, dict(options))
     except (OSError, AttributeError, ValueError) as error:
         raise ModelError(f"the delegate {library} cannot be loaded: {one_line(error)}") from None
     interpreter, busy = Interpreter(model, threads, [delegate]), threading.Lock()
@@ -66,7 +64,7 @@ class Interpreter:
 
     def __init__(self, model: LiteRtModel, threads: int, delegates: Sequence[Any] = ()) -> None:
         try:
-            with quiet():
+            with without_greeting():
                 self._interpreter = interpreter = litert.Interpreter(
                     model_content=model.data, num_threads=threads, experimental_delegates=list(delegates)
                 )

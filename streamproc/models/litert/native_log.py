@@ -1,4 +1,8 @@
-"""Keeps LiteRT's native logging off the terminal. It reappears at DEBUG level, as `streamproc.litert`."""
+"""LiteRT's native logging, which goes straight to stderr and has no level to set.
+
+It writes one line, its greeting, when a process's first interpreter starts. Only redirecting stderr can hide
+that. The stderr of a program that imports streamproc is not ours to redirect, so only the command does it.
+"""
 
 import logging
 import os
@@ -6,26 +10,28 @@ import re
 import tempfile
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 
 log = logging.getLogger("streamproc.litert")
 
-_NATIVE = re.compile(rb"^(?:VERBOSE|INFO|WARNING|ERROR): .*\n?", re.MULTILINE)
-_redirecting = threading.RLock()
+_GREETING = re.compile(rb"INFO: Created TensorFlow Lite XNNPACK delegate.*\n")
+_one_chance = threading.Semaphore(0)
+
+
+def hide_greeting() -> None:
+    """Allow one redirection of this process's stderr."""
+    _one_chance.release()
 
 
 @contextmanager
-def quiet() -> Iterator[None]:
-    """LiteRT has no log level to set, so the process's stderr is held back for the length of the block.
-
-    Whatever other threads wrote meanwhile is passed on afterwards.
-    """
-    with _redirecting, ExitStack() as stack:
-        try:
-            stack.callback(os.close, terminal := os.dup(2))
-            held = stack.enter_context(tempfile.TemporaryFile())
-        except OSError:  # no stderr, or nowhere to hold it
-            held = None
+def without_greeting() -> Iterator[None]:
+    """After `hide_greeting`, the first such block holds stderr back, and then passes on all but that line."""
+    with ExitStack() as stack:
+        held = None
+        if _one_chance.acquire(blocking=False):
+            with suppress(OSError):  # there is no stderr, or nowhere to hold it
+                stack.callback(os.close, terminal := os.dup(2))
+                held = stack.enter_context(tempfile.TemporaryFile())
         if held is None:
             yield
             return
@@ -35,12 +41,11 @@ def quiet() -> Iterator[None]:
         finally:
             os.dup2(terminal, 2)
             held.seek(0)
-            written = held.read()
-            if others := _NATIVE.sub(b"", written):
+            if others := _GREETING.sub(b"", held.read()):
                 os.write(2, others)
-            relay(b"".join(_NATIVE.findall(written)).decode(errors="replace"))
 
 
 def relay(text: str) -> None:
+    """Log what LiteRT wrote in a child process."""
     for line in text.splitlines():
         log.debug("%s", line)

@@ -15,7 +15,6 @@ from safetensors.numpy import load_file
 
 from streamproc.errors import ModelError
 from streamproc.models.litert.embedded import BUILT_IN_GRAPH, FIT_KEY, LABEL_FILE, PRESET_KEY
-from streamproc.models.litert.native_log import quiet
 
 _RELU, _LINEAR = schema.ActivationFunctionType.RELU, schema.ActivationFunctionType.NONE
 _EPSILON = 1e-5  # PyTorch's default for batch norm
@@ -36,8 +35,7 @@ def build_resnet18(weights: Path, labels: Sequence[str], side: int) -> bytes:
     net.graph.set_outputs([net.head(x)])
     net.model.push_metadata(PRESET_KEY, b"imagenet")
     net.model.push_metadata(FIT_KEY, b"stretch")  # a centre crop would miss the sides of a wide camera
-    with quiet():
-        file = io.BytesIO(net.model.serialize())
+    file = io.BytesIO(net.model.serialize())
     with zipfile.ZipFile(file, "a") as archive:
         archive.writestr(zipfile.ZipInfo(LABEL_FILE), "\n".join(labels) + "\n")
     return file.getvalue()

@@ -16,7 +16,6 @@ from ai_edge_litert.litert_model.litert_model import (
 )
 
 from streamproc.models.litert.file import WEIGHTED
-from streamproc.models.litert.native_log import quiet
 from streamproc.ops.base import Array
 
 log = logging.getLogger(__name__)
@@ -32,22 +31,16 @@ _BYTES = ElementType.UINT8, ElementType.INT8
 def rewrite(data: bytes, form: str) -> bytes | None:
     """The model in one of `FORMS`, or None if it has that form already or cannot safely take it."""
     try:
-        with quiet():
-            model = Model.load_from_bytes(data)
-            graph = model.subgraph(0)
-            types = {op.outputs[0].element_type for op in graph.ops if op.name in WEIGHTED}
-            convertible = {ElementType.UINT8} if form == "int8" else set(_BYTES)
-            if (
-                len(model.subgraphs) > 1
-                or not types
-                or not types <= convertible
-                or not _is_convertible(graph)
-            ):
-                return None
-            for signature in model.signatures:  # they name tensors that are about to move, and go unused
-                model.remove_signature(signature.key)
-            FORMS[form](graph)
-            return bytes(model.serialize())
+        model = Model.load_from_bytes(data)
+        graph = model.subgraph(0)
+        types = {op.outputs[0].element_type for op in graph.ops if op.name in WEIGHTED}
+        convertible = {ElementType.UINT8} if form == "int8" else set(_BYTES)
+        if len(model.subgraphs) > 1 or not types or not types <= convertible or not _is_convertible(graph):
+            return None
+        for signature in model.signatures:  # they name tensors that are about to move, and go unused
+            model.remove_signature(signature.key)
+        FORMS[form](graph)
+        return bytes(model.serialize())
     except (LiteRtError, ValueError) as error:
         log.debug("no %s form: %s", form, error)
         return None
