@@ -1,24 +1,38 @@
-"""A URL as people type it, what FFmpeg is told of it, and why it cannot be read."""
+"""A URL as people type it, and as it may be shown.
 
+Any part of a path or query may be a key, so only the scheme, host and port are shown. A tag stands for
+the rest, and tells a recorder's cameras apart. It is a keyed hash: a plain one would give away a short pin
+to anyone who tried them all.
+"""
+
+import hmac
 import re
-import socket
-import ssl
+import secrets
 import string
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from urllib.parse import quote, urlsplit
+import tempfile
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from urllib.parse import quote
 
-import av
-
-from streamproc.errors import ArgumentError, ConfigError, SourceError, suggest
-from streamproc.sources.base import SourceOptions
-from streamproc.sources.live import Lost
-from streamproc.sources.locations import url_scheme
-from streamproc.sources.web import PATIENCE, refusal
+from streamproc.errors import ConfigError, suggest
+from streamproc.host import cache_folder
 
 _SCHEMES = ("rtsp", "rtsps", "http", "https", "rtmp", "rtmps", "tcp", "udp")
+_SCHEME = re.compile(r"\s*([a-z][a-z0-9+.-]+)://", re.IGNORECASE)
 _PLAIN = string.punctuation.replace("[", "").replace("]", "")
 _HOST = re.compile(r"(?:[\w.-]+|\[[\w:.%]+\])(?::[0-9]{1,5})?")
+_SHOWN = re.compile(rf"[a-z0-9+.-]+://(?:{_HOST.pattern}/)?~[0-9a-f]{{10}}")
+# A URL may have been typed with spaces, so it goes on to the next word that has a part of one in it.
+_URL = r"[a-z][a-z0-9+.-]{1,15}://CHAR*(?:(?<!:)(?: +[\w.-]+){0,5} +(?!CHAR*://)CHAR*[/?&=@]CHAR*)*"
+_IN_JSON, _IN_PROSE = _URL.replace("CHAR", r'(?:\\.|[^\s"\\])'), _URL.replace("CHAR", r"\S")
+_URL_IN_TEXT = re.compile(rf'{_IN_JSON}(?=[^"]*"(?:[,\]}}]|$))|{_IN_PROSE}', re.IGNORECASE)
+
+
+def url_scheme(uri: int | str | Path) -> str | None:
+    """The scheme in lower case, if `uri` is a URL."""
+    match = _SCHEME.match(uri) if isinstance(uri, str) else None
+    return match[1].lower() if match else None
 
 
 def checked_url(uri: str) -> str:
@@ -44,74 +58,49 @@ def checked_url(uri: str) -> str:
     return f"{scheme}://{quote(login, safe=_PLAIN)}{rest[len(login) :]}"
 
 
-def trust_for(options: SourceOptions) -> ssl.SSLContext | None:
-    """What checks the server's certificate, if the user has asked for that."""
-    try:
-        return ssl.create_default_context(cafile=options.ca) if options.verify or options.ca else None
-    except OSError as error:
-        cause = "expected a PEM file" if isinstance(error, ssl.SSLError) else error.strerror
-        raise ConfigError(f"cannot use the ca {options.ca}: {cause}") from None
+def shown_url(url: str) -> str:
+    """The URL's scheme, host and port, and a tag for its path and query, as in rtsp://cam:554/~3fa9c2d107."""
+    scheme, rest = url_scheme(url), url.partition("://")[2].strip()
+    authority = re.split("[/?#]", rest)[0]
+    if "@" not in rest[len(authority) :] or (rest.count("@") == 1 and not _HOST.fullmatch(authority)):
+        rest = rest.rpartition("@")[2]
+        host = re.split("[/?#]", rest)[0]
+    else:  # that @ is in the path, or ends a password whose beginning looks like a port
+        host = "" if ":" in authority or "@" in authority else authority
+    if not _HOST.fullmatch(host):
+        host = ""
+    elif rest in (host, f"{host}/"):
+        return f"{scheme}://{rest}"
+    tag = hmac.digest(_key(cache_folder()), rest.encode(errors="backslashreplace"), "sha256")[:5].hex()
+    return f"{scheme}://{host}{'/' if host else ''}~{tag}"
 
 
-def ffmpeg_options(url: str, options: SourceOptions) -> dict[str, str]:
-    """Timeouts are the sockets' own. PyAV's would take the GIL for every packet, even during exit."""
-    # It must fit in 31 bits.
-    microseconds = str(round(min(max(PATIENCE, 3 / (options.fps or 1)), 2000) * 1e6))
-    chosen = {"rw_timeout": microseconds, "analyzeduration": "200000", "merge_pmt_versions": "1"}
-    if not url.startswith("rtmp"):  # where `timeout` means "listen"
-        chosen["timeout"] = microseconds
-    if url.startswith("rtsp"):  # the session describes the video, so there is nothing to probe for
-        chosen |= {"rtsp_flags": "prefer_tcp", "allowed_media_types": "video", "probesize": "32"}
-    if options.verify or options.ca:  # PyAV's FFmpeg does not know where the system keeps its authorities
-        trusted = options.ca or ssl.get_default_verify_paths().cafile
-        chosen |= {"tls_verify": "1"} | ({"ca_file": str(trusted)} if trusted else {})
-        chosen |= {"http_persistent": "0", "http_multiple": "0"}  # HLS is then fetched through `Site`
-    return chosen | {"live_start_index": "-1", "m3u8_hold_counters": "10"}  # HLS: join late, notice stalls
+def without_secrets(text: str) -> str:
+    """`text`, with every URL in it as it may be shown. Doing it twice changes nothing more.
+
+    >>> without_secrets("cannot read rtsp://admin:secret@cam:554: Input/output error")
+    'cannot read rtsp://cam:554: Input/output error'
+    """
+
+    def replace(found: re.Match[str]) -> str:
+        url = found[0].rstrip(".,:;)'")
+        return found[0] if _SHOWN.fullmatch(url) else shown_url(url) + found[0][len(url) :]
+
+    return _URL_IN_TEXT.sub(replace, text)
 
 
-@contextmanager
-def explained(url: str, name: str, trust: ssl.SSLContext | None) -> Iterator[None]:
-    """FFmpeg's errors in our words. Its own text has the whole URL. Only a refusal is not worth retrying."""
-    try:
-        yield
-    except (av.HTTPUnauthorizedError, av.HTTPForbiddenError):
-        if "@" in url and _asks_for_sha256(url):
-            raise SourceError(
-                f"{name} asks for a Digest login with SHA-256, which FFmpeg cannot do: "
-                "set the camera's RTSP digest algorithm to MD5"
-            ) from None
-        raise refusal(name, url) from None
-    except av.ProtocolNotFoundError:
-        raise SourceError(f"cannot read {name}: this build of PyAV lacks the protocol") from None
-    except av.InvalidDataError:
-        raise Lost(f"cannot read {name}: it answers, but not with video") from None
-    except av.FFmpegError as error:
-        if trust and (why := _distrust(url, trust)):
-            raise SourceError(f"{name} has a certificate that is not trusted: {why}") from None
-        raise Lost(f"cannot read {name}: {error.strerror}") from None
-    except ArgumentError as error:
-        raise Lost(f"cannot read {name}: {error}") from None
-
-
-def _asks_for_sha256(url: str) -> bool:
-    parts = urlsplit(url)
-    bare = parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
-    if parts.scheme == "rtsp":
-        with suppress(OSError), socket.create_connection((parts.hostname, parts.port or 554), 3) as link:
-            link.sendall(f"DESCRIBE {bare} RTSP/1.0\r\nCSeq: 1\r\n\r\n".encode())
-            offers = re.findall(rb"(?im)^WWW-Authenticate:.*", link.recv(8192))
-            return bool(offers) and b"SHA-256" in offers[-1].upper()  # FFmpeg answers the last
-    return False
-
-
-def _distrust(url: str, trust: ssl.SSLContext) -> str | None:
-    """FFmpeg reports a bad certificate as a mere I/O error."""
-    parts = urlsplit(url)
-    try:
-        with socket.create_connection(
-            (parts.hostname, parts.port or (322 if "rtsp" in parts.scheme else 443)), 3
-        ) as link:
-            trust.wrap_socket(link, server_hostname=parts.hostname).close()
-    except OSError as error:
-        return getattr(error, "verify_message", None)
-    return None
+@cache
+def _key(folder: Path) -> bytes:
+    """The secret behind the tags. Where none can be stored, the machine's own keeps them the same."""
+    file = folder / "address-key-1"
+    with suppress(OSError):
+        if not file.exists():
+            folder.mkdir(parents=True, exist_ok=True)
+            with tempfile.NamedTemporaryFile(dir=folder, buffering=0) as new:  # only its owner can read it
+                new.write(secrets.token_bytes(32))
+                file.hardlink_to(new.name)  # of two processes that start together, the first wins
+    for each in (file, Path("/etc/machine-id")):
+        with suppress(OSError):
+            if len(key := each.read_bytes()) >= 32:
+                return key
+    return secrets.token_bytes(32)

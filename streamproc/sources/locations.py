@@ -6,6 +6,8 @@ import re
 from pathlib import Path
 
 from streamproc.errors import SourceError
+from streamproc.sources.addresses import shown_url
+from streamproc.sources.addresses import url_scheme as url_scheme
 
 log = logging.getLogger(__name__)
 
@@ -26,23 +28,12 @@ _NOT_MEDIA_SUFFIXES = {
 }
 _SYSTEM_NAMES = {"thumbs.db", "desktop.ini", "__macosx", "@eadir", "$recycle.bin", "icon\r"}
 
-_SCHEME = re.compile(r"\s*([a-z][a-z0-9+.-]+)://", re.IGNORECASE)
 _LOGIN_OR_QUERY = re.compile(r"(?<=..):[^:@]*@|\?[\w.-]+=")  # the colon of a Windows drive is no login's
-_SECRET_WORDS = "user|usr|login|pass|pw|psw|secret|token|key|auth|sig|cred|session"
-_SECRET_NAME = rf"[\w.-]{{0,40}}(?:{_SECRET_WORDS})[\w.-]{{0,40}}="
-# Cameras put these in the path as well as in the query. A value runs up to the next &name=.
-_SECRET = re.compile(rf"({_SECRET_NAME}).*?(?=&[\w.-]+=|\Z)", re.IGNORECASE | re.DOTALL)
 
 
 def camera_index(uri: int | str | Path) -> int | None:
     """The number of the camera, if `uri` is one."""
     return int(uri) if isinstance(uri, int | str) and re.fullmatch(r"-?[0-9]{1,9}", str(uri)) else None
-
-
-def url_scheme(uri: int | str | Path) -> str | None:
-    """The scheme in lower case, if `uri` is a URL."""
-    match = _SCHEME.match(uri) if isinstance(uri, str) else None
-    return match[1].lower() if match else None
 
 
 def is_location(uri: int | str) -> bool:
@@ -56,26 +47,14 @@ def is_mistyped_url(uri: int | str | Path) -> bool:
 
 
 def redact(uri: int | str | Path) -> str:
-    """`uri` as it may be shown: without a user, a password or a secret-looking value.
-
-    A password may hold any character, so everything up to the last @ goes.
-
-    >>> redact("rtsp://admin:p@ss/w#rd@cam.local/live?channel=1&token=abc")
-    'rtsp://cam.local/live?channel=1&token=***'
-    """
-    if url_scheme(uri) is None:
-        return "***" if is_mistyped_url(uri) else str(uri)
-    scheme, _, rest = str(uri).strip().partition("://")
-    start = rest.rfind("@") + 1
-    if any(secret.start() < start <= secret.end() for secret in _SECRET.finditer(rest)):
-        # That @ is inside a secret value or ends a password which looks like one, so what follows is unsafe.
-        plain = re.match(r"([\w.-]+)[/?]", rest)
-        return f"{scheme}://{plain[1] + '/' if plain else ''}***"
-    return f"{scheme}://" + _SECRET.sub(r"\1***", rest[start:])
+    """`uri` as it may be shown. Of a URL, that is no login, path or query."""
+    if url_scheme(uri):
+        return shown_url(str(uri))
+    return "***" if is_mistyped_url(uri) else str(uri)
 
 
 def redact_within(text: str) -> str:
-    """A message that may quote a URL."""
+    """A message that may end with a URL as it was typed, spaces and all."""
     return re.sub(r"\b\w{2,9}://.*", lambda url: redact(url[0]), text)
 
 

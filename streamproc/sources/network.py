@@ -13,9 +13,10 @@ import av
 
 from streamproc.errors import SourceError
 from streamproc.frames import Descriptor
-from streamproc.sources.addresses import checked_url, explained, ffmpeg_options, trust_for
+from streamproc.sources.addresses import checked_url
 from streamproc.sources.arrivals import Arrivals
 from streamproc.sources.base import Item, SourceOptions
+from streamproc.sources.ffmpeg import explained, ffmpeg_options, trust_for
 from streamproc.sources.files import Captures, ClipSource
 from streamproc.sources.live import Link, LiveSource, Lost
 from streamproc.sources.options import TAGS, allow_only

@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 from streamproc.errors import ConfigError, SourceError
-from streamproc.sources import Capture, Offline, live
+from streamproc.sources import Capture, Offline, live, redact
 from tests.sources.helpers import centre, ffmpeg, pattern, read, rising, source, watching
 from tests.support.scenes import until
 
@@ -84,7 +84,7 @@ def test_a_frozen_server_is_offline_until_it_thaws(server):
     with watching(stream) as watcher:
         watcher.until(Capture)
         server.flowing.clear()
-        assert "token=***" in watcher.until(Offline).reason
+        assert stream.name in watcher.until(Offline).reason
         server.shape = (96, 128, 3)
         server.flowing.set()
         assert watcher.until(Capture).frame.size == (128, 96)
@@ -93,7 +93,7 @@ def test_a_frozen_server_is_offline_until_it_thaws(server):
 
 def test_a_password_may_hold_anything(server):
     server.login = b"me:a/b#c"
-    assert read(server.url.replace("//", "//me:a/b#c@"), 1)[0].source == server.url
+    assert read(server.url.replace("//", "//me:a/b#c@"), 1)[0].source == redact(server.url)
     with pytest.raises(SourceError, match="password is wrong"):
         read(server.url.replace("//", "//me:other@"))
 

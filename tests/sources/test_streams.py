@@ -8,7 +8,7 @@ from contextlib import closing
 import pytest
 
 from streamproc.errors import ConfigError, SourceError
-from streamproc.sources import Capture, Offline
+from streamproc.sources import Capture, Offline, redact
 from streamproc.sources.addresses import checked_url
 from tests.sources.helpers import ffmpeg, pattern, read, rising, source, watching
 from tests.support.rtsp import RtspCamera, free_port
@@ -44,10 +44,10 @@ def test_rtsp_logins(tmp_path, capfd, caplog):
     with RtspCamera(tmp_path, password="s3cr#t") as camera:
         bare = f"rtsp://127.0.0.1:{camera.port}/cam"
         for url in (camera.url, camera.url.replace("%23", "#")):
-            assert read(url, 1)[0].source == bare
+            assert read(url, 1)[0].source == redact(bare)
         with pytest.raises(SourceError) as error:
             read(camera.url.replace("s3cr", "s3cr0"))
-        assert str(error.value) == f"{bare} refused access: the user name or password is wrong"
+        assert str(error.value) == f"{redact(bare)} refused access: the user name or password is wrong"
         with pytest.raises(SourceError, match="needs a login"):
             read(bare)
     assert "s3cr" not in caplog.text + "".join(capfd.readouterr())
