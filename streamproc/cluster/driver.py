@@ -138,7 +138,9 @@ class Driver:
             for settings in classifiers(stream).values():
                 sets[settings.model] = model_files(find_model(settings.model))
                 if isinstance(labels := settings.labels, str | Path):
-                    sets[labels] = [labels if isinstance(labels, Path) else download_address(labels)]
+                    sets[labels] = [
+                        labels if isinstance(labels, Path) else download_address(labels, settings.model)
+                    ]
         try:
             return {key: _stored(paths) for key, paths in sets.items()}
         except OSError as error:

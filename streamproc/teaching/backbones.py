@@ -17,7 +17,8 @@ from safetensors import SafetensorError
 from streamproc.errors import ArgumentError, ModelError, suggest
 from streamproc.frames import Descriptor, PixelFormat
 from streamproc.models import ImageClassifier, cache, is_model_name
-from streamproc.models.hub import RESNET_WEIGHTS, HubFile, download
+from streamproc.models.hub import RESNET_WEIGHTS
+from streamproc.models.hub_files import HubFile, download
 from streamproc.models.litert.file import LiteRtModel
 from streamproc.models.litert.weights import int8_weights
 from streamproc.models.model import Model

@@ -7,10 +7,12 @@ import socket
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import skimage.data
+from huggingface_hub import constants, hf_hub_download, scan_cache_dir
 
 import streamproc as sp
 from streamproc.models import cache, find_model
@@ -43,28 +45,42 @@ def closed_port():
         yield holder.getsockname()[1]
 
 
+OLD, NEW = "a" * 40, "b" * 40
+
+
 @pytest.fixture
-def hub(colours, tmp_path):
-    """The port of a hub that holds a .tflite, a repository as transformers lays it out, and a gated one."""
+def served(colours, tmp_path):
+    """A hub's contents: a .tflite, and a repository as transformers lays it out. Tests may change them."""
     external = {"save_as_external_data": True, "location": "model.onnx_data", "size_threshold": 0}
     onnx = linear_onnx(tmp_path / "served" / "model.onnx", **external)
     files = {
-        "/owner/repo/resolve/v2/sub/model.tflite": colours.read_bytes(),
-        "/owner/repo/resolve/refs%2Fpr%2F1/model.tflite": colours.read_bytes(),
-        "/owner/net/resolve/main/onnx/model.onnx": onnx.read_bytes(),
-        "/owner/net/resolve/main/onnx/model.onnx_data": onnx.with_name("model.onnx_data").read_bytes(),
-        "/owner/net/resolve/main/config.json": b'{"id2label": {"0": "r", "1": "g", "2": "b"}}',
-        "/owner/net/resolve/main/preprocessor_config.json": b'{"image_mean": [0.2], "image_std": [0.4]}',
+        "repo/sub/model.tflite": colours.read_bytes(),
+        "repo/model.tflite": colours.read_bytes(),
+        "net/onnx/model.onnx": onnx.read_bytes(),
+        "net/onnx/model.onnx_data": onnx.with_name("model.onnx_data").read_bytes(),
+        "net/config.json": b'{"id2label": {"0": "r", "1": "g", "2": "b"}}',
+        "net/preprocessor_config.json": b'{"image_mean": [0.2], "image_std": [0.4]}',
+        "net/labels.txt": b"R\nG\nB",
     }
+    branches = dict.fromkeys(["main", "v2", "refs%2Fpr%2F1"], OLD)
+    return SimpleNamespace(commits={OLD: files}, branches=branches, faults={})
+
+
+@pytest.fixture
+def hub(served):
+    """The port of that hub. It also has a gated repository. A file's `faults` are its next statuses."""
 
     class Handler(BaseHTTPRequestHandler):
         def do_HEAD(self):
-            data, gated = files.get(self.path, b""), self.path.startswith("/owner/gated/")
-            self.send_response(200 if data else 401 if gated else 404)
-            self.send_header("X-Repo-Commit", "a" * 40)
+            _, _, repo, _, revision, file = self.path.split("/", 5)
+            commit, gated = served.branches.get(revision, revision), repo == "gated"
+            fault = next(served.faults.get(file, iter(())), None)
+            data = b"" if fault else served.commits[commit].get(f"{repo}/{file}", b"")
+            self.send_response(fault or (200 if data else 401 if gated else 404))
+            self.send_header("X-Repo-Commit", commit)
             self.send_header("ETag", hashlib.sha1(data).hexdigest())
             self.send_header("Content-Length", str(len(data)))
-            if not data:
+            if not (data or fault):
                 self.send_header("X-Error-Code", "GatedRepo" if gated else "EntryNotFound")
             self.end_headers()
             return data
@@ -76,6 +92,22 @@ def hub(colours, tmp_path):
         threading.Thread(target=server.serve_forever, args=[0.05]).start()
         yield server.server_port
         server.shutdown()
+
+
+@pytest.fixture
+def use_hub(tmp_path, monkeypatch):
+    """Gives this process an empty cache, and a function that chooses its hub's port."""
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
+    monkeypatch.setattr(constants, "HF_HUB_DISABLE_IMPLICIT_TOKEN", True)
+    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+
+    def use(port):
+        monkeypatch.setattr(constants, "ENDPOINT", address := f"http://127.0.0.1:{port}")
+        template = address + "/{repo_id}/resolve/{revision}/{filename}"
+        monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
+
+    return use
 
 
 @pytest.mark.parametrize(("name", "side"), [("resnet18", 224), ("resnet18-160", 160)])
@@ -123,6 +155,51 @@ print(*found.labels, found.preprocess[2], *given.labels)
             python(code, *addresses, env=environment(tmp_path, port)).stdout
             == "r g b normalize 51, 102 r g b\n"
         )
+
+
+NET = "hf://owner/net/onnx/model.onnx"
+
+
+def test_a_new_commit_changes_nothing_that_is_cached(served, hub, use_hub, closed_port):
+    use_hub(hub)
+    assert Classifier(NET).labels == tuple("rgb")
+    old = served.commits[OLD]
+    served.branches["main"], served.commits[NEW] = (
+        NEW,
+        old
+        | {
+            "net/onnx/second.onnx": old["net/onnx/model.onnx"],
+            "net/config.json": b'{"id2label": {"0": "x", "1": "y", "2": "z"}}',
+            "net/labels.txt": b"X\nY\nZ",
+        },
+    )
+    hf_hub_download("owner/net", "labels.txt")  # as another program would
+    for port in hub, closed_port:
+        use_hub(port)
+        for model, names in ("hf://owner/net/onnx/second.onnx", "xyz"), (NET, "rgb"):
+            assert Classifier(model).labels == tuple(names)
+            assert Classifier(model, labels="hf://owner/net/labels.txt").labels == tuple(names.upper())
+    assert not scan_cache_dir().warnings
+
+
+def test_settings_that_fail_to_arrive_are_fetched_again(served, hub, use_hub, closed_port):
+    use_hub(hub)
+    served.faults["config.json"] = iter([403, 503])
+    with pytest.raises(sp.ModelError, match=r"owner/net/config\.json .* status 403"):
+        Classifier(NET)
+    for port in hub, closed_port:
+        use_hub(port)
+        assert Classifier(NET).labels == tuple("rgb")
+
+
+def test_a_model_that_was_cached_without_its_settings_gets_them(hub, use_hub, closed_port, caplog):
+    use_hub(hub)
+    for file in "onnx/model.onnx", "onnx/model.onnx_data":
+        hf_hub_download("owner/net", file)
+    use_hub(closed_port)
+    assert Classifier(NET).labels == tuple("012") and "cannot be reached for its settings" in caplog.text
+    use_hub(hub)
+    assert Classifier(NET).labels == tuple("rgb")
 
 
 def test_every_form_of_address_and_what_goes_wrong(tmp_path, hub):
