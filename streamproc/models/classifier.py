@@ -46,6 +46,7 @@ class ImageClassifier:
     preprocess: tuple[Operator, ...]  # from any upright picture to the input tensor
     input: Descriptor  # of that tensor
     labels: tuple[str, ...]  # of the first head, after grouping, in the order of its scores
+    display_names: tuple[str, ...]  # of those labels; empty where the model has none
     threads: int  # that one inference uses
     runs_on: str
 
@@ -83,7 +84,7 @@ class ImageClassifier:
             raise ArgumentError(f"locale must be text, such as 'en', not {locale!r}")
         grouping = checked_groups(groups)
         origin = str(labels) if isinstance(labels, str | os.PathLike) else "the list given"
-        names = None if labels is None else Choice(read_labels(labels), origin)
+        names = None if labels is None else Choice(read_labels(labels, model), origin)
         self._model = opened = _open(model, size, signature)
         self.name = Path(model).name if isinstance(model, str | os.PathLike) else opened.name
         with naming_in_errors(opened.path or opened.name):
@@ -103,6 +104,7 @@ class ImageClassifier:
             opened.picture,
         )
         self.labels, self.threads, self.runs_on = self._scorers[0].names.labels, pool.threads, pool.runs_on
+        self.display_names = self._scorers[0].names.display_names
         self._fill, self._placement = Filler(self.preprocess), placement
         self._embedder: tuple[Model, RunnerPool] | None = None  # made by the first `embed`
         self._embedder_lock = threading.Lock()

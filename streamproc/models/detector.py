@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ import numpy as np
 from streamproc.errors import ArgumentError, ModelError, suggest
 from streamproc.models.devices import Placement, shared_pool
 from streamproc.models.hub import find_model
+from streamproc.models.labels.detectors import fit_to_detector
 from streamproc.models.labels.files import read_labels
 from streamproc.models.model import Fill
 from streamproc.models.opening import naming_in_errors, open_detector
@@ -36,15 +38,23 @@ class Detector:
             self._model = opened = open_detector(path)
             self.preprocess, self.input = prepare(opened, fit="stretch").operators, opened.picture
             self._pool = shared_pool(opened, Placement.checked("cpu", 1, False, None, None))
-        heads = (head.labels for each in opened.stated for head in each.heads)
-        stated = filter(None, [*heads, *(each.labels for each in opened.stated)])
-        self.labels = tuple(read_labels(labels) if labels else next(stated, ()))
+        heads = [head for each in opened.stated for head in each.heads if head.labels]
+        own = heads[0].labels if heads else next((each.labels for each in opened.stated if each.labels), ())
+        if labels:
+            what = str(labels) if isinstance(labels, str | os.PathLike) else "follow.labels"
+            given = read_labels(labels, model, gaps=True)
+            self.labels = fit_to_detector(given, opened.classes or len(own) or None, what)
+        else:
+            self.labels = tuple(own)
+            with suppress(ModelError):  # the file's own labels need not name every class
+                self.labels = fit_to_detector(own, opened.classes, self.name)
+        shown = heads[0].names_in("en") if heads else ()
+        self._display_names = dict(zip(heads[0].labels, shown, strict=True)) if shown else {}
+        known = [*self.labels, *(self._display_names.get(label, label) for label in self.labels)]
         self._allowed = None if allow is None else frozenset(allow)
         for name in sorted(self._allowed or ()):
-            if not (name in self.labels if self.labels else name.isdigit()):
-                hint = (
-                    suggest(name, self.labels) if self.labels else ": its file has no labels, so set `labels`"
-                )
+            if not (name in known if self.labels else name.isdigit()):
+                hint = suggest(name, known) if self.labels else ": its file has no labels, so set `labels`"
                 raise ArgumentError(f"follow.allow: {self.name} has no label {name!r}{hint}")
 
     def detect(self, fill: Fill, least_score: float) -> list[Detection]:
@@ -62,6 +72,7 @@ class Detector:
         for left, top, right, bottom, number, score in rows[np.isfinite(rows).all(axis=1)].tolist():
             index = round(number)
             label = self.labels[index] if 0 <= index < len(self.labels) else str(index)
-            if score >= least_score and (self._allowed is None or label in self._allowed):
-                found.append(Detection((left, top, right, bottom), Category(label, "", score, index)))
+            shown = self._display_names.get(label, "")
+            if score >= least_score and (self._allowed is None or self._allowed & {label, shown}):
+                found.append(Detection((left, top, right, bottom), Category(label, shown, score, index)))
         return found

@@ -75,9 +75,10 @@ def group(names: TensorLabel, groups: Groups) -> tuple[TensorLabel, Sum]:
     for name, members in groups.items():
         if members == ():
             raise ArgumentError(f"the group {name!r} has no members")
-        for index in _built_in(name, labels) if members is None else _indices(name, members, labels):
+        for index in _built_in(name, labels) if members is None else _indices(name, members, names):
             if owners.setdefault(index, name) != name:
-                raise ArgumentError(f"{labels[index]!r} is in two groups, {owners[index]!r} and {name!r}")
+                shown = names.display_names[index] or labels[index]
+                raise ArgumentError(f"{shown!r} is in two groups, {owners[index]!r} and {name!r}")
     for index, label in enumerate(labels):
         if label in groups and index not in owners:
             raise ArgumentError(
@@ -89,19 +90,30 @@ def group(names: TensorLabel, groups: Groups) -> tuple[TensorLabel, Sum]:
     return TensorLabel(*zip(*kept, strict=True)), Sum(np.array(targets))
 
 
-def _indices(name: str, members: Labels, labels: Labels) -> Iterable[int]:
-    """A member is a label, or the first of a label's synonyms, or else a built-in group."""
-    first_words = [label.partition(",")[0] for label in labels]
+def all_names(names: TensorLabel) -> Labels:
+    """Every name that a user may give to a class."""
+    return (*names.labels, *filter(None, names.display_names))
+
+
+def classes_named(name: str, names: TensorLabel) -> list[int]:
+    """The classes with this label, or else those with this display name."""
+    spellings = names.labels if name in names.labels else names.display_names
+    return [index for index, each in enumerate(spellings) if each == name]
+
+
+def _indices(name: str, members: Labels, names: TensorLabel) -> Iterable[int]:
+    """A member is a label, a display name, the first of a label's synonyms, or else a built-in group."""
+    labels = names.labels
+    first_words = TensorLabel(label.partition(",")[0] for label in labels)
     for member in members:
-        spellings = labels if member in labels else first_words
-        if found := [index for index, label in enumerate(spellings) if label == member]:
+        if found := classes_named(member, names) or classes_named(member, first_words):
             yield from found
         elif member in BUILT_IN_GROUPS and _imagenet_start(labels) is not None:
             yield from _built_in(member, labels)
         else:
             raise ArgumentError(
                 f"the group {name!r} names {member!r}, which is not a label of the model"
-                f"{suggest(member, labels)}"
+                f"{suggest(member, all_names(names))}"
             )
 
 

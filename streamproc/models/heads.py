@@ -9,8 +9,8 @@ import numpy as np
 
 from streamproc.errors import ArgumentError, ModelError, suggest
 from streamproc.models.activations import Sigmoid, Softmax, WithComplement
-from streamproc.models.groups import Groups, group
-from streamproc.models.labels import BACKGROUND_ADDED, Labels, match_labels
+from streamproc.models.groups import Groups, all_names, classes_named, group
+from streamproc.models.labels import BACKGROUND_ADDED, match_labels
 from streamproc.models.model import ASSUMED, Choice
 from streamproc.models.network import LINEAR, PROBABILITIES
 from streamproc.models.outputs import stated_head
@@ -52,7 +52,7 @@ class Selection:
 
     def check_names(self, heads: Sequence["Scorer"]) -> None:
         if named := self.allow or self.deny:
-            known = {label for head in heads for label in head.names.labels}
+            known = {label for head in heads for label in all_names(head.names)}
             for name in sorted(named - known):
                 what = "allow" if self.allow else "deny"
                 if name in heads[0].ungrouped:
@@ -91,7 +91,7 @@ class Scorer:
         classes = math.prod(pool.shapes[output])
         self.choices: dict[str, Choice] = {}
         self.names = self._name_classes(pool, labels, locale)
-        self.ungrouped = self.names.labels
+        self.ungrouped = all_names(self.names)
 
         chosen = _activation(pool, output) if activation == "auto" else Choice(activation, "argument")
         self.choices["activation"] = chosen
@@ -128,9 +128,9 @@ class Scorer:
         self._limit = min(selection.max_results, classes) if selection.max_results > 0 else classes
         self._excluded = None
         if named := selection.allow or selection.deny:
-            self._excluded = np.array([label in named for label in self.names.labels]) != bool(
-                selection.allow
-            )
+            self._excluded = np.full(classes, bool(selection.allow))
+            for name in named:
+                self._excluded[classes_named(name, self.names)] = not selection.allow
 
     def _name_classes(self, pool: RunnerPool, given: Choice | None, locale: str) -> TensorLabel:
         embedded, classes = stated_head(pool.model, self.output), math.prod(pool.shapes[self.output])
@@ -143,7 +143,9 @@ class Scorer:
         self.choices["labels"] = Choice(f"{len(labels)} names {note}".strip(), origin)
         if embedded.display_names:
             self.choices["locales"] = Choice(", ".join(embedded.display_names), "metadata")
-        names = _in_locale(embedded.display_names, locale)
+        names = embedded.names_in(locale)
+        if given and names == embedded.labels:  # they only repeat the labels that were replaced
+            names = ()
         return TensorLabel(labels, names if len(names) == len(labels) else ())
 
     def __call__(self, outputs: list[Array]) -> Head:
@@ -164,13 +166,6 @@ class Scorer:
             best.append(Category(labels[index], display_names[index], score, index))
             left[index] = -math.inf
         return Head(self.name, self.index, best, scores)
-
-
-def _in_locale(display_names: dict[str, Labels], locale: str) -> Labels:
-    """The names for `pt-BR` if there are any, else those for `pt`."""
-    known = {key.lower().replace("_", "-"): names for key, names in display_names.items()}
-    locale = locale.lower().replace("_", "-")
-    return known.get(locale) or known.get(locale.partition("-")[0], ())
 
 
 def _activation(pool: RunnerPool, index: int) -> Choice:

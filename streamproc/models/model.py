@@ -63,6 +63,12 @@ class StatedHead:
     threshold: float | None = None
     calibration: Calibration | None = None
 
+    def names_in(self, locale: str) -> Labels:
+        """The display names for `pt-BR` if there are any, else those for `pt`."""
+        known = {key.lower().replace("_", "-"): names for key, names in self.display_names.items()}
+        locale = locale.lower().replace("_", "-")
+        return known.get(locale) or known.get(locale.partition("-")[0], ())
+
 
 @dataclass(frozen=True)
 class Stated:

@@ -67,7 +67,8 @@ def _rows(choices: Choices) -> list[Row]:
 
 
 def _labels(scorer: Scorer) -> Row:
-    labels = scorer.names.labels
+    pairs = zip(scorer.names.labels, scorer.names.display_names, strict=True)
+    labels = tuple(label if name in ("", label) else f"{label} ({name})" for label, name in pairs)
     shown = labels if len(labels) <= 20 else (*labels[:6], "...", *labels[-2:])
     return {"head": scorer.name, "classes": str(len(labels)), "labels": ", ".join(shown)}
 

@@ -54,6 +54,7 @@ FILES = [
     (".csv", f'name,pictures\n{a},1\n"{b}",40\n{c},7'),
     (".csv", f'```csv\nid,name\n2.00E+00,{c}\n0.00E+00,{a}\n1.00E+00,"{b}"\n```'),
     (".txt", f"0 {a}\n1 {b}\n2 {c}".replace(" ", "\xa0")),
+    (".pbtxt", "\n".join(f"item {{\n  id: {n + 1}\n  name: '{name}'\n}}" for n, name in BY_NUMBER.items())),
     (".tsv", f"0\t{a}\n1\t{b}\n2\t{c}"),
 ]
 
@@ -118,7 +119,6 @@ def test_names_that_look_like_something_else(load, suffix, text, names):
         (".xlsx", "PK\x03\x04", "a spreadsheet"),
         (".rtf", "{\\rtf1\\ansi\na\\\nb}", "rich text"),
         (".xml", "<?xml version='1.0'?>\n<a/>\n<b/>", "XML"),
-        (".pbtxt", "item {\n  id: 1 name: 'a'\n}", "pbtxt"),
     ],
 )
 def test_what_cannot_be_read_is_refused_by_name(load, suffix, text, message):

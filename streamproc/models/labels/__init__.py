@@ -22,6 +22,16 @@ class Numbered(Labels):
     """Labels that are numbered from 0 in their file, and so must not be shifted to fit a model."""
 
 
+class NumberedFromOne(Labels):
+    """Labels that are numbered from 1 in their file."""
+
+
+class GapError(ModelError):
+    """A file's numbers skip some, as only a detector's may. `labels` has a blank for each of those."""
+
+    labels: Labels
+
+
 def read_bytes(path: Path) -> bytes:
     with path.open("rb") as file:
         return file.read(MAX_BYTES + 1)
@@ -49,6 +59,10 @@ def is_heading(label: str) -> bool:
     return bool(_HEADING.fullmatch(label))
 
 
+def is_background(label: str) -> bool:
+    return bool(_BACKGROUND.fullmatch(label))
+
+
 def match_labels(labels: Labels, classes: int, what: str) -> tuple[Labels, str]:
     """One label for each class, and a note of what was done to make them fit, if anything.
 
@@ -69,7 +83,7 @@ def match_labels(labels: Labels, classes: int, what: str) -> tuple[Labels, str]:
         kept = tuple(label for label in labels[1:] if not label.startswith("#"))
         if len(kept) == classes or (len(kept), classes) == (2, 1):
             return kept, f"without the heading {labels[0]!r}"
-    ends = [end for end in (0, -1) if labels and _BACKGROUND.fullmatch(labels[end])]
+    ends = [end for end in (0, -1) if labels and is_background(labels[end])]
     if len(labels) == classes + 1 and ends:
         kept = labels[1:] if ends[0] == 0 else labels[:-1]
         return kept, f"without {labels[ends[0]]!r}, which the model lacks"

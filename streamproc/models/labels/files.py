@@ -9,7 +9,7 @@ from pathlib import Path
 
 from streamproc.errors import ArgumentError, ModelError
 from streamproc.models.hub import download_address
-from streamproc.models.labels import Labels, decode, is_heading, read_bytes
+from streamproc.models.labels import GapError, Labels, decode, is_heading, pbtxt, read_bytes
 from streamproc.models.labels.maps import in_order, labels_in, parse_document
 from streamproc.models.labels.tables import from_table
 
@@ -20,16 +20,18 @@ _OTHER_FILES = {
     rb"PK\x03\x04|\xd0\xcf\x11\xe0": "a spreadsheet, a document or a ZIP: save it as CSV or plain text",
     rb"\{\\rtf": "rich text: save it as plain text",
     rb"(?i)\s*<(?:\?xml|!doctype|html)": "XML or a web page: write one label a line",
-    rb"\s*item\s*\{": "a detector's label map (.pbtxt): write one label a line",
 }
 
 
-def read_labels(labels: str | os.PathLike[str] | Iterable[str]) -> Labels:
-    """The labels in a file, or those of a list exactly as they are."""
+def read_labels(
+    labels: str | os.PathLike[str] | Iterable[str], model: object = None, gaps: bool = False
+) -> Labels:
+    """The labels in a file, or those of a list exactly as they are. `model` is the one that they are for."""
     if isinstance(labels, str | os.PathLike):
-        path = download_address(labels) if isinstance(labels, str) and labels[:5] == "hf://" else Path(labels)
+        on_hub = isinstance(labels, str) and labels.startswith("hf://")
+        path = download_address(str(labels), model) if on_hub else Path(labels)
         try:
-            return parse_labels(read_bytes(path.expanduser()), str(labels), path.suffix.lower())
+            return parse_labels(read_bytes(path.expanduser()), str(labels), path.suffix.lower(), gaps)
         except (OSError, ValueError, RuntimeError) as error:
             raise ModelError(
                 f"cannot read the labels {labels}: {getattr(error, 'strerror', error)}"
@@ -42,12 +44,23 @@ def read_labels(labels: str | os.PathLike[str] | Iterable[str]) -> Labels:
 
 
 @lru_cache(maxsize=8)  # many classifiers share one file
-def parse_labels(data: bytes, what: str, suffix: str = "") -> Labels:
+def parse_labels(data: bytes, what: str, suffix: str = "", gaps: bool = False) -> Labels:
     r"""Labels in the order of their classes. The form is told by the text, or else by the file's suffix.
+
+    With `gaps`, a number that the file skips gets a blank label. Without it, that is an error.
 
     >>> parse_labels(b"1 big dog\r\n0:cat\r\n\r\n", "labels"), parse_labels(b'{"dog": 1, "cat": 0}', "labels")
     (('cat', 'big dog'), ('cat', 'dog'))
     """
+    try:
+        return _parse(data, what, suffix, gaps)
+    except GapError as error:
+        if not gaps:
+            raise
+        return error.labels
+
+
+def _parse(data: bytes, what: str, suffix: str, gaps: bool) -> Labels:
     for pattern, other in _OTHER_FILES.items():
         if re.match(pattern, data):
             raise ModelError(f"{what} is {other}")
@@ -57,11 +70,13 @@ def parse_labels(data: bytes, what: str, suffix: str = "") -> Labels:
     lines = [line.strip() for line in text.rstrip().splitlines()]
     if not (written := [line for line in lines if line]):
         raise ModelError(f"{what} has no labels in it")
+    if pbtxt.START.match(text):
+        return pbtxt.from_pbtxt(text, what)
     if suffix in (".json", ".yaml", ".yml") or _looks_structured(written):
         document = parse_document(text, what, suffix == ".json")
         if not isinstance(document, str):  # to YAML, plain lines are one long word
             return labels_in(document, what)
-    labels = from_table(text, written, what, suffix in (".csv", ".tsv")) or _by_number(written, what)
+    labels = from_table(text, written, what, suffix in (".csv", ".tsv")) or _by_number(written, what, gaps)
     return labels or tuple(map(_unquoted, lines))
 
 
@@ -75,7 +90,7 @@ def _looks_structured(lines: list[str]) -> bool:
     return keyed or (bool(items) and all(line.startswith("- ") for line in items))
 
 
-def _by_number(lines: list[str], what: str) -> Labels | None:
+def _by_number(lines: list[str], what: str, gaps: bool) -> Labels | None:
     """If every line starts with its number, or ends with it after a separator, they may come in any order."""
     if _NUMBER_FIRST.fullmatch(lines[-1]):
         lines = list(dropwhile(is_heading, lines))
@@ -94,7 +109,7 @@ def _by_number(lines: list[str], what: str) -> Labels | None:
             odd = next(line for line in lines if not _NUMBER_FIRST.fullmatch(line))
             raise ModelError(f"{what} numbers its labels, but not the line {odd[:60]!r}")
         return None
-    if first == 1 and sorted(numbers) != list(range(1, len(lines) + 1)):
+    if first == 1 and not gaps and sorted(numbers) != list(range(1, len(lines) + 1)):
         return None
     return in_order(numbers, names, what)
 

@@ -6,9 +6,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from streamproc.errors import ModelError
-from streamproc.models.labels import Labels, Numbered
+from streamproc.models.labels import GapError, Labels, Numbered, NumberedFromOne
 
 _NUMBER = re.compile(r"[0-9]{1,9}(\.[0-9]+)?([eE][+-]?0?[0-9])?")  # spreadsheets may write 3 as 3.0
+
+_MOST_CLASSES = 100_000  # of a detector
 
 # The keys and headings that labels are found under, the likeliest first, without spaces or underscores.
 NAME_KEYS = (
@@ -110,7 +112,14 @@ def _name(value: Any, what: str) -> str:
 def in_order(numbers: Sequence[int | None], names: Sequence[str], what: str) -> Labels:
     """The numbers run from 0, or from 1 as people count, and none is left out."""
     named, first = dict(zip(numbers, names, strict=True)), 0 if 0 in numbers or 1 not in numbers else 1
-    for number in range(first, first + len(names)):
-        if number not in named:
-            raise ModelError(f"{what} has {len(names)} numbered labels, but none has the number {number}")
-    return (tuple if first else Numbered)(named[number] for number in range(first, first + len(names)))
+    kind = NumberedFromOne if first else Numbered
+    missing = next((number for number in range(first, first + len(names)) if number not in named), None)
+    if missing is None:
+        return kind(named[number] for number in range(first, first + len(names)))
+    message = f"{what} has {len(names)} numbered labels, but none has the number {missing}"
+    sound = [number for number in named if number is not None and number < _MOST_CLASSES]
+    if missing == first or len(sound) < len(names):
+        raise ModelError(message)
+    error = GapError(message)
+    error.labels = kind(named.get(number, "") for number in range(first, max(sound) + 1))
+    raise error

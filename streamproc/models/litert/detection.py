@@ -3,10 +3,13 @@
 import math
 from pathlib import Path
 
+from flatbuffers import flexbuffers
+
 from streamproc.errors import ModelError
 from streamproc.models.litert.file import DETECTION_OPERATOR, LiteRtModel
 from streamproc.models.litert.graph import TfliteGraph
 from streamproc.models.litert.metadata import parse_metadata
+from streamproc.models.published import readable
 
 _FORM = "a detector in the TFLite Task Library's form gives four outputs: boxes, classes, scores and a count"
 _USUAL_EDGES = (1, 0, 3, 2)  # top, left, bottom, right
@@ -16,6 +19,7 @@ _BY_EDGES, _AS_SHARES = 1, 0  # the metadata's BoundingBoxType.BOUNDARIES and Co
 class LiteRtDetector(LiteRtModel):
     roles: tuple[int, int, int, int]  # the outputs that hold the boxes, classes, scores and count
     edges: tuple[int, ...]  # where a box's left, top, right and bottom are, among its four numbers
+    classes: int | None = None  # without the background, if its detection operator says
 
     def __init__(self, path: Path, data: bytes) -> None:
         super().__init__(path, data)
@@ -39,6 +43,9 @@ class LiteRtDetector(LiteRtModel):
             raise ModelError("it is a .tflite file, but truncated or damaged") from None
         if any(each is None or not len(each) for each in options):
             raise ModelError(f"its {DETECTION_OPERATOR} operator has no options")
+        for each in options:
+            with readable(f"its {DETECTION_OPERATOR} operator"):
+                self.classes = int(flexbuffers.Loads(bytes(each))["num_classes"])
 
     def _roles(self, graph: TfliteGraph, shapes: tuple[tuple[int, ...], ...]) -> tuple[int, int, int, int]:
         """The Task Library's order is TensorFlow 1's. TensorFlow 2 gives scores, boxes, count and classes."""
