@@ -97,7 +97,8 @@ class RegionSampler:
     rectangle as data, so nothing is planned or compiled for a new one.
     """
 
-    def __init__(self, source: Descriptor, sampling: Sampling, fit: str) -> None:
+    def __init__(self, source: Descriptor, sampling: Sampling, fit: str, crop_pct: float = 1.0) -> None:
+        self._crop_pct = crop_pct
         self._fit, self._pixel_aspect = choose("fit", fit, FITS), source.upright_pixel_aspect
         self._resampled, self._exact = (_AnyRegion(source, sampling, self._fit, n) for n in (False, True))
         self._size, self._whole = self._exact.sampling.size, self._exact.whole
@@ -111,7 +112,9 @@ class RegionSampler:
         (x, y, width, height), (across, down) = roi, self._whole
         if not (0 <= x < x + width <= across and 0 <= y < y + height <= down):
             as_rect(roi, self._whole)  # says what is wrong with it
-        used, placed = fitted_sizes((width, height), self._size, self._fit, self._pixel_aspect)
+        used, placed = fitted_sizes(
+            (width, height), self._size, self._fit, self._pixel_aspect, self._crop_pct
+        )
         given = x + (width - used[0]) // 2, y + (height - used[1]) // 2, *used, *placed
         return (self._exact if used == placed else self._resampled).run(frame, out, 1, given)
 

@@ -41,20 +41,28 @@ class Sampling:
     offset: tuple[float, float, float] = (0.0, 0.0, 0.0)
 
 
-def fit_into(picture: Size, size: Size, fit: str, pixel_aspect: float = 1.0) -> tuple[Rect, Rect]:
+def fit_into(
+    picture: Size, size: Size, fit: str, pixel_aspect: float = 1.0, crop_pct: float = 1.0
+) -> tuple[Rect, Rect]:
     """The part of a picture that is used, and where it lands in an output of `size`.
 
     Both are centred, with the odd pixel right or below. `pixel_aspect` is the shape of the picture's pixels.
+    `crop_pct` is the share of each side of that part that is kept.
 
     >>> fit_into((640, 480), (224, 224), "crop")
     (Rect(x=80, y=0, width=480, height=480), Rect(x=0, y=0, width=224, height=224))
     """
-    used, placed = fitted_sizes(picture, size, fit, pixel_aspect)
+    used, placed = fitted_sizes(picture, size, fit, pixel_aspect, crop_pct)
     return centred(used, picture), centred(placed, size)
 
 
-def fitted_sizes(picture: Size, size: Size, fit: str, pixel_aspect: float = 1.0) -> tuple[Size, Size]:
+def fitted_sizes(
+    picture: Size, size: Size, fit: str, pixel_aspect: float = 1.0, crop_pct: float = 1.0
+) -> tuple[Size, Size]:
     """The sizes of `fit_into`'s two rectangles."""
+    if crop_pct != 1:
+        used, placed = fitted_sizes(picture, size, fit, pixel_aspect)
+        return (round(used[0] * crop_pct) or 1, round(used[1] * crop_pct) or 1), placed
     if fit == "stretch":
         return picture, size
     (across, height), box = (size, picture) if fit == "crop" else (picture, size)

@@ -62,7 +62,10 @@ def prepare(
     means, stds = choices["mean"].value, choices["std"].value
     if "channels" in choices and choices["channels"].value == "bgr":  # mean and std are always R, G, B
         colours, means, stds = Bgr(), means[::-1], stds[::-1]
-    resize = Resize(picture.size, choices["fit"].value, filter)
+    fitting = next(settings for _, settings in sources if "fit" in settings)  # `crop_pct` goes with its `fit`
+    resize = Resize(picture.size, choices["fit"].value, filter, crop_pct=fitting.get("crop_pct", 1.0))
+    if resize.crop_pct != 1:
+        choices["crop_pct"] = Choice(resize.crop_pct, choices["fit"].origin)
     choices["fit"] = choices["fit"]._replace(value=resize.fit)
     choices["filter"] = Choice(resize.filter, "default" if resize.filter == "area" else "argument")
     if model.size_origin:

@@ -77,6 +77,7 @@ def _from_config(config: dict[str, Any], path: Path) -> Stated:
         settings = _levels(timm["mean"], timm["std"], 255) | {
             "fit": fit,
             "size": _size(timm["input_size"][1:]),
+            "crop_pct": 1.0 if fit == "pad" else _share(timm.get("crop_pct") or 1),
         }
     names = config.get("id2label") or config.get("label_names")
     several = config.get("problem_type") == "multi_label_classification"
@@ -99,11 +100,22 @@ def _from_preprocessor(config: dict[str, Any]) -> Settings:
     if config.get("crop_pct"):  # ConvNeXt's and ResNet's processor stretches only from 384 pixels up
         cropped = _size(size)[0] < 384
     settings["fit"] = "crop" if cropped else "stretch"
+    if cropped and config.get("crop_pct"):
+        settings["crop_pct"] = _share(config["crop_pct"])
+    elif cropped and size and config.get("crop_size") and config.get("do_resize", True):
+        settings["crop_pct"] = _share(min(_size(config["crop_size"])) / min(_size(size)))
     if size := (cropped and config.get("crop_size")) or size:
         settings["size"] = _size(size)
     if config.get("do_flip_channel_order"):  # MobileViT
         settings["channels"] = "bgr"
     return settings
+
+
+def _share(crop_pct: Any) -> float:
+    """Above 1 it would add a border, which is not done."""
+    if not crop_pct > 0:
+        raise ValueError
+    return min(float(crop_pct), 1.0)
 
 
 def _levels(mean: Any, std: Any, unit: float) -> Settings:

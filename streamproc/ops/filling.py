@@ -41,4 +41,4 @@ class Filler:
         (fused,) = cast(list[Fused], fuse(steps, source))
         # A frame of the model's own size is not resized, and so its sampling does not name the filter.
         sampling = fused.recipe.but(filter=self._resize.filter).sampling
-        return fused.sampler, RegionSampler(source, sampling, self._resize.fit)
+        return fused.sampler, RegionSampler(source, sampling, self._resize.fit, self._resize.crop_pct)

@@ -102,25 +102,32 @@ class Resize(PictureOperator):
     """Resample to `(width, height)`, with `to_tensor`'s fits and filters.
 
     `crop` and `pad` allow for the input's `pixel_aspect`. A pipeline sets that from the video.
+    `crop_pct` trims the edges too: it is the share of each side that is kept.
     """
 
     size: Size
     fit: str = "stretch"
     filter: str = "area"
     pixel_aspect: float = field(default=1.0, kw_only=True, repr=False)
+    crop_pct: float = field(default=1.0, kw_only=True, repr=False)
 
     def __post_init__(self) -> None:
         fit, filter = choose("fit", self.fit, FITS), choose("filter", self.filter, FILTERS)
         aspect = as_pixel_aspect(self.pixel_aspect)
+        if not (isinstance(self.crop_pct, int | float) and 0 < self.crop_pct <= 1):
+            raise ArgumentError(f"crop_pct must be above 0 and at most 1, not {self.crop_pct!r}")
         vars(self).update(size=as_size(self.size), fit=fit, filter=filter, pixel_aspect=aspect)
 
     def _changes(self, size: Size) -> dict[str, Any]:
         return {"size": self.size}
 
+    def _fitted(self, picture: Size) -> tuple[Rect, Rect]:
+        return fit_into(picture, self.size, self.fit, self.pixel_aspect, self.crop_pct)
+
     def apply(self, array: Array) -> Array:
         import cv2
 
-        used, placed = fit_into(_size(array), self.size, self.fit, self.pixel_aspect)
+        used, placed = self._fitted(_size(array))
         values: Array = _window(array, used).astype(np.float32)
         # One axis at a time, since `area` is bilinear along an axis that grows.
         for size in (placed.width, used.height), placed.size:
@@ -132,20 +139,21 @@ class Resize(PictureOperator):
         return _window(values.astype(array.dtype), Rect(-placed.x, -placed.y, *self.size))
 
     def fold(self, recipe: Recipe) -> Recipe | None:
-        used, placed = fit_into(recipe.sampling.size, self.size, self.fit, self.pixel_aspect)
+        used, placed = self._fitted(recipe.sampling.size)
         cropped = recipe.window(used)
         scaled = cropped and cropped.resample(placed.size, self.filter)
         return scaled and scaled.window(Rect(-placed.x, -placed.y, *self.size))
 
     def map_back(self, point: Point, source: Descriptor) -> Point:
-        used, placed = fit_into(source.size, self.size, self.fit, self.pixel_aspect)
+        used, placed = self._fitted(source.size)
         return (
             used.x + (point[0] - placed.x) * used.width / placed.width,
             used.y + (point[1] - placed.y) * used.height / placed.height,
         )
 
     def __str__(self) -> str:
-        return "resize to {}x{} ({}, {})".format(*self.size, self.fit, self.filter)
+        fit = self.fit if self.crop_pct == 1 else f"{self.fit} of the middle {self.crop_pct:.1%}"
+        return "resize to {}x{} ({}, {})".format(*self.size, fit, self.filter)
 
 
 @dataclass(frozen=True)

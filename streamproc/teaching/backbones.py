@@ -6,10 +6,10 @@ import math
 import os
 import threading
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from safetensors import SafetensorError
@@ -156,10 +156,10 @@ def open_backbone(backbone: BackboneName, **options: Any) -> Backbone:
     else:
         assert backbone is not None
         classifier = ImageClassifier(backbone, threads=1, optimize=False, **options)
+    resize, *others = classifier.preprocess
+    whole = replace(cast(Resize, resize), crop_pct=1.0), *others  # a taught model sees all of its region
     with _opening:
-        return _cut_from(
-            classifier._model, classifier._scorers[0].output, classifier.preprocess, classifier._pool
-        )
+        return _cut_from(classifier._model, classifier._scorers[0].output, whole, classifier._pool)
 
 
 @lru_cache(maxsize=8)
