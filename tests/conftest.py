@@ -43,6 +43,15 @@ def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: places.get(item.path, len(places)))
 
 
+@pytest.fixture(scope="session", autouse=True)
+def own_cached_names(tmp_path_factory):
+    """Sign-ins and known teach folders stay out of the user's cache, where a later run would find them."""
+    folder = tmp_path_factory.mktemp("names")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("streamproc.cached_names.parent_folder", lambda: folder)
+        yield
+
+
 @pytest.fixture(scope="session")
 def model(tmp_path_factory):
     """A real .tflite that says red, green or blue."""

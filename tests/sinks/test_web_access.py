@@ -1,12 +1,18 @@
-"""A token that the user gave is never dropped, however the view is configured."""
+"""A token that the user gave is never dropped, however the view is configured, and a sign-in can be ended."""
+
+from contextlib import ExitStack, closing
+from http.client import IncompleteRead
 
 import pytest
 
+from streamproc import cached_names
 from streamproc.cli.flags import document_for
 from streamproc.errors import ArgumentError
 from streamproc.pipeline import supervisor_for
+from streamproc.sinks.web import WebSink
 from tests.sinks.browsing import ask
-from tests.sinks.helpers import running
+from tests.sinks.helpers import flat, picture, result, running, tell
+from tests.sinks.test_web import start
 
 WEB = {"web": "0"}
 
@@ -78,3 +84,54 @@ def test_signing_in_and_out(view):
         cookie = ask(sink, "sign-in", {"token": "right"}).headers["Set-Cookie"].partition(";")[0]
         assert ask(sink, "state", Cookie=cookie).status == 200
         assert "Max-Age=0" in ask(sink, "sign-out", {}, Cookie=cookie).headers["Set-Cookie"]
+
+
+def sign_in(sink, **headers):
+    return ask(sink, "sign-in", {"token": "right"}, **headers).headers["Set-Cookie"].partition(";")[0]
+
+
+def test_signing_out_ends_that_sign_in_and_its_streams_and_no_other():
+    with running(sink := WebSink(0, token="right"), fps=0.1), ExitStack() as stack:
+        mine, theirs = sign_in(sink), sign_in(sink)
+        assert sign_in(sink, Cookie=mine) == mine != theirs
+        ended, other_browser, with_the_token = (
+            [
+                stack.enter_context(closing(start(sink, route, **headers)))
+                for route in ("video.mjpg", "events")
+            ]
+            for headers in ({"Cookie": mine}, {"Cookie": theirs}, {"Authorization": "Bearer right"})
+        )
+        assert ask(sink, "sign-out", {}, Cookie=mine).status == 204
+        sink.show(picture(flat(9)))
+        tell(sink, result("later"))
+        assert [ask(sink, "state", Cookie=cookie).status for cookie in (mine, theirs)] == [401, 200]
+        for stream in ended:
+            with pytest.raises((IncompleteRead, ConnectionError)):
+                stream.read()
+        for video, events in other_browser, with_the_token:
+            assert any(b"JFIF" in line for line in video) and any(b"later" in line for line in events)
+        assert sign_in(sink, Cookie=mine) != mine
+
+
+@pytest.mark.parametrize("cache", ["cache", "a file/cache"])
+def test_a_sign_in_and_a_sign_out_outlast_the_server_but_not_the_token(tmp_path, monkeypatch, cache):
+    (tmp_path / "a file").touch()
+    monkeypatch.setattr(cached_names, "parent_folder", lambda: tmp_path / cache)
+    with running(first := WebSink(0, token="right")):
+        gone, kept = sign_in(first), sign_in(first)
+        ask(first, "sign-out", {}, Cookie=gone)
+    if cache == "cache":  # as a new process would have it
+        monkeypatch.setattr("streamproc.sinks.web.access._SIGN_INS", cached_names.CachedNames("sign-ins-v1"))
+        (file,) = (tmp_path / cache).glob("*/*")
+        assert file.name not in kept and not file.read_bytes()
+    for token, statuses in ("right", [401, 200]), ("new", [401, 401]):
+        with running(sink := WebSink(first.port, token=token)):
+            assert [ask(sink, "state", Cookie=cookie).status for cookie in (gone, kept)] == statuses
+
+
+def test_the_sign_ins_that_are_kept_are_bounded(tmp_path, monkeypatch):
+    monkeypatch.setattr(cached_names, "parent_folder", lambda: tmp_path)
+    monkeypatch.setattr(cached_names, "MOST_NAMES", 3)
+    with running(sink := WebSink(0, token="right")):
+        statuses = [ask(sink, "state", Cookie=c).status for c in [sign_in(sink) for _ in range(5)]]
+    assert statuses.count(200) == 3 and statuses[-1] == 200

@@ -1,12 +1,18 @@
 """Who may look, and who may write."""
 
+import asyncio
 import hashlib
 import hmac
 import ipaddress
+import secrets
+from weakref import WeakKeyDictionary
 
 from aiohttp import web
 
+from streamproc.cached_names import CachedNames
+
 _COOKIE_SECONDS = 365 * 86400
+_SIGN_INS = CachedNames("sign-ins-v1")
 
 
 def is_loopback(host: str) -> bool:
@@ -34,12 +40,17 @@ def is_same_origin(request: web.Request) -> bool:
 
 
 class Access:
-    """The rules of one server. A token comes as a bearer token, as `?token=`, or as a sign-in's cookie."""
+    """The rules of one server. A token comes as a bearer token, as `?token=`, or as a sign-in's cookie.
+
+    Each sign-in has a random cookie. It holds across restarts, until it is signed out or the token changes.
+    """
 
     def __init__(self, host: str, port: int, token: str | None) -> None:
         self._local = is_loopback(host)
         self._digest = _digest(token) if token else None
         self._cookie = f"streamproc-{port}"  # cookies are shared between a host's ports
+        # The connections whose latest request was let in by a sign-in, and that sign-in.
+        self._connections: WeakKeyDictionary[asyncio.Transport, bytes] = WeakKeyDictionary()
 
     @property
     def has_token(self) -> bool:
@@ -51,30 +62,46 @@ class Access:
         name = host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0]
         return not self._local or is_loopback(name)
 
-    def admits(self, request: web.Request) -> bool:
+    def admit(self, request: web.Request) -> bool:
+        """Whether the request may come in. If a sign-in lets it in, signing out will cut it off."""
+        if not (connection := request.transport):
+            return False
+        self._connections.pop(connection, None)  # a proxy uses one connection for several viewers
         scheme, _, bearer = request.headers.get("Authorization", "").partition(" ")
-        return (
-            self.accepts(bearer if scheme.lower() == "bearer" else "")
-            or self.accepts(request.query.get("token", ""))
-            or self._matches(request.cookies.get(self._cookie, ""))
-        )
+        if self.accepts(bearer if scheme.lower() == "bearer" else "") or self.accepts(
+            request.query.get("token", "")
+        ):
+            return True
+        if sign_in := self._sign_in_of(request):
+            self._connections[connection] = sign_in
+        return sign_in is not None
 
     def accepts(self, token: str) -> bool:
-        return self._matches(_digest(token))
+        return self._digest is None or hmac.compare_digest(_digest(token), self._digest)
 
-    def remember(self, response: web.StreamResponse) -> None:
+    def sign_in(self, request: web.Request, response: web.StreamResponse) -> None:
         """Let this browser in from now on, with no token in its address bar."""
-        if self._digest:
-            response.set_cookie(
-                self._cookie, self._digest, max_age=_COOKIE_SECONDS, httponly=True, samesite="Lax"
-            )
+        if self.has_token:
+            cookie = request.cookies[self._cookie] if self._sign_in_of(request) else secrets.token_hex(32)
+            _SIGN_INS.add(self._name(cookie))
+            response.set_cookie(self._cookie, cookie, max_age=_COOKIE_SECONDS, httponly=True, samesite="Lax")
 
-    def forget(self, response: web.StreamResponse) -> None:
+    def sign_out(self, request: web.Request, response: web.StreamResponse) -> None:
+        """End this browser's sign-in, and every video, event stream and download that it has open."""
+        if sign_in := self._sign_in_of(request):
+            _SIGN_INS.discard(sign_in)
+            for connection, user in list(self._connections.items()):
+                if user == sign_in and connection is not request.transport:
+                    connection.abort()
         response.del_cookie(self._cookie)
 
-    def _matches(self, digest: str) -> bool:
-        return self._digest is None or (digest.isascii() and hmac.compare_digest(digest, self._digest))
+    def _sign_in_of(self, request: web.Request) -> bytes | None:
+        name = self._name(request.cookies.get(self._cookie, ""))
+        return name if name in _SIGN_INS else None
+
+    def _name(self, cookie: str) -> bytes:
+        return (self._digest or b"") + _digest(cookie)
 
 
-def _digest(token: str) -> str:
-    return hashlib.sha256(token.encode(errors="backslashreplace")).hexdigest()
+def _digest(secret: str) -> bytes:
+    return hashlib.sha256(secret.encode(errors="backslashreplace")).digest()

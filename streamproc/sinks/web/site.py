@@ -7,6 +7,7 @@ from pathlib import PurePath
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
+from streamproc.errors import SinkError
 from streamproc.sinks.web.access import Access, is_same_origin
 from streamproc.sinks.web.panel import MOST_BYTES, Panel, json_fields
 
@@ -39,7 +40,7 @@ class GuardedSite:
         access = self._access
         if not access.knows_host(request):
             raise web.HTTPForbidden(text="This server answers only to localhost and loopback addresses.\n")
-        if request.path not in ("/sign-in", *self._assets) and not access.admits(request):
+        if request.path not in ("/sign-in", *self._assets) and not access.admit(request):
             needs = b"This server needs its token.\n"
             body = (_PAGE / "login.html").read_bytes() if request.path == "/" else needs
             headers = {"WWW-Authenticate": "Bearer"}
@@ -47,7 +48,7 @@ class GuardedSite:
         if request.method not in ("GET", "HEAD") and not is_same_origin(request):
             raise web.HTTPForbidden(text="Only this server's own page may change anything.\n")
         if request.path == "/" and "token" in request.query:
-            access.remember(response := web.Response(status=303, headers={"Location": "./"}))
+            access.sign_in(request, response := web.Response(status=303, headers={"Location": "./"}))
             return response
         return await handler(request)
 
@@ -67,9 +68,12 @@ class GuardedSite:
         (token,) = await json_fields(request, token=str)
         if not self._access.accepts(token):
             raise web.HTTPForbidden(text="That is not this view's token.\n")
-        self._access.remember(response := web.Response(status=204))
+        self._access.sign_in(request, response := web.Response(status=204))
         return response
 
     async def _sign_out(self, request: web.Request) -> web.Response:
-        self._access.forget(response := web.Response(status=204))
+        try:
+            self._access.sign_out(request, response := web.Response(status=204))
+        except SinkError as error:
+            raise web.HTTPInternalServerError(text=f"You are still signed in: {error}.\n") from None
         return response
