@@ -61,7 +61,7 @@ def test_state_and_health_follow_the_streams(sink):
     assert (health.status, json.loads(health.body)["streams"]) == (503, {"main": "online", "yard": "offline"})
     main, yard = json.loads(get(sink, "state").body, parse_constant=pytest.fail)["streams"]
     assert main["regions"] == [result(names={"cat": "chat"}).to_dict() | {"display_name": "chat"}]
-    assert [main[key] for key in ("captured_fps", "results_fps", "classified_fps")] == [30, 22, 22]
+    assert {key: main[key] for key in main if key.endswith("_fps")} == {"captured_fps": 30, "results_fps": 22}
     assert (yard["status"], yard["reason"], yard["regions"][0]["state"]) == ("offline", "timed out", None)
     assert [change["state"] for change in yard["changes"]] == [None, "cat"]
 

@@ -127,7 +127,6 @@ class Board:
         stats = self._run.stats()
         for stream in streams:
             stream |= asdict(self._run.pace(stream["name"]))
-            stream["classified_fps"] = stream["results_fps"]  # its older name, which programs still read
             stream["failing"] = list(own.sink_errors) if (own := stats.streams.get(stream["name"])) else []
         return {
             "streams": streams,

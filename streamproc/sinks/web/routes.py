@@ -101,20 +101,16 @@ class Routes:
         return await self._still(request, regions[region], MODEL_INPUT, "image/png")
 
     async def feed(self, request: web.Request) -> web.StreamResponse:
-        """The page's video: every picture newer than `after`, of `stream`, of `ids` or of all, in one form.
+        """The page's video: every picture newer than `after`, of the streams with these `ids`, in one form.
 
         The page asks again once it has drawn them. So a grid of any size takes one of a browser's six
         connections, and a slow viewer skips frames instead of falling behind.
         """
         query, videos = request.query, self._gallery.videos
-        chosen = _of_stream(request, videos) if "stream" in query else None
-        rendition = _RENDITIONS.get(query.get("as", ""), TILE if chosen is None else VIDEO)
-        slots = {i: slot for i, slot in enumerate(videos.values()) if chosen in (None, slot)}
+        rendition, names = _RENDITIONS.get(query.get("as", ""), TILE), self._board.names()
         try:
-            after = int(query.get("after", 0))
-            if "ids" in query:
-                names, ids = self._board.names(), map(int, query["ids"].split("-"))
-                slots = {id: slot for id in ids if (slot := videos.get(names.get(id, "")))}
+            after, ids = int(query.get("after", 0)), map(int, query.get("ids", "").split("-"))
+            slots = {id: slot for id in ids if (slot := videos.get(names.get(id, "")))}
         except ValueError:
             raise web.HTTPBadRequest(text="after and ids must be whole numbers.\n") from None
 
@@ -124,7 +120,7 @@ class Routes:
         async def parts() -> AsyncIterator[bytes]:
             for index, shot in (await self._until(fresh, _FEED_SECONDS)).items():
                 jpeg = await self._gallery.file(shot, rendition)
-                name = f"{shot.serial} {shot.age:.3f}" if "ids" in query else shot.serial
+                name = f"{shot.serial} {shot.age:.3f}"
                 yield _part(f'Content-Disposition: form-data; name="{index}"; filename="{name}"', jpeg)
             yield f"--{_BOUNDARY}--\r\n".encode()
 
@@ -132,7 +128,13 @@ class Routes:
             return await _send(request, f"multipart/form-data; boundary={_BOUNDARY}", parts())
 
     async def video(self, request: web.Request) -> web.StreamResponse:
+        """Motion JPEG, framed so that its reader has each picture without waiting for the next.
+
+        A browser shows a picture once it has the next part's headers, so it gets those early, with no length.
+        FFmpeg and other programs need each part's length to know where it ends.
+        """
         slot, seen = _of_stream(request, self._gallery.videos), 0
+        for_browser = "image/" in request.headers.get("Accept", "")
 
         def fresh() -> Shot | None:
             shot = slot.ask(VIDEO)
@@ -140,10 +142,15 @@ class Routes:
 
         async def parts() -> AsyncIterator[bytes]:
             nonlocal seen
+            if for_browser:
+                yield _headers()
             while slot in self._gallery.videos.values():  # until its stream is removed
                 if shot := await self._until(fresh, _RENEWAL_SECONDS):
                     seen, jpeg = shot.serial, await self._gallery.file(shot, VIDEO)
-                    yield _part(f"Content-Length: {len(jpeg)}", jpeg)
+                    if for_browser:
+                        yield jpeg + b"\r\n" + _headers()
+                    else:
+                        yield _part(f"Content-Length: {len(jpeg)}", jpeg)
 
         with self._viewing():
             if self._status(request) != "starting":
@@ -236,4 +243,9 @@ async def _send(
 
 
 def _part(header: str, jpeg: bytes) -> bytes:
-    return f"--{_BOUNDARY}\r\n{header}\r\nContent-Type: image/jpeg\r\n\r\n".encode() + jpeg + b"\r\n"
+    return _headers(header) + jpeg + b"\r\n"
+
+
+def _headers(*lines: str) -> bytes:
+    """The start of a part."""
+    return "\r\n".join([f"--{_BOUNDARY}", *lines, "Content-Type: image/jpeg", "", ""]).encode()
