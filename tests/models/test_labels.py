@@ -58,8 +58,10 @@ def test_names_may_begin_with_numbers(load, names):
     assert load("\n".join(names)) == names
 
 
-def test_a_missing_background_class_is_added_and_said(load, caplog):
-    assert load("cat\ndog\n") == ("background", "cat", "dog")
+def test_a_list_that_is_one_short_is_shifted_only_if_its_numbers_say_so(load, caplog):
+    with pytest.raises(sp.ModelError, match=r"2 labels, but the model has 3.*add the missing one"):
+        load("cat\ndog\n")  # if its last line is lost, a shift would make every name wrong
+    assert load("1 cat\n2 dog\n") == ("background", "cat", "dog")
     assert any("'background' put first" in message for message in caplog.messages)
 
 

@@ -55,7 +55,7 @@ def test_signatures(path):
 
 
 def test_the_labels_choose_the_output(path):
-    linear_model(path, np.ones((4, 3)), np.eye(3))  # with a background put first, they would fit four too
+    linear_model(path, np.ones((4, 3)), np.eye(3))
     (found,) = Classifier(path, labels=COLOURS, **RAW).classify(solid(*PIXEL)).heads
     assert (found.name, found.index, labels_of(found)) == ("head1", 0, list(COLOURS))
     with pytest.raises(sp.ModelError, match="fit its outputs 'head1' and 'head2': set output"):

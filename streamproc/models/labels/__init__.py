@@ -71,7 +71,7 @@ def match_labels(labels: Labels, classes: int, what: str) -> tuple[Labels, str]:
     >>> match_labels(("background", "cat", "dog"), 2, "labels.txt")
     (('cat', 'dog'), "without 'background', which the model lacks")
     """
-    numbered = isinstance(labels, Numbered)
+    numbered, from_one = isinstance(labels, Numbered), isinstance(labels, NumberedFromOne)
     if not all(labels):  # blank lines are classes with no name if that makes the count right, else spacing
         filled = tuple(label or str(index) for index, label in enumerate(labels))
         labels = filled if len(labels) == classes else tuple(filter(None, labels))
@@ -88,11 +88,8 @@ def match_labels(labels: Labels, classes: int, what: str) -> tuple[Labels, str]:
         kept = labels[1:] if ends[0] == 0 else labels[:-1]
         return kept, f"without {labels[ends[0]]!r}, which the model lacks"
     # TensorFlow's ImageNet models put a background class before the 1,000 that everyone numbers from 0.
-    if (
-        len(labels) == classes - 1
-        and labels
-        and not ends
-        and (not numbered or len(labels) == _IMAGENET_CLASSES)
-    ):
+    one_short = len(labels) == classes - 1 > 0 and not ends
+    if one_short and (from_one or len(labels) == _IMAGENET_CLASSES):
         return ("background", *labels), BACKGROUND_ADDED
-    raise ModelError(f"{what} has {len(labels)} labels, but the model has {classes} classes")
+    advice = ": add the missing one, or `background` as the first if the model has that class" * one_short
+    raise ModelError(f"{what} has {len(labels)} labels, but the model has {classes} classes{advice}")
