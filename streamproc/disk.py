@@ -4,13 +4,14 @@ import errno
 import os
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from streamproc.errors import SinkError
+from streamproc.errors import DiskError
 
 STAMP_PATTERN = r"\d{8}T\d{6}\.\d{3}Z"
+_LIVE_MARK = "user.streamproc.live"  # an extended attribute, which stays with a file when it is moved
 
 
 @contextmanager
@@ -20,29 +21,29 @@ def writing(path: object) -> Iterator[None]:
         yield
     except OSError as error:
         cause = "the disk is full" if error.errno == errno.ENOSPC else error.strerror or error
-        raise SinkError(f"cannot write {path}: {cause}") from error
+        raise DiskError(f"cannot write {path}: {cause}") from error
 
 
 def check_writable(path: Path) -> None:
-    """Raise SinkError unless this file could be written. Nothing on disk changes."""
+    """Raise DiskError unless this file could be written. Nothing on disk changes."""
     with writing(path):
         if path.is_dir():
-            raise SinkError(f"cannot write {path}: it is a folder")
+            raise DiskError(f"cannot write {path}: it is a folder")
         if path.exists():
             if not os.access(path, os.W_OK):
-                raise SinkError(f"cannot write {path}: it is read-only")
+                raise DiskError(f"cannot write {path}: it is read-only")
         elif not path.parent.exists():
-            raise SinkError(f"cannot write {path}: there is no folder {path.parent}")
+            raise DiskError(f"cannot write {path}: there is no folder {path.parent}")
         else:
             tempfile.TemporaryFile(dir=path.parent).close()
 
 
 def check_folder(folder: Path) -> None:
-    """Raise SinkError unless this folder takes files, or could be made. Nothing on disk changes."""
+    """Raise DiskError unless this folder takes files, or could be made. Nothing on disk changes."""
     with writing(folder):
         nearest = next(place for place in (folder, *folder.parents) if place.exists())
         if not nearest.is_dir():
-            raise SinkError(f"cannot write in {folder}: {nearest} is not a folder")
+            raise DiskError(f"cannot write in {folder}: {nearest} is not a folder")
         tempfile.TemporaryFile(dir=nearest).close()
 
 
@@ -56,6 +57,18 @@ def make_private_folder(folder: Path) -> None:
 def private(path: str | Path, flags: int) -> int:
     """An `opener` for `open`, with which a new file can be read by its owner alone."""
     return os.open(path, flags, 0o600)
+
+
+def mark_as_live(path: Path) -> None:
+    """Note that this file holds what a camera saw, so that a later run on a video does not replace it."""
+    with suppress(OSError, AttributeError):  # only Linux has extended attributes, and not on every disk
+        os.setxattr(path, _LIVE_MARK, b"1")
+
+
+def is_marked_as_live(path: Path) -> bool:
+    with suppress(OSError, AttributeError):
+        return bool(os.getxattr(path, _LIVE_MARK) and path.stat().st_size)
+    return False
 
 
 def stamp(moment: datetime) -> str:

@@ -28,6 +28,10 @@ class SinkError(StreamprocError):
     """An output cannot be opened or written."""
 
 
+class DiskError(SinkError):
+    """A file or folder cannot be written just now. That may pass, as when a disk is mounted again."""
+
+
 def in_words(error: BaseException) -> str:
     """Our own errors explain themselves. Any other is named too."""
     return str(error) if isinstance(error, StreamprocError) else repr(error)

@@ -1,16 +1,18 @@
 """A configuration, running."""
 
+import asyncio
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Self
 
+from streamproc.analysis.spec import SinkSpec
 from streamproc.config.document import Document, read_document
 from streamproc.config.editor import Editor, editor_of
 from streamproc.config.specs import read_spec
 from streamproc.errors import ArgumentError
 from streamproc.frames import Frame
 from streamproc.graph.passes import Pass
-from streamproc.runtime.draft import Draft
+from streamproc.runtime.draft import Draft, create_sink
 from streamproc.runtime.explain import explain
 from streamproc.runtime.handle import Handle
 from streamproc.runtime.supervisor import Supervisor
@@ -40,7 +42,8 @@ class Pipeline(Handle):
             raise ArgumentError(f"passes must be a list of functions, not {passes!r}")
         document = as_document(config)
         self._folder = document.folder
-        self._supervisor = supervisor_for(document, source, [*map(UserSink, sinks)], passes)
+        self._sinks = [*map(UserSink, sinks)]
+        self._supervisor = supervisor_for(document, source, self._sinks, passes)
         super().__init__(self._supervisor)
 
     @classmethod
@@ -70,14 +73,20 @@ class Pipeline(Handle):
         """Each step with its descriptor, what was fused and the queue policy, as `text` or `dot`."""
         return explain(self._supervisor, format)
 
+    async def _start_aside(self) -> bool:
+        for sink in () if self._started else self._sinks:
+            sink.loop = asyncio.get_running_loop()
+        return await super()._start_aside()
+
 
 def supervisor_for(
     document: Document,
     frames: Iterable[Frame] | None = None,
     sinks: Sequence[Output] = (),
     passes: Iterable[Pass] = (),
+    create: Callable[[SinkSpec], Output | None] = create_sink,
 ) -> Supervisor:
-    draft = Draft(frames, sinks).revised(read_spec(document, has_source=frames is not None))
+    draft = Draft(frames, sinks, create).revised(read_spec(document, has_source=frames is not None))
     supervisor = Supervisor(draft, passes)
     supervisor.router.editor = Editor(supervisor, document)
     return supervisor

@@ -1,6 +1,6 @@
 """What to run, as frozen values. An update compares them to find what has changed."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -79,9 +79,26 @@ class PipelineSpec:
     reads: tuple[Path, ...]  # its own file, models, labels and fonts, which no sink may overwrite
     several: bool = False  # whether it has more than one stream, counting those on other machines
 
-    def with_model(self, old: ModelSpec, new: ModelSpec) -> "PipelineSpec":
-        def swapped(stream: StreamSpec) -> StreamSpec:
-            regions = {n: replace(r, model=new) if r.model == old else r for n, r in stream.regions.items()}
-            return replace(stream, regions=regions)
+    def with_files_of(self, running: "PipelineSpec") -> "PipelineSpec":
+        """The same, but with each model and detector as `running` loaded it, whatever its files hold now."""
+        regions = [region for stream in running.streams.values() for region in stream.regions.values()]
+        models = list(dict.fromkeys(region.model for region in regions))
+        follows = list(dict.fromkeys(region.follow for region in regions if region.follow))
 
-        return replace(self, streams={name: swapped(stream) for name, stream in self.streams.items()})
+        def kept(region: RegionSpec) -> RegionSpec:
+            model = next((m for m in models if m.arguments == region.model.arguments), region.model)
+            follow = region.follow and next((f for f in follows if f.rules == region.follow.rules), None)
+            return replace(region, model=model, follow=follow or region.follow)
+
+        return self._with_regions(kept)
+
+    def with_model(self, old: ModelSpec, new: ModelSpec) -> "PipelineSpec":
+        return self._with_regions(
+            lambda region: replace(region, model=new) if region.model == old else region
+        )
+
+    def _with_regions(self, change: Callable[[RegionSpec], RegionSpec]) -> "PipelineSpec":
+        def changed(stream: StreamSpec) -> StreamSpec:
+            return replace(stream, regions={name: change(region) for name, region in stream.regions.items()})
+
+        return replace(self, streams={name: changed(stream) for name, stream in self.streams.items()})

@@ -170,17 +170,17 @@ def bench(
     """
     from streamproc.benchmarking import bench_supervisor, hold_to
 
-    supervisor = bench_supervisor(document_for(source, flags))
-    if as_json and any(sink and sink.uses_stdout for sink in supervisor.draft.sinks.values()):
-        raise ArgumentError("--json and a jsonl sink cannot both write to stdout: add --jsonl PATH")
-    progress.run(supervisor)
+    with bench_supervisor(document_for(source, flags)) as supervisor:
+        if as_json and any(sink and sink.uses_stdout for sink in supervisor.draft.sinks.values()):
+            raise ArgumentError("--json and a jsonl sink cannot both write to stdout: add --jsonl PATH")
+        progress.run(supervisor)
     stats = supervisor.router.stats()
     models = list(dict.fromkeys(f"{each.name} on {each.runs_on}" for each in supervisor.classifiers))
     if as_json:
         print(json.dumps(stats.to_dict() | {"models": models}))
     else:
         reports.print_bench(stats, models)
-    hold_to(stats, min_fps, max_latency_ms)
+    hold_to(supervisor, min_fps, max_latency_ms)
 
 
 @command()

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
-from streamproc.cli.terminal import MOST_ROWS, count_of_frames, place, say
+from streamproc.cli.terminal import count_of_frames, place, say
 from streamproc.events import Event, Result
 from streamproc.sinks.base import Output, StreamInfo
 from streamproc.sinks.text import UNKNOWN, StateNames, in_units
@@ -25,7 +25,7 @@ class _Seen:
 
 class Findings(Output):
     name = "the terminal"
-    lossless = True
+    lossless = attended = True
 
     def __init__(self) -> None:
         self.logs_changes: Callable[[], bool] = lambda: False
@@ -58,7 +58,7 @@ class Findings(Output):
 
     def lines(self) -> Iterator[str]:
         """Each region's commonest states. Photos have none: they give top labels, and a lone one scores."""
-        for (stream, region), seen in list(self._seen.items())[:MOST_ROWS]:
+        for (stream, region), seen in list(self._seen.items()):
             if (visits := self._visits.get((stream, region))) is not None:
                 found = [f"{label}: {n} visit{'s' * (n > 1)}" for label, n in visits.most_common(8)]
                 found += [f"{visits.total()} in all"] * (len(visits) > 1) if visits else ["no visits"]
@@ -67,4 +67,5 @@ class Findings(Output):
             else:
                 counts = seen.states if seen.had_state else seen.tops
                 found = [f"{label} on {count_of_frames(count)}" for label, count in counts.most_common(3)]
+                found += [f"and {len(counts) - 3} more"] * (len(counts) > 3)
             yield place(stream, region, len(self._streams) > 1) + (", ".join(found) or "nothing")

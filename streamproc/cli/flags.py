@@ -142,6 +142,7 @@ def document_for(source: str, flags: Flags) -> "Document":
     from streamproc.config import edits
     from streamproc.config.classifier_schema import BACKBONES
     from streamproc.models import is_model_name
+    from streamproc.sinks.registry import SINKS
 
     document = edits.document_at(source)
     if isinstance(document.data, dict):
@@ -163,8 +164,6 @@ def document_for(source: str, flags: Flags) -> "Document":
             kept = document.data.get(name) if isinstance(document.data, dict) else None
             value = value if is_model_name(value) else Path(value)
             value = (kept if isinstance(kept, dict) else {}) | {"detector": value, "enabled": True}
-        elif name == "history":  # the default `days` and quota might delete what the file's own keep
-            value = edits.sink_keys(document, name) | {"folder": value}
         elif name == "no_optimize":
             value = False
         section = _FLAGS[name].section
@@ -175,7 +174,7 @@ def document_for(source: str, flags: Flags) -> "Document":
         elif name == "edit":
             web_flags.allow_editing(document)
         elif section == "sinks":
-            edits.add_sink(document, name, value, _spelt(name))
+            edits.set_sink(document, name, {str(SINKS[name].keys.lone): value}, _spelt(name))
         else:
             key = _KEYS.get(name, name)
             edits.set_key(document, (section, key) if section else (key,), value, _spelt(name))

@@ -86,11 +86,11 @@ class Editor:
         with self._turn():
             if self.regions(stream).version != version:
                 raise ConfigError("these regions have been changed somewhere else meanwhile")
-            self._run(self._with(stream, drawing))
+            self._run(self._with(stream, drawing), reread=False)
 
     def discard(self) -> None:
         with self._turn():
-            self._run(_Edition(self._edition.base))
+            self._run(_Edition(self._edition.base), reread=False)
 
     def save(self) -> bool:
         from streamproc.config.saving import save
@@ -122,9 +122,9 @@ class Editor:
         unsaved = {name: each for name, each in self._edition.unsaved.items() if name != stream}
         return _Edition(self._edition.base, unsaved | ({stream: drawing} if drawing != written else {}))
 
-    def _run(self, edition: _Edition) -> None:
+    def _run(self, edition: _Edition, *, reread: bool = True) -> None:
         has_source = self._supervisor.draft.frames is not None
-        self._supervisor.update(read_spec(edition.document(), has_source=has_source))
+        self._supervisor.update(read_spec(edition.document(), has_source=has_source), reread=reread)
         self._edition = edition
 
     @contextmanager

@@ -1,8 +1,10 @@
 """Changes to a document before it is checked: what flags, and a frame-rate test, do to it."""
 
+import os
 from collections.abc import Callable, Collection, Iterator
 from functools import reduce
 from operator import getitem
+from pathlib import Path
 from typing import Any
 
 from streamproc.config.classifier_schema import Classifier
@@ -53,13 +55,6 @@ def remove_sinks(document: Document, unwanted: Callable[[str, Any], bool]) -> No
             document.keep_items((*key, "sinks"), kept)
 
 
-def sink_keys(document: Document, kind: str) -> dict[str, Any]:
-    """The keys that the first sink of this kind is written with."""
-    lists = (stream.get("sinks") for _, stream in _streams(document))
-    items = (item for sinks in lists if isinstance(sinks, list) for item in sinks if isinstance(item, dict))
-    return next((item[kind] for item in items if isinstance(item.get(kind), dict)), {})
-
-
 def sinks_of_kind(document: Document, kind: str) -> list[tuple[Key, Any]]:
     """Where each sink of this kind is, of any stream, and its settings as they are written."""
     return [
@@ -77,12 +72,34 @@ def set_sink_keys(document: Document, kind: str, change: Callable[[Any], Any]) -
         sinks[n] = (sinks[n] if isinstance(sinks[n], dict) else {}) | {kind: change(settings)}
 
 
-def add_sink(document: Document, kind: str, settings: Any, flag: str) -> None:
-    """Add a sink for all streams, in place of any of its kind."""
+def set_sink(
+    document: Document, kind: str, keys: dict[str, Any], flag: str, without: Collection[str] = ()
+) -> None:
+    """Have one sink of this kind, for all streams, with these keys.
+
+    It keeps the other keys of the file's own, but for those in `without`. Of several, it keeps the keys of
+    the one that has a token, or else the same path, or else comes first.
+    """
+
+    def rank(sink: tuple[Key, dict[str, Any]]) -> tuple[bool, bool]:
+        places = (((document.folder or Path()) / str(sink[1].get(name)), keys[name]) for name in keys)
+        same = any(os.path.realpath(theirs) == os.path.realpath(str(ours)) for theirs, ours in places)
+        return sink[1].get("token") is not None, same
+
+    written = [(at, each) for at, each in sinks_of_kind(document, kind) if isinstance(each, dict)]
+    at, theirs = max(written, key=rank, default=((), {}))
+    kept = {name: value for name, value in theirs.items() if name not in (*keys, *without)}
+    unset = {
+        key[len(at) :]: variable
+        for key, variable in document.unset.items()
+        if any(key[: len(at) + 1] == (*at, name) for name in kept)
+    }
     remove_sinks(document, lambda other, _: other == kind)
     if isinstance(data := document.data, dict) and isinstance(sinks := data.get("sinks") or [], list):
-        data["sinks"] = [*sinks, {kind: settings}]
+        data["sinks"] = [*sinks, {kind: kept | keys}]
         document.flags["sinks", len(sinks)] = flag
+        # Without this, "${NAME}" itself would become the value.
+        document.unset |= {("sinks", len(sinks), kind, *key): variable for key, variable in unset.items()}
 
 
 def _streams(document: Document) -> Iterator[tuple[tuple[str, ...], dict[str, Any]]]:

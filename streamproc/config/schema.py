@@ -152,7 +152,7 @@ class StreamKeys(Section):
         list[Annotated[Step, WrapValidator(_step_or_operator)]], Field(max_length=64), _empty_is([])
     ] = []
     classifier: Annotated[Classifier, _empty_is({})] = Classifier.model_construct()
-    regions: Annotated[dict[Name, Region], Field(max_length=256), _empty_is({})] = {}
+    regions: Annotated[dict[Name, Region], Field(max_length=256), values.Distinct, _empty_is({})] = {}
     reference_size: Size | None = None
     """The size of the upright picture that regions and crops were drawn on. They scale to the real size."""
     queue: Annotated[Queue, _empty_is({})] = Queue.model_construct()
@@ -196,7 +196,7 @@ class Config(StreamKeys):
     """Stop each stream after this many frames."""
     seconds: Positive | None = None
     """Stop after this many seconds by the clock, counted from the end of warm-up."""
-    streams: Annotated[dict[Name, StreamKeys], Field(max_length=4096), _empty_is({})] = {}
+    streams: Annotated[dict[Name, StreamKeys], Field(max_length=4096), values.Distinct, _empty_is({})] = {}
 
     def each_stream(self) -> dict[str, StreamKeys]:
         """Each stream, merged with the top level except for its sinks. The default stream is `main`."""

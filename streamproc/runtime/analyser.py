@@ -39,7 +39,7 @@ class Analyser:
                 self._failing_since = None
                 route.meter.time(job.stages)
                 self._followers.keep(job.plan)
-                route.publish(results, job.evidence, tracks=self._followers.tracks)
+                route.publish(results, job.evidence, tracks=self._followers.tracks, ran_model=job.ran_model)
         except BaseException as error:
             for region in job.due:  # no older answer may stand in for this frame's
                 job.targets[region].forget_answer()

@@ -1,6 +1,6 @@
 """A configuration's sources and sinks, constructed so that mistakes are found, but not yet opened."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from streamproc.analysis.spec import PipelineSpec, SinkSpec, StreamSpec
@@ -12,10 +12,15 @@ from streamproc.sources import IterableSource, Source, SourceOptions, make_sourc
 from streamproc.sources.locations import url_scheme
 
 
+def create_sink(spec: SinkSpec) -> Output | None:
+    return SINKS[spec.kind].create(spec.keys)
+
+
 @dataclass(frozen=True)
 class Draft:
     frames: Iterable[Frame] | None = None  # the user's, in place of the configuration's source
     user_sinks: Sequence[Output] = ()  # they serve every stream
+    create: Callable[[SinkSpec], Output | None] = create_sink
     spec: PipelineSpec = field(default_factory=lambda: PipelineSpec({}, None, ()))
     sources: dict[str, Source] = field(default_factory=dict)  # a restart replaces one
     sinks: Mapping[SinkSpec, Output | None] = field(default_factory=dict)
@@ -27,7 +32,7 @@ class Draft:
         if sum(stream.source.uri == "-" for stream in spec.streams.values()) > 1:
             raise ConfigError("only one stream can read stdin")
         wanted = dict.fromkeys(sink for stream in spec.streams.values() for sink in stream.sinks)
-        sinks = {s: self.sinks[s] if s in self.sinks else SINKS[s.kind].create(s.keys) for s in wanted}
+        sinks = {s: self.sinks[s] if s in self.sinks else self.create(s) for s in wanted}
         draft = replace(self, spec=spec, sources={}, sinks=sinks)
         for name, stream in spec.streams.items():
             same = name in self.sources and self.spec.streams[name].source == stream.source

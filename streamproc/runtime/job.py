@@ -46,6 +46,7 @@ class Job:
     queued: float = 0.0
     error: BaseException | None = None
     done: bool = False
+    ran_model: bool = False  # a classifier or a detector
     _evaluation: Evaluation | None = None
 
     @property
@@ -108,7 +109,9 @@ class Job:
                         look=region in self.due,
                         live=not self.backpressure,
                     )
+                    self.ran_model |= follower.ran_model
             for region in (region for region in self.due if region not in self.subjects):
+                self.ran_model = True
                 self.answers[region] = answer = evaluation.value(output := self.plan.regions[region].output)
                 if not isinstance(answer, Classification):
                     raise ArgumentError(
@@ -119,5 +122,6 @@ class Job:
         except BaseException as error:  # a user's step may raise anything
             self.error = error
         else:
-            model = perf_counter() - began - evaluation.preparing
-            self.stages.update(queue=began - self.queued, preprocess=evaluation.preparing, inference=model)
+            self.stages.update(queue=began - self.queued, preprocess=evaluation.preparing)
+            rest = perf_counter() - began - evaluation.preparing
+            self.stages["inference" if self.ran_model else "follow"] = rest

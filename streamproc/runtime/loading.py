@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from streamproc import models, teaching
+from streamproc.analysis.plan import Planner
 from streamproc.analysis.spec import ModelSpec, RegionName, StreamSpec
 from streamproc.host import file_stamp
 
@@ -21,11 +22,16 @@ def load(model: ModelSpec) -> "models.ImageClassifier":
     return models.ImageClassifier(**arguments)
 
 
-def load_detectors(spec: StreamSpec) -> dict[RegionName, "Detector"]:
-    """Those on one file share a model, so a second costs little."""
+def load_detectors(spec: StreamSpec, running: Planner | None) -> dict[RegionName, "Detector"]:
+    """Those that are `running` are kept. Those on one file share a model, so a second costs little."""
+    loaded = (
+        {running.spec.regions[n].follow: each for n, each in running.detectors.items()} if running else {}
+    )
     detectors = {}
     for name, follow in ((name, region.follow) for name, region in spec.regions.items()):
-        if follow and not (follow.rules.by_motion or callable(follow.rules.detector)):
+        if follow in loaded:
+            detectors[name] = loaded[follow]
+        elif follow and not (follow.rules.by_motion or callable(follow.rules.detector)):
             from streamproc.models.detector import Detector
 
             detectors[name] = Detector(follow.rules.detector, follow.rules.labels, follow.rules.allow)

@@ -9,11 +9,13 @@ from functools import partial
 from itertools import starmap
 from typing import NamedTuple, Protocol
 
-from streamproc.errors import SinkError
+from streamproc.errors import DiskError
 from streamproc.events import Event, Evidence, Picture, Result, with_picture
 from streamproc.runtime.mailbox import Mailbox
 from streamproc.runtime.warnings import Warnings
 from streamproc.sinks.base import Output, StreamInfo
+
+log = logging.getLogger(__name__)
 
 # How much of each stream may wait for one sink. A frame's results are one item, however many regions it has.
 LIMITS = {"results": 256, "event": 4096, "still": 8, "evidence": 4, "picture": 8}
@@ -54,6 +56,7 @@ class Outlet:
         self._next_tick = 0.0
         self.closing = self._retiring = False
         self._streams: set[str] = set()  # that send to it
+        self._opening: Callable[[], None] | None = None  # set until a sink that could not be opened is
         self._mailbox: Mailbox[_Item] = Mailbox()
         self._gathers = not output.takes_pictures
         self._ended: set[str] = set()  # the streams that it has failed
@@ -68,7 +71,11 @@ class Outlet:
         self._mailbox.put("notice", _Item("notice", stream, call))
 
     def start(self) -> None:
-        self._mailbox.put("notice", _Item("start", "", self.output.start))
+        self._mailbox.put("notice", _Item("start", "", self._start))
+
+    def open_later(self, opening: Callable[[], None], error: DiskError) -> None:
+        """The sink's folder is broken. Its start will try `opening` again and again, while its items wait."""
+        self._opening, self.errors["", "start"] = opening, error
 
     def add_stream(self, info: StreamInfo) -> None:
         self._streams.add(info.name)
@@ -148,6 +155,13 @@ class Outlet:
         if lost := self._mailbox.put((kind, sender.name), item, None if item.needed_by else limit):
             self.lose(lost.stream, lost.size)
 
+    def _start(self) -> None:
+        if self._opening:
+            self._opening()
+            self._opening = None
+            log.info("%s is working now", self.output.name)
+        self.output.start()
+
     def _clear(self, stream: str) -> None:
         self.errors = {key: error for key, error in self.errors.items() if key[0] != stream}
         self._ended.discard(stream)
@@ -174,6 +188,9 @@ class Outlet:
             return False
         if item.needed_by and item.stream in self._ended:
             return True
+        if self._opening and item.stream:  # the run is ending, and the sink never opened
+            self.losses[item.stream] += item.size
+            return True
         began = time.perf_counter()
         while error := self._attempt(item):
             if item.needed_by:
@@ -183,7 +200,7 @@ class Outlet:
             self._warnings.log(
                 logging.ERROR, "%s failed, and will be tried again: %s", self.output.name, error
             )
-            may_pass = isinstance(error, SinkError) and isinstance(error.__cause__, OSError)  # a full disk
+            may_pass = isinstance(error, DiskError) or (item.kind == "start" and self._opening)
             if not (may_pass and item.kind in _RETRIED) or self._closed.wait(RETRY_SECONDS):
                 self.losses[item.stream] += item.size
                 break

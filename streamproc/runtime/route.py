@@ -82,19 +82,20 @@ class Route:
         changes: Changes | None = None,
         jpeg: Callable[[], bytes] | None = None,
         tracks: Collection[int | None] = (),
+        ran_model: bool = False,
     ) -> None:
         """One frame's results. A file that runs beside others of its folder brings its own `changes`.
 
         A frame from another machine has no `evidence`, and brings its `jpeg` if it changed a state.
-        `tracks` are the subjects whose visits go on.
+        `tracks` are the subjects whose visits go on. With `ran_model`, the frame counts as classified
+        even if every result is reused, as when only a detector ran.
         """
         with self._lock:
             if self.ended or self._caller is None:
                 return
             first = results[0]
-            self.meter.count(
-                "reused" if all(each.reused for each in results) else "classified", first.latency_ms
-            )
+            classified = ran_model or not all(each.reused for each in results)
+            self.meter.count("classified" if classified else "reused", first.latency_ms)
             if self.outage:
                 self._come_back(self.outage, first)
             self.online, self.has_worked, self.error = True, True, None

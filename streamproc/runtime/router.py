@@ -9,6 +9,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from streamproc.errors import DiskError
 from streamproc.events import Pace, Result, Stats
 from streamproc.runtime.clashes import refuse_clashes
 from streamproc.runtime.lifetime import Grace, Lifetime, join_all, wait_for_turns
@@ -33,6 +34,7 @@ class Router:
         # These are replaced and never altered, since other threads read them.
         self.routes: Mapping[str, Route] = {}
         self.outlets: Mapping[Output, Outlet] = {}
+        self._served: Served = {}
         self._leaving: list[Outlet] = []  # removed, and perhaps still closing
         self._new: list[Outlet] = []  # in the last update
         self._written: set[Path] = set()
@@ -42,8 +44,7 @@ class Router:
     def open(self, served: Served, reads: Iterable[Path], undo: ExitStack) -> dict[Output, Outlet]:
         """Check every sink and open the new ones. Nothing is damaged, and `undo` closes them again."""
         refuse_clashes(reads, (path for output, streams in served.items() for path in output.files(streams)))
-        for output, streams in served.items():
-            output.check(streams)
+        broken = self._check(served)
         outlets = {output: outlet for output, outlet in self.outlets.items() if output in served}
         for output in (output for output in served if output not in outlets):
             outlets[output] = outlet = Outlet(output)
@@ -60,8 +61,32 @@ class Router:
                 sinks=lambda: self.outlets,
                 editor=self.editor,
             )
-            output.open(view)
+            if output in broken:
+                outlet.open_later(partial(_check_and_open, output, served[output], view), broken[output])
+            else:
+                output.open(view)
         return outlets
+
+    def _check(self, served: Served) -> dict[Output, DiskError]:
+        """Raise for a sink that cannot work. Return those whose broken folders must not stop the others.
+
+        A camera's alerts must go out after a reboot that leaves a disk unmounted. An update is refused for
+        a broken sink that it adds, but never for one that was there before.
+        """
+        broken = {}
+        for output, streams in served.items():
+            if output in self.outlets and streams.keys() <= self._served[output].keys():
+                continue
+            try:
+                output.check(streams)
+            except DiskError as error:
+                if output not in self.outlets:
+                    broken[output] = error
+        others = [each for each in served if each not in broken and not each.attended]
+        for output, error in broken.items():
+            if self.routes or not others or not all(stream.live for stream in served[output].values()):
+                raise error
+        return broken
 
     def start(self, routes: Iterable[Route], outlets: Mapping[Output, Outlet], served: Served) -> None:
         """These are all the streams and sinks from now on. Each route is then attached to its sinks."""
@@ -70,6 +95,7 @@ class Router:
             older = [old.thread for old in self._replaced_by(outlet.output, served)]
             outlet.call(partial(join_all, older, HANDOVER_SECONDS))
             outlet.start()
+        self._served = served
         self._written |= {path.resolve() for output in served for path in output.files(served[output])}
         self._leaving = [
             old for old in self._every_outlet() if old.output not in served and old.thread.is_alive()
@@ -163,3 +189,8 @@ class Router:
         if not (self.finished() or self._life.over):
             route.announce_end()
         self._life.wake()
+
+
+def _check_and_open(output: Output, streams: Mapping[str, StreamInfo], view: PipelineView) -> None:
+    output.check(streams)
+    output.open(view)

@@ -25,6 +25,7 @@ from streamproc.runtime.route import Route
 from streamproc.runtime.scheduler import STUCK_SECONDS, Lane, Scheduler
 from streamproc.sinks.base import StreamInfo, Taught
 from streamproc.sources.base import Capture, Item, Offline, Source, Undecoded
+from streamproc.sources.iterable import IterableSource
 
 log = logging.getLogger(__name__)
 
@@ -47,6 +48,7 @@ def describe(spec: StreamSpec, source: Source, plan: StreamPlan | None = None) -
         rects=plan.rects if plan else {},
         size=plan.size if plan else None,
         pixel_aspect=plan.pixel_aspect if plan else 1.0,
+        piped=source.once and not isinstance(source, IterableSource),
     )
 
 

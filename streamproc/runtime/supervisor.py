@@ -57,6 +57,7 @@ class Supervisor:
         self._models: Models = {}
         self._scheduler, self._teacher = Scheduler(), Teacher(self._swap)
         self._readers: list[Reader] = []  # all that may still be running
+        self._workers = 1  # the scheduler's, while it runs
         self._read_once: set[str] = set()
         self._updating = threading.Lock()
 
@@ -64,8 +65,10 @@ class Supervisor:
         with self._updating:
             self._apply(self.draft, {})
 
-    def update(self, spec: PipelineSpec) -> None:
+    def update(self, spec: PipelineSpec, *, reread: bool = True) -> None:
+        """Without `reread`, the models in use stay as they are, even if their files have changed."""
         with self._changing():
+            spec = spec if reread else spec.with_files_of(self.draft.spec)
             if self.streams:
                 self._apply(self.draft.revised(spec), {})
             else:
@@ -91,7 +94,13 @@ class Supervisor:
             loaded[model] = self._models.get(model) or load(model)
         classifiers = {name: loaded[region.model] for name, region in spec.regions.items()}
         picture = any(output.takes_pictures or output.takes_stills for output in draft.outputs(spec))
-        return Planner(spec, classifiers, self._passes, picture, load_detectors(spec))
+        running = self.streams[spec.name].planner if spec.name in self.streams else None
+        return Planner(spec, classifiers, self._passes, picture, load_detectors(spec, running))
+
+    def frames_at_once(self, stream: str) -> int:
+        """How many of this stream's frames the workers can run side by side."""
+        regions = self.draft.spec.streams[stream].regions.values()
+        return 1 if any(region.follow for region in regions) else min(self._workers, WORKERS_A_STREAM)
 
     @property
     def classifiers(self) -> list["models.ImageClassifier"]:
@@ -157,7 +166,8 @@ class Supervisor:
         if any(output.takes_pictures for output in draft.outputs(spec)):
             from streamproc.sinks.overlay import Overlay
 
-            overlay = Overlay(spec.font)
+            same_font = spec.font == stream.planner.spec.font
+            overlay = (stream.painter.overlay if same_font else None) or Overlay(spec.font)
             stream.painter.start()
         return _Prepared(stream, reader, planner, plan, overlay)
 
@@ -170,6 +180,7 @@ class Supervisor:
             classifier.reserve(workers)
         undo.callback(self._scheduler.resize, len(self._scheduler.threads))
         self._scheduler.resize(workers)
+        self._workers = workers
 
     def _restart(self, stream: Stream, old: Reader) -> None:
         """A camera's reader has crashed, as on a packet that its decoder cannot take. Another takes over."""

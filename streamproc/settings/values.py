@@ -3,6 +3,7 @@
 import os
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -89,6 +90,14 @@ def _composed(name: str) -> str:
     return unicodedata.normalize("NFC", name)
 
 
+def _distinct(mapping: Any) -> Any:
+    """Two spellings of one name would silently become one key."""
+    names = Counter(_composed(str(name)) for name in (mapping if isinstance(mapping, dict) else ()))
+    for name in (name for name, count in names.items() if count > 1):
+        raise ValueError(f"{name!r} is given twice, with its accents typed in two ways")
+    return mapping
+
+
 def _labels(value: Any, info: ValidationInfo) -> Path | list[str]:
     if not isinstance(value, list | tuple):
         return _path(value, info)
@@ -131,6 +140,7 @@ Numbers = Annotated[list[float], BeforeValidator(listed, json_schema_input_type=
 Name = Annotated[
     str, Field(min_length=1, max_length=64, pattern=r"^[^\x00-\x1f]+$"), AfterValidator(_composed)
 ]
+Distinct = BeforeValidator(_distinct)  # for a mapping whose keys are Names
 Positive = Annotated[float, Field(gt=0, le=1e9)]
 Score = Annotated[float, Field(ge=0, le=1)]
 Port = Annotated[int, Field(ge=0, le=65535)]

@@ -54,6 +54,12 @@ class StreamInfo:
     size: Size | None = None  # of that picture, which is upright and preprocessed
     has_states: bool = True  # False with `state: false`
     pixel_aspect: float = 1.0  # the width of that picture's pixels over their height
+    piped: bool = False  # whether it is read from stdin or a FIFO
+
+    @property
+    def repeatable(self) -> bool:
+        """Whether running it again would give the same video, so that its earlier outputs may be replaced."""
+        return not (self.live or self.piped)
 
 
 class States(NamedTuple):
@@ -143,6 +149,7 @@ class Output:
     name = "sink"  # in messages, such as "jsonl out.jsonl"; never holds a password
     lossless = False
     uses_stdout = False
+    attended = False  # whether it serves someone who is there, and who is better served by an error
     takes_results = True  # whether `write` is called
     keeps_results = True  # whether a result that it misses counts as a loss
     takes_pictures = False  # whether `watches` can ever be true

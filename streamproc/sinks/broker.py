@@ -50,7 +50,7 @@ class Broker:
         self._retained: dict[str, bytes] = {}
         self._client: Client | None = None  # while connected
         self._lock = threading.Lock()  # over those two
-        self._trouble: str | None = None
+        self.trouble: str | None = None  # why it is not connected
         self._refusal: str | None = None  # trouble that waiting is unlikely to cure
         self._started = False
         self._answered, self._ended, self._closing = (threading.Event() for _ in range(3))
@@ -153,7 +153,7 @@ class Broker:
             for topic, payload in self._retained.items():
                 client.publish(topic, payload, qos=1, retain=True)
         log.info("Connected to %s", self._address)
-        self._trouble, self._delay = None, _RETRY_SECONDS[0]
+        self.trouble, self._delay = None, _RETRY_SECONDS[0]
         self._answered.set()
 
     def _on_status(self, client: Client, _: Any, message: MQTTMessage) -> None:
@@ -173,9 +173,9 @@ class Broker:
 
     def _report(self, trouble: str, refusal: bool = False) -> None:
         raised_instead = refusal and not self._started
-        if trouble != self._trouble and not raised_instead and not self._closing.is_set():
+        if trouble != self.trouble and not raised_instead and not self._closing.is_set():
             log.warning("%s; trying again", trouble[0].upper() + trouble[1:])
-            self._trouble = trouble
+            self.trouble = trouble
         if refusal:
             self._refusal = trouble
         self._answered.set()

@@ -8,7 +8,7 @@ from streamproc.events import Event, Result
 from streamproc.settings.section import Section
 from streamproc.settings.values import FileOrStdout
 from streamproc.sinks.base import Output, PipelineView, StreamInfo
-from streamproc.sinks.lines import LineFile
+from streamproc.sinks.lines import Append, LineFile
 from streamproc.sinks.text import to_json
 
 log = logging.getLogger(__name__)
@@ -23,8 +23,7 @@ class Jsonl(Section):
 
     path: FileOrStdout
     """A file, or "-" for stdout."""
-    append: bool = False
-    """Add to the file, in place of replacing it."""
+    append: Append = None
 
 
 class Events(Jsonl):
@@ -34,7 +33,7 @@ class Events(Jsonl):
 class _LineSink(Output):
     lossless = True
 
-    def __init__(self, path: Path | str, append: bool = False) -> None:
+    def __init__(self, path: Path | str, append: bool | None = None) -> None:
         self.name, self.uses_stdout = f"{self.keys.__name__.lower()} {path}", str(path) == "-"
         self._file = LineFile(path, append)
 
@@ -49,9 +48,16 @@ class _LineSink(Output):
 
     def start(self) -> None:
         self._file.start()
+        self.ticks = True
         for path in self._file.paths:
             if path.suffix.lower() in _TABLE_SUFFIXES:
                 log.warning("%s will hold JSON lines, not a table. For CSV, use --timeline", path)
+
+    def add_stream(self, stream: StreamInfo) -> None:
+        self._file.serve(stream)
+
+    def tick(self) -> None:
+        self._file.follow_name()
 
     def close(self) -> None:
         self._file.close()

@@ -5,14 +5,22 @@ import os
 from contextlib import suppress
 from io import FileIO
 from pathlib import Path
+from typing import Annotated
 
-from streamproc.disk import check_writable, writing
+from pydantic import Field
+
+from streamproc.disk import check_writable, is_marked_as_live, mark_as_live, writing
 from streamproc.host import is_closed_pipe
-from streamproc.sinks.base import PipelineView
+from streamproc.sinks.base import PipelineView, StreamInfo
 
 log = logging.getLogger(__name__)
 
 _STDOUT = 1
+
+Append = Annotated[
+    bool | None,
+    Field(description="Add to the file, or replace it. If unset, only a run on stored video replaces it."),
+]
 
 
 class LineFile:
@@ -21,13 +29,14 @@ class LineFile:
     `heading` goes before the first line of an empty file.
     """
 
-    def __init__(self, path: Path | str, append: bool, heading: bytes = b"") -> None:
+    def __init__(self, path: Path | str, append: bool | None, heading: bytes = b"") -> None:
         self._path = None if str(path) == "-" else Path(path)
         self.paths = [self._path] if self._path else []
+        self._append, self._heading = append, heading
         self._replace = not append  # the file's old lines go when the first new one comes
         self._file: FileIO | None = None
-        self._lead = heading  # what goes before the next line
-        self._reader_left = self._started = self._unused = False
+        self._lead: bytes | None = None  # what goes before the next line; None until the file is looked at
+        self._live = self._reader_left = self._started = self._unused = False
 
     def check(self) -> None:
         if self._path:
@@ -35,7 +44,10 @@ class LineFile:
 
     def open(self, run: PipelineView) -> None:
         self._stop = run.stop
-        self._replace &= self._path is not None and self._path.resolve() not in run.written
+        if not self._path or self._path.resolve() in run.written:
+            self._replace = False
+        elif self._append is None:
+            self._replace = not is_marked_as_live(self._path)
         if self._path and not self._path.is_fifo():  # opening that waits for its reader
             self._unused = not self._path.exists()
             self._opened()
@@ -43,20 +55,19 @@ class LineFile:
     def start(self) -> None:
         self._started, self._unused = True, False
         self._opened()
-        with writing(self._path or "stdout"):
-            if not (self._path and self._path.is_file()):
-                self._replace = False
-            elif not self._replace and self._path.stat().st_size:
-                self._lead = b"\n" if _ends_mid_line(self._path) else b""
+
+    def serve(self, stream: StreamInfo) -> None:
+        """This stream's lines will come."""
+        self._live |= not stream.repeatable
 
     def add(self, lines: bytes) -> None:
         if self._reader_left:
             return
+        self.follow_name()
         file = self._opened()
         with writing(self._path or "stdout"):
-            if self._replace:
-                file.truncate(0)
-                self._replace = False
+            if self._lead is None:
+                self._lead = self._prepare(file)
             try:
                 _write_whole(file, self._lead + lines)
             except OSError as error:
@@ -66,14 +77,43 @@ class LineFile:
                 self._stop()
         self._lead = b""
 
+    def follow_name(self) -> None:
+        """If the file has been deleted or renamed, as by a log rotator, start a new one under its name."""
+        if self._path and self._file:
+            with suppress(OSError):
+                if os.path.samestat(os.fstat(self._file.fileno()), self._path.stat()):
+                    return
+            file, self._file, self._lead, self._replace = self._file, None, None, False
+            with suppress(OSError):
+                file.close()
+        self._opened()
+
     def close(self) -> None:
         if self._file is not None:
             file, self._file = self._file, None
             with writing(self._path or "stdout"), file:
                 if self._path and self._unused:  # the configuration was refused
                     self._path.resolve().unlink(missing_ok=True)
-                elif self._started and self._replace and file.tell():
+                elif self._started and self._replaces and file.seekable() and file.tell():
                     log.warning("There was no result, so %s still holds what it held before", self._path)
+
+    @property
+    def _replaces(self) -> bool:
+        return self._replace and not (self._live and self._append is None)
+
+    def _prepare(self, file: FileIO) -> bytes:
+        """Make the file ready for its first new line, and return what must go before that."""
+        if not (self._path and self._path.is_file()):
+            self._replace = False
+            return self._heading
+        if self._replaces:
+            file.truncate(0)
+        self._replace = False
+        if self._live:
+            mark_as_live(self._path)
+        if not self._path.stat().st_size:
+            return self._heading
+        return b"\n" if _ends_mid_line(self._path) else b""
 
     def _opened(self) -> FileIO:
         if self._file is None:

@@ -133,8 +133,8 @@ class MqttSink(SendingSink):
         if not self._broker.send(self._topic_of(event.stream, None, "event"), to_json(event.to_dict())):
             raise Undelivered("the broker is not connected")
 
-    def trouble(self) -> None:
-        """A broker's outage does not fail /health."""
+    def trouble(self) -> str | None:
+        return self._broker.trouble
 
     def _show_state(self, event: Event) -> None:
         if event.kind == "offline":

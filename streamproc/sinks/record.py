@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from streamproc.disk import check_folder, check_writable, claim, writing
+from streamproc import disk
 from streamproc.errors import ArgumentError, SinkError
 from streamproc.events import Picture
 from streamproc.settings.section import Section
@@ -70,9 +70,9 @@ class RecordSink(Output):
             raise SinkError(f"several streams would record to {self._path}: put {{stream}} in the path")
         for path in map(self._path_of, streams):
             if "{stream}" in str(self._path.parent) and not path.parent.is_dir():
-                check_folder(path.parent)
+                disk.check_folder(path.parent)
             else:
-                check_writable(path)
+                disk.check_writable(path)
 
     def open(self, run: PipelineView) -> None:
         self._written = set(run.written)
@@ -112,6 +112,7 @@ class _Recorder:
         self._path, self._segment = path, segment
         self._fps = stream.fps if stream.fps and 0.01 <= stream.fps <= 1000 else _USUAL_FPS
         self._indexed = bool(segment) or not stream.live
+        self._live = not stream.repeatable
         self._stamped = bool(segment) or taken  # whether the next file needs a name of its own
         self._file: VideoFile | None = None
         self._failure: str | None = None
@@ -152,8 +153,17 @@ class _Recorder:
 
     def _next_path(self, picture: Picture) -> Path:
         path, stamped, self._stamped = self._path, self._stamped, True
-        path.parent.mkdir(parents=True, exist_ok=True)
-        return claim(path.parent, f"{path.stem}-", picture.timestamp, path.suffix) if stamped else path
+        disk.make_private_folder(path.parent)
+        kept = path.is_file() and path.stat().st_size and (self._live or disk.is_marked_as_live(path))
+        if stamped or kept:
+            path = disk.claim(path.parent, f"{path.stem}-", picture.timestamp, path.suffix)
+            if not stamped:
+                log.info("%s is kept, and this recording goes to %s", self._path, path.name)
+        elif not path.exists():
+            path.touch(mode=0o600)
+        if self._live:
+            disk.mark_as_live(path)
+        return path
 
     @contextmanager
     def _guarded(self) -> Iterator[None]:
@@ -161,7 +171,7 @@ class _Recorder:
         import av
 
         try:
-            with writing(self._path):
+            with disk.writing(self._path):
                 try:
                     yield
                 except av.FFmpegError as error:

@@ -38,6 +38,7 @@ class WindowSink(Output):
 
     keys = Window
     with_ray = "none"
+    attended = True
     name = "window"
     takes_pictures = catches_up = True
     takes_results = False

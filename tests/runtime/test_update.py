@@ -312,3 +312,27 @@ def test_a_results_file_that_cannot_be_opened_is_refused_and_none_is_left_behind
     with pytest.raises(sp.SinkError, match="link"):
         sp.Pipeline(config, source=[solid(RED)] * 400).run()
     assert not (tmp_path / "new").exists()
+
+
+def test_moving_a_region_does_not_take_in_a_model_that_was_overwritten(tmp_path):
+    from streamproc.config.editor import editor_of
+    from streamproc.sinks.base import DrawnRegion
+    from tests.following.test_detector import OUTPUTS, fixed_detector
+
+    model, detector = colour_model(tmp_path / "m.tflite"), fixed_detector(tmp_path / "d.tflite")
+    regions = {"a": [0, 0, 32, 32], "b": {"rect": [0, 0, 96, 64], "follow": {"detector": detector}}}
+    config = {"source": camera(tmp_path, RED), "classifier": model, "regions": regions}
+
+    def seen():
+        results = until(lambda: [each for each in sink.next(count=4) if each.categories and each.detected])
+        return {top(each) for each in sink.next(count=4) if each.categories}, results[-1].detected.label
+
+    with sp.Pipeline(config, sinks=[sink := Listener()]) as pipeline:
+        colour_model(model, ["rot", "grün", "blau"])
+        fixed_detector(detector, outputs=OUTPUTS | {"classes": [[0, 0, 0]]})
+        editor = editor_of(pipeline._supervisor)
+        moved = [DrawnRegion(name, sp.Rect(2, 2, 90, 60), name) for name in "ab"]
+        editor.draw("main", moved, editor.regions("main").version)
+        assert seen() == ({"red"}, "bird")
+        pipeline.update(config)
+        until(lambda: seen() == ({"rot"}, "cat"))

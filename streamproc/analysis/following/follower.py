@@ -49,6 +49,7 @@ class Follower:
             most=rules.max_subjects,
             park_after=rules.park_after,
         )
+        self.ran_model = False  # whether the last step ran the detector or the classifier
         self._sightings: list[Sighting] | None = None
         self._subjects: dict[Track, Subject] = {}
         self._allowance, self._time = float(rules.max_subjects), 0.0
@@ -69,7 +70,9 @@ class Follower:
         frame = cache(partial(subject_pixels, plan, evaluation))
         # The gate misses a small subject's steps. A detector costs more, and looks only to confirm a new one.
         unsettled = any(self.area.rules.by_motion or not track.number for track in self.tracker.tracks)
+        self.ran_model = False
         if look or unsettled or self._sightings is None:
+            self.ran_model = not self.area.rules.by_motion
             self._sightings = self._finder.find(partial(evaluation.write, region.output), frame, time)
             self.tracker.step(self._sightings, time)
             self._finder.note(self.tracker)
@@ -96,6 +99,7 @@ class Follower:
             self._subjects[track].classified(
                 plan.classifier, answer, rules.enter, track.box.area, glance(track), time
             )
+        self.ran_model |= bool(answers)
         seen = []
         for track, box in boxes.items():
             subject = self._subjects[track]

@@ -149,6 +149,8 @@ class SendingSink(ChoosingSink):
 
     def take(self, event: Event, news: bool) -> None:
         if news:
+            if not self.selectors[event.stream].info.live:
+                self._courier.wait_for_room(self.run.stopping)
             self._courier.post(event)
 
     def trouble(self) -> str | None:

@@ -13,6 +13,7 @@ from streamproc.events import Event
 log = logging.getLogger(__name__)
 
 MOST_MESSAGES, MOST_BYTES = 1000, 64_000_000  # beyond either, the oldest are lost
+FILE_MESSAGES, FILE_BYTES = 100, 16_000_000  # at either, a file waits for a receiver that works
 PAUSES = (0.25, 15.0)  # between attempts, doubling from the first to the second
 GRACE_SECONDS = 3.0  # at a stop
 _REPEAT_SECONDS = 60.0  # between two warnings
@@ -50,6 +51,7 @@ class Courier:
         self._changed = threading.Condition()
         self._closing = self._closed = False
         self._delivered_at = self._warned_at = -math.inf
+        self._failing_since = math.inf
         self._thread = threading.Thread(target=self._deliver_all, name="streamproc-courier", daemon=True)
 
     def post(self, event: Event) -> None:
@@ -64,6 +66,14 @@ class Courier:
             self._changed.notify_all()
         if self._thread.ident is None:
             self._thread.start()
+
+    def wait_for_room(self, stopping: Callable[[], bool]) -> None:
+        """Hold a file back while the queue is long. A receiver that has failed for a while holds nothing."""
+        with self._changed:
+            while len(self._queue) >= FILE_MESSAGES or self._bytes >= FILE_BYTES:
+                if stopping() or time.monotonic() - self._failing_since >= GRACE_SECONDS:
+                    return
+                self._changed.wait(0.05)
 
     def close(self, stopping: Callable[[], bool]) -> None:
         """Give queued messages a few seconds to be sent. Unless `stopping`, wait while they succeed."""
@@ -108,6 +118,7 @@ class Courier:
             with self._changed:
                 if self._closed:
                     return False
+                self._failing_since = min(self._failing_since, time.monotonic()) if failure else math.inf
                 left = message.expires - time.monotonic()
                 if failure is None or failure.final or left <= 0:
                     self._finish(message, failure)

@@ -11,7 +11,7 @@ from streamproc.sinks.alerts.base import ChoosingSink
 from streamproc.sinks.alerts.spans import Span, Spans
 from streamproc.sinks.alerts.when import Chosen
 from streamproc.sinks.base import PipelineView, StreamInfo
-from streamproc.sinks.lines import LineFile
+from streamproc.sinks.lines import Append, LineFile
 
 _HEADINGS = b"stream,region,track,label,start,end,score\r\n"
 _UTF8_MARK = b"\xef\xbb\xbf"  # without it, Excel reads the file in the system's old code page
@@ -24,8 +24,7 @@ class TimelineKeys(Chosen):
 
     path: FileOrStdout
     """A file, or "-" for stdout."""
-    append: bool = False
-    """Add to the file, in place of replacing it."""
+    append: Append = None
 
 
 class TimelineSink(ChoosingSink):
@@ -52,6 +51,14 @@ class TimelineSink(ChoosingSink):
     def start(self) -> None:
         super().start()
         self._file.start()
+
+    def add_stream(self, stream: StreamInfo) -> None:
+        super().add_stream(stream)
+        self._file.serve(stream)
+
+    def tick(self) -> None:
+        super().tick()
+        self._file.follow_name()
 
     def on_event(self, event: Event) -> None:
         self._unwritten += b"".join(map(_span_row, self._spans.hear(event)))
