@@ -102,13 +102,13 @@ def _for_no_file(base: Document, changes: Changes) -> Snippet:
     if base.data.get("streams"):
         data = {"streams": {stream: {"regions": regions} for stream, regions in rects.items()}}
     elif ("source", "uri") in base.flags:
-        shown = redact(uri := base.data["source"]["uri"])
-        data = {"source": shown.replace("${", "$${")} | data
+        secret = redact(uri := base.data["source"]["uri"]) != uri
+        data = {"source": "${CAMERA_URL}" if secret else uri.replace("${", "$${")} | data
         words = (
             "Save this as pipeline.yaml in the folder where you started streamproc. Next time, "
             "start it with “streamproc run pipeline.yaml” and the same flags."
-            + " Put the camera's login back in its address."
-            * (shown != uri)
+            + " First put the camera's address in the environment variable CAMERA_URL."
+            * secret
         )
     return Snippet(words, "".join(f"{line}\n" for line in block(data)))
 

@@ -83,9 +83,9 @@ class Router:
                 if output not in self.outlets:
                     broken[output] = error
         others = [each for each in served if each not in broken and not each.attended]
-        for output, error in broken.items():
+        for output, fault in broken.items():
             if self.routes or not others or not all(stream.live for stream in served[output].values()):
-                raise error
+                raise fault
         return broken
 
     def start(self, routes: Iterable[Route], outlets: Mapping[Output, Outlet], served: Served) -> None:

@@ -48,7 +48,7 @@ def describe(spec: StreamSpec, source: Source, plan: StreamPlan | None = None) -
         rects=plan.rects if plan else {},
         size=plan.size if plan else None,
         pixel_aspect=plan.pixel_aspect if plan else 1.0,
-        piped=source.once and not isinstance(source, IterableSource),
+        once=source.once and not (isinstance(source, IterableSource) and spec.backpressure(live=False)),
     )
 
 

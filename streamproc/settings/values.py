@@ -17,6 +17,9 @@ from streamproc.models import is_model_name
 from streamproc.sources.locations import IMAGE_SUFFIXES, VIDEO_SUFFIXES, is_location
 
 
+_NOT_TEXT = (".tflite", ".onnx", ".zip", ".db", ".yaml", ".yml")  # a results file may not be named so
+
+
 def typed(parse: Callable[..., Any], written: Any) -> PlainValidator:
     """A validator that calls `parse`. `written` is the type that the JSON Schema shows to editors."""
     return PlainValidator(parse, json_schema_input_type=written)
@@ -77,10 +80,7 @@ def _results_path(value: Any, info: ValidationInfo) -> Path | str:
     if value == "-":
         return "-"
     path = _path(value, info)
-    if (
-        path.suffix.lower() in {*IMAGE_SUFFIXES, *VIDEO_SUFFIXES, ".tflite", ".yaml", ".yml"}
-        or path.name[:2] == "--"
-    ):
+    if path.suffix.lower() in {*IMAGE_SUFFIXES, *VIDEO_SUFFIXES, *_NOT_TEXT} or path.name[:2] == "--":
         raise ValueError(f"expected a file for lines of text, or - for stdout, not {path.name}")
     return path
 

@@ -54,12 +54,12 @@ class StreamInfo:
     size: Size | None = None  # of that picture, which is upright and preprocessed
     has_states: bool = True  # False with `state: false`
     pixel_aspect: float = 1.0  # the width of that picture's pixels over their height
-    piped: bool = False  # whether it is read from stdin or a FIFO
+    once: bool = False  # whether it is a pipe, or a camera's frames that come from Python
 
     @property
     def repeatable(self) -> bool:
         """Whether running it again would give the same video, so that its earlier outputs may be replaced."""
-        return not (self.live or self.piped)
+        return not (self.live or self.once)
 
 
 class States(NamedTuple):

@@ -224,9 +224,7 @@ def test_with_no_file_it_gives_one_with_no_password():
     with pytest.raises(ConfigError, match="no file"):
         editor.save()
     ((instruction, text),) = editor.snippets("main")
-    assert (
-        "login" in instruction and "hunter2" not in text and "127.0.0.1/a" in yaml.safe_load(text)["source"]
-    )
+    assert "CAMERA_URL" in instruction and yaml.safe_load(text)["source"] == "${CAMERA_URL}"
     assert read(text) == {"main": {"door": list(NEW), "lamp": list(NEW)}}
 
 

@@ -248,9 +248,9 @@ def test_mqtt_publishes_chosen_events_and_pictures_through_an_outage(tmp_path):
             assert "streamproc/main/event" not in kept
             broker.kill()
             tell(sink, result("open", region="door", frame=2), flat(BLUE))
-            time.sleep(0.05)
-            assert not sink.trouble()
+            assert "broker" in until(sink.trouble)
             broker.start()
+            until(lambda: not sink.trouble())
             until(
                 lambda: (
                     colour_of(broker.retained().get(image["image_topic"], images.still(flat(RED)))) == "blue"
