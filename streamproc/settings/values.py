@@ -16,7 +16,6 @@ from streamproc.frames import MATRICES, Orientation, PixelFormat, Rect, as_rect,
 from streamproc.models import is_model_name
 from streamproc.sources.locations import IMAGE_SUFFIXES, VIDEO_SUFFIXES, is_location
 
-
 _NOT_TEXT = (".tflite", ".onnx", ".zip", ".db", ".yaml", ".yml")  # a results file may not be named so
 
 

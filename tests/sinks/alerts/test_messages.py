@@ -3,7 +3,6 @@
 import json
 import logging
 import sys
-import time
 from urllib.parse import parse_qs, urlsplit
 
 import psutil
