@@ -10,6 +10,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from streamproc import host
+from streamproc.disk import make_private_folder
 from streamproc.teaching.folder import MAX_FILES
 
 log = logging.getLogger(__name__)
@@ -84,8 +85,11 @@ _cache_at = lru_cache(maxsize=1)(Cache)
 
 
 def _connect(path: Path | None) -> sqlite3.Connection:
+    """The cache holds thumbnails, so it is private. SQLite gives its log the same permissions."""
     if path:
-        path.parent.mkdir(parents=True, exist_ok=True)
+        make_private_folder(path.parent)
+        path.touch(0o600)
+        path.chmod(0o600)
     database = sqlite3.connect(path or ":memory:", isolation_level=None, check_same_thread=False)
     database.executescript(
         """

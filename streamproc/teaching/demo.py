@@ -4,11 +4,12 @@ import threading
 from contextlib import closing
 from itertools import islice
 
-from streamproc.disk import writing
+from streamproc.disk import make_private_folder, writing
 from streamproc.images import encoded
 from streamproc.kernels import to_rgb
 from streamproc.sources import Capture, SourceOptions, make_source
 from streamproc.teaching.folder import Folder, as_path
+from streamproc.teaching.saving import save
 
 _CLASSES = "cat", "coffee"  # its first two photos. The third is left untaught, to show unknown
 _FRAMES, _STEP = 90, 22  # of each photo, and between its examples
@@ -27,8 +28,6 @@ def write_demo_examples(folder: Folder) -> bool:
             ):
                 photo, step = divmod(number, _FRAMES)
                 if step % _STEP == 0 and isinstance(capture, Capture):
-                    (subfolder := root / _CLASSES[photo]).mkdir(parents=True, exist_ok=True)
-                    (subfolder / f"{step // _STEP + 1}.jpg").write_bytes(
-                        encoded(to_rgb(capture.frame), ".jpg")
-                    )
+                    make_private_folder(subfolder := root / _CLASSES[photo])
+                    save(subfolder / f"{step // _STEP + 1}.jpg", encoded(to_rgb(capture.frame), ".jpg"))
     return True

@@ -17,7 +17,7 @@ from streamproc.teaching.cache import digest
 from streamproc.teaching.examples import Example, gather, unreadable
 from streamproc.teaching.export import taught_on
 from streamproc.teaching.folder import TESTING, Folder, Listing, list_examples, some, what_is_missing
-from streamproc.teaching.page import write_page
+from streamproc.teaching.page import REPORT, write_page
 from streamproc.teaching.reading import ExampleReader, Progress, each_file
 from streamproc.teaching.report import Report, assess
 from streamproc.teaching.saving import checked_output
@@ -41,7 +41,7 @@ def evaluate(
     if not any(listing.files.values()):
         raise SourceError("\n".join([what_is_missing(listing.root, []) or "", *listing.notes]))
     model = classifier if isinstance(classifier, ImageClassifier) else ImageClassifier(classifier, threads=1)
-    page = None if html is None else checked_output(html, model._model.path)
+    page = None if html is None else checked_output(html, REPORT, model._model.path)
     indices, notes = _match(listing, model.labels)
     reader = ExampleReader(model.preprocess, model.input)
     files = {file: label for label, each in listing.files.items() for file in each}

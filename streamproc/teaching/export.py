@@ -4,6 +4,7 @@ import io
 import json
 import zipfile
 from collections.abc import Iterable
+from pathlib import Path
 
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
@@ -19,11 +20,20 @@ from streamproc.ops.image import Bgr
 from streamproc.teaching.backbones import Backbone
 from streamproc.teaching.head import TaughtHead
 from streamproc.teaching.metadata import classifier_metadata
+from streamproc.teaching.saving import FileKind
 from streamproc.teaching.splicing import append
 
 _EXAMPLES_KEY = "STREAMPROC_EXAMPLES"  # the start of each example file's hash
 _HASH_BYTES = 6
 _MOST_HASHES = 4096
+
+
+def _is_taught_model(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(8)[4:] == b"TFL3" and TAUGHT_KEY.encode() in file.read()
+
+
+TAUGHT_MODEL = FileKind("a model that streamproc taught", _is_taught_model)
 
 
 def check_exportable(backbone: Backbone) -> None:

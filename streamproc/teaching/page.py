@@ -12,11 +12,15 @@ from streamproc.kernels import to_rgb
 from streamproc.teaching.examples import Example
 from streamproc.teaching.reading import frame_at
 from streamproc.teaching.report import Mistake, Report
-from streamproc.teaching.saving import save
+from streamproc.teaching.saving import FileKind, save
 
 MOST_MISTAKES, MOST_GROUPS, MOST_COPIES = 120, 12, 6  # that are shown as pictures
 
 _BOX = 200, 160
+# An earlier report is recognised by this, so it must not change.
+_OPENING = """<!doctype html><html lang="en"><meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+"""
 _STYLE = """
 :root { color-scheme: light dark; font: 16px/1.45 system-ui, sans-serif }
 body { max-width: 70rem; margin: 2rem auto; padding: 0 1rem; overflow-wrap: anywhere }
@@ -32,12 +36,19 @@ small { opacity: .75 }
 """
 
 
+def _is_report(path: Path) -> bool:
+    with path.open("rb") as file:
+        start = file.read(1 << 16)
+    return start.startswith(_OPENING.encode()) and b'<p class="headline">' in start
+
+
+REPORT = FileKind("a report that streamproc wrote", _is_report)
+
+
 def write_page(report: Report, path: Path, folder: Path) -> None:
     title = escape(f"{report.model.name} on {folder}" if report.model else str(folder))
     page = [
-        '<!doctype html><html lang="en"><meta charset="utf-8">',
-        '<meta name="viewport" content="width=device-width, initial-scale=1">',
-        f"<title>{title}</title><style>{_STYLE}</style><h1>{title}</h1>",
+        f"{_OPENING}<title>{title}</title><style>{_STYLE}</style><h1>{title}</h1>",
         *_sections(report),
         "</html>",
     ]

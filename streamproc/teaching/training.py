@@ -7,11 +7,11 @@ import numpy as np
 from streamproc.errors import SourceError
 from streamproc.teaching.backbones import BackboneName, open_backbone
 from streamproc.teaching.examples import Examples, read_examples
-from streamproc.teaching.export import check_exportable, export
+from streamproc.teaching.export import TAUGHT_MODEL, check_exportable, export
 from streamproc.teaching.features import LOOK
 from streamproc.teaching.folder import TRAINING, Folder, list_examples, some, what_is_missing
 from streamproc.teaching.head import TaughtHead, fit_head
-from streamproc.teaching.page import write_page
+from streamproc.teaching.page import REPORT, write_page
 from streamproc.teaching.reading import Progress
 from streamproc.teaching.report import LEAST_SEPARATE, Report, assess
 from streamproc.teaching.ridge import margins
@@ -34,14 +34,12 @@ def train(
     `backbone` is a built-in name, a model's file or an ImageClassifier. With none, cross-validation chooses.
     With None for `out`, it only reports. `html` is a page to write, which shows the mistakes.
     """
-    path = None if out is None else checked_output(out)
-    page = None if html is None else checked_output(html, path)
+    path = None if out is None else checked_output(out, TAUGHT_MODEL)
+    page = None if html is None else checked_output(html, REPORT, path)
     listing = list_examples(folder, TRAINING)
     if missing := what_is_missing(listing.root, [label for label, files in listing.files.items() if files]):
         raise SourceError("\n".join([missing, *listing.notes]))
     opened = open_backbone(backbone)
-    for output in filter(None, (path, page)):
-        checked_output(output, *(network.model.path for network in opened.networks))
     if path:
         check_exportable(opened)
     examples, outputs = read_examples(listing, opened, progress=progress)
@@ -49,7 +47,7 @@ def train(
         raise SourceError("\n".join([missing, *examples.notes]))
     head = fit_head(examples, outputs, opened, named=backbone is not None, judge=True)
     if path:
-        save(path, export(head, (example.digest for example in examples.items)))
+        save(path, export(head, (example.digest for example in examples.items)), has_pictures=False)
     report = replace(judge(examples, head), model=path)
     if page:
         write_page(report, page, listing.root)

@@ -12,10 +12,13 @@ from PIL import Image
 import streamproc as sp
 from streamproc.teaching import taught_classifier
 from tests.sinks.helpers import on_small_disk
+from tests.support import ROOT
 from tests.support.onnx_models import linear_onnx
 from tests.support.scenes import cli
 from tests.teaching.helpers import best, contents, patch_model, scores, tinted, write_tints, write_video
 from tests.teaching.scenes import save
+
+TAUGHT = ROOT / "tests/product/released/bfa96a0/teaching/door.tflite"
 
 
 @pytest.fixture
@@ -216,10 +219,10 @@ def test_a_folder_that_cannot_be_taught_says_why_and_the_older_model_survives(
     make, message, folder, out, small, rng
 ):
     make(folder, rng)
-    out.write_bytes(b"older")
+    out.write_bytes(older := TAUGHT.read_bytes())
     with pytest.raises(sp.SourceError, match=message):
         sp.train(folder, out, small)
-    assert out.read_bytes() == b"older"
+    assert out.read_bytes() == older
 
 
 def test_an_output_never_replaces_an_input(two, out, small, tmp_path):
@@ -228,7 +231,7 @@ def test_an_output_never_replaces_an_input(two, out, small, tmp_path):
     for target, html, message in [
         (two / "red" / "0.png", None, "named like a picture"),
         (out, two / "red" / "0.png", "named like a picture"),
-        (small, None, "uses that file"),
+        (small, None, "is not a model that streamproc taught"),
         (out, out, "uses that file"),
         (two, None, "it is a folder"),
         (tmp_path / "pipe", None, "not an ordinary file"),
@@ -239,18 +242,38 @@ def test_an_output_never_replaces_an_input(two, out, small, tmp_path):
     assert (contents(two), small.read_bytes()) == before and not out.exists()
 
 
+def test_an_output_replaces_only_a_file_of_its_own_kind(command, two, small, tmp_path):
+    (tmp_path / "notes.yaml").write_text("source: 0  # STREAMPROC_TAUGHT")
+    (tmp_path / "index.html").write_text("<!doctype html><p>Mine")
+    (tmp_path / "link").symlink_to("notes.yaml")
+    (tmp_path / "door.tflite").touch()  # as mktemp leaves it
+    patch_model(tmp_path / "theirs.tflite")
+    train, evaluate = ["train", two, "--backbone", small], ["eval", two, "--model", "door.tflite"]
+    for _ in range(2):
+        command(*train, "-o", "door.tflite", "--html", "report.html")
+        command(*evaluate, "--html", "report.html")
+    before = contents(tmp_path)
+    for name in "notes.yaml", "link", "index.html", "theirs.tflite":
+        for asked in [*train, "-o"], [*train, "-o", "door.tflite", "--html"], [*evaluate, "--html"]:
+            assert f"{name} exists, and is not a" in command(*asked, name, status=2)[1]
+    command(*train, "-o", "report.html", status=2)
+    command(*train, "-o", "new.tflite", "--html", "door.tflite", status=2)
+    command(*evaluate, "--html", "door.tflite", status=2)
+    assert contents(tmp_path) == before
+
+
 def test_a_full_disk_is_named_and_the_older_model_survives(two, small, tmp_path):
     code = f"""
 import streamproc as sp, streamproc.teaching.examples as examples, streamproc.teaching.cache as cache
 examples.shared_cache = lambda: cache.Cache(disk / "cache")
-(disk / "door.tflite").write_bytes(b"older")
+shutil.copy({str(TAUGHT)!r}, disk / "door.tflite")
 with pytest.raises(OSError):
     (disk / "filler").write_bytes(bytes(2 << 20))
 with pytest.raises(SinkError, match="door.tflite: the disk is full"):
     sp.train({str(two)!r}, disk / "door.tflite", {str(small)!r})
 """
     kept = on_small_disk(code, tmp_path)
-    assert (kept / "door.tflite").read_bytes() == b"older" and not list(kept.glob("*.partial"))
+    assert (kept / "door.tflite").read_bytes() == TAUGHT.read_bytes() and not list(kept.glob("*.partial"))
 
 
 def test_the_commands(two, out, small, rng, tmp_path):
