@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from streamproc.disk import writing
+from streamproc.disk import make_private_folder, writing
 from streamproc.errors import ArgumentError
 from streamproc.host import file_stamp
 from streamproc.teaching.folder import MAX_CLASSES, MAX_FILES, TRAINING, Listing, list_examples
@@ -74,18 +74,24 @@ class FolderEditor:
             _discard(listing, _folders(listing, label), done)
             return self._remember(listing, done)
 
-    def add(self, label: str, jpeg: bytes, stem: str) -> str:
-        """Add a picture to a class, which is made if it is new. If another class has it, it is moved."""
+    def add(self, label: str, jpeg: bytes, stem: str, original: bytes | None = None) -> str:
+        """Add a picture to a class, which is made if it is new. One that another class has is refused.
+
+        `original` is the file that the JPEG was made from, which counts as the same picture.
+        """
         with self._changing() as (listing, done):
-            files = [file for each in listing.files.values() for file in each]
-            if len(files) >= MAX_FILES:
+            if sum(map(len, listing.files.values())) >= MAX_FILES:
                 raise ArgumentError(
                     f"the folder {listing.root} holds {MAX_FILES:,} files, which is the limit"
                 )
-            folder = _class_folder(listing, label, done)
-            if copies := [file for file in files if _holds(file, jpeg)]:
-                _move(copies, folder, done)
-            else:
+            forms = [jpeg, original or jpeg]
+            holders = [name for name, files in listing.files.items() if any(_holds(f, forms) for f in files)]
+            if holders and label not in holders:
+                raise ArgumentError(
+                    f"the class {holders[0]!r} already has that picture: to move it, select it there"
+                )
+            if not holders:
+                folder = _class_folder(listing, label, done)
                 save(path := _free(folder / f"{stem}.jpg"), jpeg)
                 done.append(_Rename(None, path))
             return self._remember(listing, done)
@@ -151,7 +157,8 @@ def _new_class(listing: Listing, name: str) -> Path:
     folder = listing.root / class_name(name, listing.files)
     if len(listing.files) >= MAX_CLASSES:
         raise ArgumentError(f"the folder {listing.root} has {MAX_CLASSES} classes, which is the limit")
-    folder.mkdir(parents=True)
+    make_private_folder(listing.root)
+    folder.mkdir(0o700)
     return folder
 
 
@@ -173,9 +180,10 @@ def _examples(listing: Listing, ids: Sequence[str]) -> list[Path]:
     return [known[id] for id in dict.fromkeys(ids)]
 
 
-def _holds(file: Path, data: bytes) -> bool:
+def _holds(file: Path, contents: list[bytes]) -> bool:
+    """Whether the file has one of these contents."""
     with suppress(OSError):
-        return file.stat().st_size == len(data) and file.read_bytes() == data
+        return file.stat().st_size in map(len, contents) and file.read_bytes() in contents
     return False
 
 
@@ -188,7 +196,7 @@ def _free(path: Path) -> Path:
 def _rename(old: Path, new: Path, done: list[_Rename]) -> None:
     if os.path.lexists(new) and not (old.parent == new.parent and old.samefile(new)):  # only its case differs
         raise ArgumentError(f"{new} is in the way")
-    new.parent.mkdir(parents=True, exist_ok=True)
+    make_private_folder(new.parent)
     if old.parent.stat().st_dev == new.parent.stat().st_dev:
         old.rename(new)
     else:  # a class may be a link to another disk

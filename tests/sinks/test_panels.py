@@ -56,11 +56,11 @@ def waiting(page, condition):
     until(lambda: page.wait_for_timeout(50) or condition())
 
 
-def drop(page, target, path):
+def drop(page, target, *paths):
     """As from a file manager."""
     target.scroll_into_view_if_needed()
     box, session = target.bounding_box(), page.context.new_cdp_session(page)
-    data = {"items": [], "files": [str(path)], "dragOperationsMask": 1}
+    data = {"items": [], "files": [*map(str, paths)], "dragOperationsMask": 1}
     for kind in "dragEnter", "dragOver", "drop":
         session.send(
             "Input.dispatchDragEvent", {"type": kind, "x": box["x"] + 9, "y": box["y"] + 9, "data": data}

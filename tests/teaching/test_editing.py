@@ -121,11 +121,14 @@ def test_undo_never_overwrites_or_makes_a_twin(folder):
         editor.undo([deleted])
 
 
-def test_a_picture_is_in_one_class_only(folder):
+def test_a_picture_is_in_one_class_only_and_never_leaves_it_unasked(folder):
     editor = FolderEditor(folder)
-    for label in "open", "open", "shut":
-        editor.add(label, b"same", "1")
-    assert tree(folder) == {"open": False, "shut": False, "shut/1.jpg": b"same"}
+    for _ in range(2):
+        editor.add("open", b"same", "1")
+    for jpeg, original in (b"same", None), (b"encoded again", b"same"):
+        with pytest.raises(ArgumentError, match="'open' already has that picture"):
+            editor.add("shut", jpeg, "1", original)
+    assert tree(folder) == {"open": False, "open/1.jpg": b"same"}
 
 
 def test_a_change_that_fails_half_way_changes_nothing(folder, monkeypatch):

@@ -120,7 +120,7 @@ class Classroom:
     def upload(self, label: str, name: str, data: bytes) -> str:
         """It is stored upright, and without its tags, which may say where it was taken."""
         rgb = to_rgb(read_picture(data, name=name, most_pixels=MOST_PIXELS))
-        return self.editor.add(label, still(shrunk(rgb, LONGEST_SIDE)), upload_stem(name))
+        return self.editor.add(label, still(shrunk(rgb, LONGEST_SIDE)), upload_stem(name), data)
 
     def label_moments(self, label: str, ids: list[str]) -> list[str]:
         if len(moments := [each for each in self.moments.offered if each.id in ids]) < len(set(ids)):

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from streamproc.sinks.web.viewfinder import Sight
 
 MOST_UPLOAD_BYTES = 25_000_000
+MOST_UPLOADS = 2  # that are held in memory at once. Others wait their turn, unread
+UPLOAD_SECONDS = 120.0  # for one to arrive, so that a stalled one gives up its turn
 FRESH_SECONDS = 3.0  # an older picture is never captured. It is also the wait for a new one
 
 _MOST_JSON_BYTES = 500_000  # enough to name every example
@@ -31,6 +33,7 @@ class TeachPanel(Panel):
         super().__init__(run)
         self._history = history
         self._rooms: dict[tuple[str, str | None], Classroom] = {}  # replaced and never altered
+        self._uploads = asyncio.Semaphore(MOST_UPLOADS)
         # A capture must not wait for thumbnails or for cross-validation.
         self._workers = self._edit, self._look, self._draw, self._think = [
             PanelThread(f"teach-{job}") for job in ("edit", "look", "draw", "think")
@@ -132,8 +135,12 @@ class TeachPanel(Panel):
 
     async def upload(self, request: web.Request) -> web.Response:
         room, name = self._room(request), request.query.get("name", "picture")[:200]
-        label, data = request.query.get("label", ""), await request.read()
-        return _changed([await self._edit(room.upload, label, name, data)])
+        async with self._uploads:
+            try:
+                data = await asyncio.wait_for(request.read(), UPLOAD_SECONDS)
+            except TimeoutError:
+                raise web.HTTPRequestTimeout(text="The upload took too long to arrive.\n") from None
+            return _changed([await self._edit(room.upload, request.query.get("label", ""), name, data)])
 
     async def label(self, request: web.Request) -> web.Response:
         """Make examples of some of the moments on offer."""

@@ -14,7 +14,7 @@ function classCard(label, folder, selection) {
   const [tally, tiles] = [make("span.muted"), make("div.teach-tiles")];
   const showTiles = list(tiles, ({ id }) => id, (example) => [selection.tile(example)]);
   const picker = make("input", { type: "file", accept: "image/*,.heic,.heif", multiple: true, hidden: true });
-  picker.onchange = () => (upload(folder, label, [...picker.files]), (picker.value = ""));
+  picker.onchange = () => (upload(folder, [...picker.files].map((file) => ({ file, label }))), (picker.value = ""));
   const remove = { text: "Delete this class", act: () => folder.change("delete-class", { label }, `Deleted ${quoted(label)}.`) };
   const rename = (name) => folder.change("rename-class", { label, name }, `Renamed ${quoted(label)} to ${quoted(name)}.`);
   const action = (text, onclick) => make("button.link", { "aria-label": `${text}: ${label}`, onclick }, text);

@@ -10,7 +10,7 @@ import { liveCard } from "./teach-live.js";
 import { momentsCard } from "./teach-moments.js";
 import { reviewCards } from "./teach-review.js";
 import { Selection } from "./teach-selection.js";
-import { catchStrayDrops } from "./teach-upload.js";
+import { takeOtherDrops } from "./teach-upload.js";
 
 const LIVE_MS = 200;
 const FOLDER_MS = 700;
@@ -22,6 +22,7 @@ function openRegion(folder, side, below, signal) {
   const [live, moments, selection] = [liveCard(), momentsCard(folder), new Selection(folder, signal)];
   const capture = captureCard(folder, live);
   const [nearest, accuracy] = reviewCards(folder, live, selection, signal);
+  takeOtherDrops(folder, signal);
   side.replaceChildren(live.card, capture.card);
   below.replaceChildren(make("div.teach-insights", make("div.column", nearest, moments.card), accuracy), examplesCards(folder, selection), selection.bar);
 
@@ -38,7 +39,6 @@ function openRegion(folder, side, below, signal) {
 function open({ side, below, stream: name, signal }) {
   const [chooser, parts] = [make("div.row.teach-regions", { role: "group", "aria-label": "Region" }), make("div.column")];
   side.append(chooser, parts);
-  catchStrayDrops(signal);
   const showRegions = list(chooser, ({ region }) => region, ({ region }) => {
     const button = make("button.quiet", { dir: "auto", onclick: () => amend({ region }) }, region);
     return [button, ({ chosen }) => button.setAttribute("aria-pressed", chosen)];
