@@ -4,12 +4,14 @@ from contextlib import ExitStack, closing
 from http.client import IncompleteRead
 
 import pytest
+from aiohttp import web
 
 from streamproc import cached_names
 from streamproc.cli.flags import document_for
 from streamproc.errors import ArgumentError
 from streamproc.pipeline import supervisor_for
 from streamproc.sinks.web import WebSink
+from streamproc.sinks.web.history import HistoryPanel
 from tests.sinks.browsing import ask
 from tests.sinks.helpers import flat, picture, result, running, tell
 from tests.sinks.test_web import start
@@ -111,6 +113,23 @@ def test_signing_out_ends_that_sign_in_and_its_streams_and_no_other():
         for video, events in other_browser, with_the_token:
             assert any(b"JFIF" in line for line in video) and any(b"later" in line for line in events)
         assert sign_in(sink, Cookie=mine) != mine
+
+
+def test_signing_out_ends_a_download_and_the_server_goes_on(tmp_path, monkeypatch, caplog):
+    async def clip(request):
+        return web.FileResponse(tmp_path / "clip.mp4")
+
+    with (tmp_path / "clip.mp4").open("wb") as file:
+        file.truncate(100 << 20)
+    monkeypatch.setattr(HistoryPanel, "routes", lambda self: [web.get("/clip", clip)])
+    with running(sink := WebSink(0, token="right")):
+        for _ in range(3):
+            with closing(start(sink, "clip", Cookie=(cookie := sign_in(sink)))) as download:
+                download.read(1000)
+                ask(sink, "sign-out", {}, Cookie=cookie)
+                with pytest.raises((IncompleteRead, ConnectionError)):
+                    download.read()
+    assert "ERROR" not in caplog.text
 
 
 @pytest.mark.parametrize("cache", ["cache", "a file/cache"])

@@ -5,6 +5,8 @@ import hashlib
 import hmac
 import ipaddress
 import secrets
+import socket
+from contextlib import suppress
 from weakref import WeakKeyDictionary
 
 from aiohttp import web
@@ -92,7 +94,8 @@ class Access:
             _SIGN_INS.discard(sign_in)
             for connection, user in list(self._connections.items()):
                 if user == sign_in and connection is not request.transport:
-                    connection.abort()
+                    with suppress(OSError):  # `abort` would break the event loop while it sends a file
+                        connection.get_extra_info("socket").shutdown(socket.SHUT_RDWR)
         response.del_cookie(self._cookie)
 
     def _sign_in_of(self, request: web.Request) -> bytes | None:
