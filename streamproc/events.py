@@ -32,6 +32,7 @@ class Result:
     track: int | None = None  # the number of a followed subject
     box: Rect | None = None  # where that subject is, in the picture that regions are in
     detected: Category | None = None  # what the detector took that subject for
+    display_name: str | None = None  # the state's name for people; its label, if the model has no other
 
     def to_dict(self) -> dict[str, Any]:
         """The JSONL line, as plain values."""

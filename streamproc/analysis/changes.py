@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable
 
 from streamproc.analysis.spec import RegionName
 from streamproc.events import Event, Result
-from streamproc.sinks.text import StateNames
+from streamproc.sinks.text import state_name
 
 
 class Changes:
@@ -15,12 +15,11 @@ class Changes:
         self.standing: dict[RegionName, Event] = {}  # each region's latest change
         self._latest: dict[RegionName, Result] = {}
         self._since: dict[RegionName, float] = {}  # the stream time at which each state began
-        self._names = StateNames()
 
     def among(self, results: Iterable[Result]) -> list[Event]:
         events = []
         for result in results:
-            name, before = self._names.of(result), self._latest.get(result.region)
+            name, before = state_name(result), self._latest.get(result.region)
             self._latest[result.region] = result
             if result.state != (before and before.state):
                 events.append(self._event(result, before, result.state, name, result.timestamp))

@@ -4,7 +4,7 @@ Its graph has the stream's preprocessing, then a branch for each region and one 
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -18,7 +18,7 @@ from streamproc.graph import PASSES, Graph, InputNode, ModelNode, Node, Operator
 from streamproc.graph.passes import Pass
 from streamproc.graph.plan import footprint
 from streamproc.kernels.summary import Summariser
-from streamproc.ops import Cast, Crop, Flip, Grayscale, Resize, Rgb, Rot90
+from streamproc.ops import Cast, Category, Crop, Flip, Grayscale, Resize, Rgb, Rot90
 from streamproc.ops.base import upright
 from streamproc.ops.fusion import Fused
 from streamproc.ops.image import for_pixel_aspect
@@ -43,6 +43,16 @@ class RegionPlan:
     watched: tuple[Descriptor, Rect] | None  # the stored pixels that its gate watches
     summarise: Summariser | None
     follow: FollowPlan | None = None  # if so, the branch ends in what its finder looks at
+
+    def display_name(self, label: str | None, categories: Iterable[Category]) -> str | None:
+        """A state's name for people. If a user's node replaces the model, only its answers have it."""
+        if self.labels:
+            return self._display_names.get(label) or label
+        return next((each.display_name for each in categories if each.label == label), "") or label
+
+    @cached_property
+    def _display_names(self) -> dict[str | None, str]:
+        return dict(zip(self.labels, self.classifier.display_names, strict=True))
 
 
 @dataclass(frozen=True)
@@ -121,7 +131,8 @@ class Planner:
             labels = (
                 plan.regions[name].labels if plan else () if self.passes else self.classifiers[name].labels
             )
-            known = States(labels or None, taught=region.model.teach is not None)
+            shown = filter(None, self.classifiers[name].display_names if labels else ())
+            known = States((*labels, *shown) or None, taught=region.model.teach is not None)
             states[name] = known if self.spec.state.enabled else States(())
         return states
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from streamproc.cli.terminal import count_of_frames, place, say
 from streamproc.events import Event, Result
 from streamproc.sinks.base import Output, StreamInfo
-from streamproc.sinks.text import UNKNOWN, StateNames, in_units
+from streamproc.sinks.text import UNKNOWN, in_units, state_name
 
 SURE = 0.5  # the score from which a frame's top label counts, where there never was a state
 
@@ -18,7 +18,6 @@ class _Seen:
 
     states: Counter[str] = field(default_factory=Counter)
     tops: Counter[str] = field(default_factory=Counter)
-    names: StateNames = field(default_factory=StateNames)
     had_state: bool = False
     last: Result | None = None
 
@@ -39,7 +38,7 @@ class Findings(Output):
             self._visits.setdefault((stream.name, region), Counter())
 
     def on_event(self, event: Event) -> None:
-        what = event.state or UNKNOWN
+        what = event.display_name or UNKNOWN
         if event.track is not None:
             what = event.display_name or (f"{UNKNOWN} ({event.detected})" if event.detected else UNKNOWN)
             if event.kind == "leave":
@@ -52,7 +51,7 @@ class Findings(Output):
     def write(self, result: Result) -> None:
         seen = self._seen[result.stream, result.region]
         seen.last, seen.had_state = result, seen.had_state or result.state is not None
-        seen.states[seen.names.of(result)] += 1
+        seen.states[state_name(result)] += 1
         sure = (top.display_name or top.label for top in result.categories[:1] if top.score >= SURE)
         seen.tops[next(sure, UNKNOWN)] += 1
 

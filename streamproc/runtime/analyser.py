@@ -96,9 +96,11 @@ class Analyser:
             latency_ms=round(1000 * (time.monotonic() - job.clock), 3),
         )
         for region, target in job.targets.items():
+            name = job.plan.regions[region].display_name
             if region in job.plan.followed:
                 subjects = [
-                    of_frame(region=region, **seen._asdict()) for seen in job.subjects.get(region, ())
+                    of_frame(region=region, display_name=name(seen.state, seen.categories), **seen._asdict())
+                    for seen in job.subjects.get(region, ())
                 ]
                 results += subjects or [of_frame(region=region, reused=True, state=None, categories=[])]
             elif answer := job.answers.get(region, target.answer):
@@ -110,6 +112,7 @@ class Analyser:
                     state=target.label,
                     categories=list(answer.categories),
                     state_score=target.score,
+                    display_name=name(target.label, answer.categories),
                 )
                 results.append(result)
             else:

@@ -25,11 +25,14 @@ def own_names(suffix: str) -> re.Pattern[str]:
 
 
 def name_parts(of: Event | Result) -> str:
-    """`.STREAM.REGION.LABEL`, with no region for the whole picture. A result's label is its top one."""
+    """`.STREAM.REGION.LABEL`, with no region for the whole picture. A result's label is its top one.
+
+    The label's display name is used if it has one.
+    """
     if isinstance(of, Result):
-        label = of.categories[0].label
+        label = of.categories[0].display_name or of.categories[0].label
     else:
-        label = of.kind if of.kind in ("offline", "online") else UNKNOWN if of.state is None else of.state
+        label = of.kind if of.kind in ("offline", "online") else of.display_name or of.state or UNKNOWN
     return "".join(f".{plain(word)}" for word in (of.stream, of.region, label) if word is not None)
 
 

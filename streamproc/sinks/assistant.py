@@ -25,9 +25,9 @@ def state_sensor(topic: str, region: str | None) -> dict[str, Any]:
         "name": "State" if region is None else region,
         "icon": "mdi:cctv",
         "state_topic": topic,
-        "value_template": "{{ value_json.state }}",  # null renders as None, which it takes as unknown
+        "value_template": "{{ value_json.display_name }}",  # null renders as None, which means unknown
         "json_attributes_topic": topic,
-        "json_attributes_template": "{{ {'display_name': value_json.display_name, "
+        "json_attributes_template": "{{ {'label': value_json.state, 'display_name': value_json.display_name, "
         "'score': value_json.score, 'since': value_json.since} | tojson }}",
     }
 

@@ -16,7 +16,7 @@ from streamproc.sinks import assistant
 from streamproc.sinks.alerts.base import Retried, SendingSink
 from streamproc.sinks.alerts.courier import Undelivered
 from streamproc.sinks.base import PipelineView, StreamInfo
-from streamproc.sinks.text import StateNames, slug, to_json
+from streamproc.sinks.text import slug, state_name, to_json
 
 _REFRESH_SECONDS = 10.0  # between messages while a state holds
 _UNKNOWN = dict.fromkeys(["state", "display_name", "score", "time", "timestamp", "since"])
@@ -161,7 +161,7 @@ class MqttSink(SendingSink):
         if (present := self._present.get((result.stream, result.region))) is None:
             self._refresh(result)
         elif (entered := present.get(result.track)) and result.state not in (None, entered.state):
-            name = StateNames().of(result)
+            name = state_name(result)
             self._show_state(
                 replace(entered, state=result.state, display_name=name, score=result.state_score)
             )

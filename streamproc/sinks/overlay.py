@@ -12,7 +12,7 @@ from streamproc.events import Result, Rgb
 from streamproc.frames import Rect
 from streamproc.ops import Category
 from streamproc.sinks.paint import GREEN, GREY, MUTED, NIGHT, WHITE, Colour, load_font, rounded
-from streamproc.sinks.text import UNKNOWN, StateNames
+from streamproc.sinks.text import UNKNOWN, state_name
 
 # Lengths are in units, of which the picture's shorter side has 500.
 _UNITS = 500
@@ -56,7 +56,6 @@ class Overlay:
 
     def __init__(self, font: Path | None = None) -> None:
         self._font = load_font(font)
-        self._names = StateNames()
         self._rows = 0  # the most categories seen, so that the panel holds still as they come and go
         self._unit = 1.0
         self._taken: list[Rect] = []  # by the panel and the tags, in the picture being drawn
@@ -216,14 +215,12 @@ class Overlay:
         result = scene.results.get(region)
         if result and result.categories and not scene.has_states:
             return _Status(result.categories[0].display_name or result.categories[0].label, True)
-        return (
-            _Status(self._names.of(result), result.state is not None) if result else _Status(UNKNOWN, False)
-        )
+        return _Status(state_name(result), result.state is not None) if result else _Status(UNKNOWN, False)
 
     def _subject_status(self, subject: Result) -> _Status:
-        name = self._names.of(subject)
+        name, found = state_name(subject), subject.detected
         if subject.state is None:
-            return _Status(subject.detected.label if subject.detected else name, False)
+            return _Status((found.display_name or found.label) if found else name, False)
         return _Status(f"{name} {subject.state_score or 0:.0%}", True)
 
 

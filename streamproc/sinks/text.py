@@ -12,20 +12,13 @@ KINDS = ("change", "enter", "leave", "offline", "online")  # of events
 UNKNOWN = "unknown"
 
 
+def state_name(result: "Result") -> str:
+    """What a person should read for this result's state."""
+    return result.display_name or result.state or UNKNOWN
+
+
 class StateNames:
-    """Display names for one stream's states, remembered because a state outlasts its place in the top few."""
-
-    def __init__(self) -> None:
-        self._names: dict[tuple[str | None, str], str] = {}
-
-    def of(self, result: "Result") -> str:
-        """What a person should read for this result's state."""
-        for category in result.categories:
-            if category.display_name:
-                self._names[result.region, category.label] = category.display_name
-        if result.state is None:
-            return UNKNOWN
-        return self._names.get((result.region, result.state), result.state)
+    of = staticmethod(state_name)
 
 
 def to_json(value: Any) -> bytes:

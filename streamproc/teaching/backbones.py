@@ -156,8 +156,8 @@ def open_backbone(backbone: BackboneName, **options: Any) -> Backbone:
     else:
         assert backbone is not None
         classifier = ImageClassifier(backbone, threads=1, optimize=False, **options)
-    resize, *others = classifier.preprocess
-    whole = replace(cast(Resize, resize), crop_pct=1.0), *others  # a taught model sees all of its region
+    resize, *steps = classifier.preprocess
+    whole = replace(cast(Resize, resize), crop_pct=1.0), *steps  # a taught model sees all of its region
     with _opening:
         return _cut_from(classifier._model, classifier._scorers[0].output, whole, classifier._pool)
 

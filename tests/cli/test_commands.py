@@ -62,7 +62,14 @@ def test_a_file_to_stdout_and_a_recording(model, clip, tmp_path):
     out, err = cli("run", "clip.mp4", "--model", model, "--jsonl", "-", "--record", "out.mp4", cwd=tmp_path)
     lines = read_jsonl(out)
     assert [line["categories"][0]["label"] for line in lines] == ["red"] * 20 + ["blue"] * 20
-    assert lines[12].keys() == FIELDS | {"categories", "state_score", "track", "box", "detected"}
+    assert lines[12].keys() == FIELDS | {
+        "categories",
+        "state_score",
+        "track",
+        "box",
+        "detected",
+        "display_name",
+    }
     assert [lines[12][key] for key in ("stream", "source", "frame", "time")] == ["main", "clip.mp4", 12, 0.6]
     assert len(read_clip(tmp_path / "out.mp4")) == 40
     assert "no display" in err and "40 frames in" in err

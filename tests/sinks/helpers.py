@@ -35,6 +35,7 @@ def result(state="cat", *, scores=None, names=None, frame=0, **fields):
         "latency_ms": 4.1,
         "reused": False,
         "state_score": None if state is None else 0.8,
+        "display_name": (names or {}).get(state, state),
     }
     return Result(frame=frame, state=state, categories=categories, **usual | fields)
 

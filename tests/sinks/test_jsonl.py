@@ -45,6 +45,7 @@ def test_a_line_has_the_documented_fields(tmp_path):
             "reused": False,
             "state": "cat",
             "state_score": 0.8,
+            "display_name": "cat",
             "track": None,
             "box": None,
             "detected": None,

@@ -75,7 +75,7 @@ def test_display_names_replace_labels_even_once_the_state_leaves_the_top_few():
     named, plain = Overlay(), Overlay()
     first = drawn(result(names={"cat": "chat"}, scores={"cat": 0.9}), overlay=named)
     assert np.array_equal(first, drawn(result("chat", scores={"chat": 0.9}), overlay=plain))
-    later = drawn(result("cat", scores={"dog": 0.6}), overlay=named)
+    later = drawn(result("cat", scores={"dog": 0.6}, display_name="chat"), overlay=named)
     assert np.array_equal(later, drawn(result("chat", scores={"dog": 0.6}), overlay=plain))
 
 

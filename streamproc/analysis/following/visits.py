@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from streamproc.analysis.spec import RegionName
 from streamproc.events import Event, Result
-from streamproc.sinks.text import StateNames
+from streamproc.sinks.text import state_name
 
 NAMING_SECONDS = 1.0  # for which `enter` waits for the subject to have a state
 _MOST_LABELS = 3  # that one visit keeps a picture for
@@ -48,7 +48,6 @@ class Visits:
 
     def __init__(self) -> None:
         self._open: dict[int, _Visit] = {}
-        self._names = StateNames()
 
     @property
     def standing(self) -> list[Event]:
@@ -61,7 +60,7 @@ class Visits:
         for result in results:
             if result.track is not None:
                 visit = self._open.setdefault(result.track, _Visit(result, result))
-                look = _Look(result, self._names.of(result), jpeg)
+                look = _Look(result, state_name(result), jpeg)
                 _add(visit, look)
                 if not visit.enter and (result.state or result.time - visit.first.time >= NAMING_SECONDS):
                     visit.enter = _event("enter", visit.first, look)

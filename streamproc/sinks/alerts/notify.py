@@ -87,11 +87,22 @@ class NotifySink(SendingSink):
         super().__init__(f"notify {service.service_name}", keys, keys.url)
         self.takes_stills &= bool(service.attachment_support)
         self._keys, self._apprise = keys, apprise.Apprise(service, asset=asset)
+        self._display_names: dict[tuple[str, str | None, str | None], str | None] = {}
+
+    def on_event(self, event: Event) -> None:
+        self._display_names[event.stream, event.region, event.state] = event.display_name
+        super().on_event(event)
+
+    def catch_up(self, event: Event) -> None:
+        self._display_names[event.stream, event.region, event.state] = event.display_name
+        super().catch_up(event)
 
     def send(self, event: Event) -> None:
         from apprise.attachment.memory import AttachMemory
 
         values, jpeg = _values(event, self._keys.when.seconds if self._keys.when else 0.0), event.jpeg()
+        if previous := self._display_names.get((event.stream, event.region, event.previous)):
+            values["previous"] = previous
         with _logs_withheld() as logs:
             sent = self._apprise.notify(
                 title=_Template().format(self._keys.title, **values),
@@ -136,6 +147,7 @@ def _values(event: Event, lasted: float) -> dict[str, Any]:
     values = event.to_dict()
     if event.kind not in OUTAGES:
         values |= {key: values[key] or UNKNOWN for key in ("state", "previous", "display_name")}
+        values["state"] = event.display_name or values["state"]
     place = "/".join(filter(None, [event.stream, event.region]))
     name, took = event.display_name or event.state or UNKNOWN, in_units(event.duration or 0.0)
     if event.track is not None and not event.state:

@@ -27,7 +27,7 @@ class _When(Section):
     stream: Names | None = None
     region: Names | None = None
     state: Names | None = None
-    """A label, or `unknown`."""
+    """A label, its display name, or `unknown`."""
 
     @model_validator(mode="after")
     def _can_match(self) -> Self:
@@ -47,7 +47,8 @@ class _When(Section):
             return False
         if event.kind in OUTAGES:
             return bool(self.kind) or not (self.region or self.state)
-        return _among(event.region, self.region) and _among(event.state or UNKNOWN, self.state)
+        names = event.state or UNKNOWN, event.display_name
+        return _among(event.region, self.region) and any(_among(name, self.state) for name in names)
 
     def check(self, sink: str, streams: Mapping[str, RegionStates]) -> list[str]:
         """Raise ConfigError for a name that the pipeline lacks. For a class yet to be taught, only warn."""
