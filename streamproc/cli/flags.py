@@ -41,6 +41,9 @@ _FLAGS = {
     "end": _Flag("source", float, "S", "End S seconds into a file."),
     "recursive": _Flag("source", bool, " ", "Read a folder's subfolders too."),
     "loop": _Flag("source", bool, " ", "Start a file again at its end."),
+    "fingerprint": _Flag("source", str, "SHA256", "Trust the camera whose certificate has this fingerprint."),
+    "ca": _Flag("source", Path, "PEM", "Check the camera's certificate against this file."),
+    "no_verify": _Flag("source", bool, " ", "Accept any certificate, even an impostor's."),
     "model": _Flag("classifier", str, "MODEL", "A .tflite, .onnx or ZIP file, hf://owner/repo/file, "
                    "resnet18 (the default) or resnet18-160."),
     "teach": _Flag("classifier", Path, "FOLDER", "In place of a model, learn from this folder, which has "
@@ -79,7 +82,8 @@ _FLAGS = {
     "edit": _Flag("sinks", bool, " ", "Let the browser view change regions, and save them in the YAML file."),
     "save_input": _Flag("sinks", Path, "PATH", "Save the exact picture that the model is first given."),
 }  # fmt: skip
-_KEYS = {"pixel_format": "format", "model_size": "size", "model_output": "output", "no_optimize": "optimize"}
+_KEYS = {"pixel_format": "format", "model_size": "size", "model_output": "output", "no_optimize": "optimize",
+         "no_verify": "verify"}  # fmt: skip
 _REPLACES = {
     "model": ("teach", "backbone"),
     "teach": ("model", "labels", "preset", "mean", "std", "activation"),
@@ -164,7 +168,7 @@ def document_for(source: str, flags: Flags) -> "Document":
             kept = document.data.get(name) if isinstance(document.data, dict) else None
             value = value if is_model_name(value) else Path(value)
             value = (kept if isinstance(kept, dict) else {}) | {"detector": value, "enabled": True}
-        elif name == "no_optimize":
+        elif name in ("no_optimize", "no_verify"):
             value = False
         section = _FLAGS[name].section
         if name == "headless":

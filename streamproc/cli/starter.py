@@ -78,7 +78,7 @@ def init(
     elif (shown := redact(uri)) != str(uri).strip():
         variable = _variable_for(source)
         shown = "".join(filter(str.isprintable, shown))
-        line = f"# This is {shown}. Its login is kept out of this file.\nsource: ${{{variable}}}"
+        line = f"# This is {shown}. Its URL is kept out of this file.\nsource: ${{{variable}}}"
     else:
         line = f"source: {_as_yaml(int(uri) if str(uri).isdecimal() else uri)}"
     text = _TEMPLATE.format(source=line).encode()
@@ -89,7 +89,7 @@ def init(
         say(f"Wrote {file}. To run it: streamproc run {_for_shell(str(file))}")
     if variable and os.environ.get(variable) != source:
         setting = f"$env:{variable} = '...'" if sys.platform == "win32" else f"export {variable}='...'"
-        say(f"The URL has a login, so it was left out. Put the whole URL in {variable} first: {setting}")
+        say(f"The URL may hold a secret, so it was left out. Put it in {variable} first: {setting}")
 
 
 def _checked(source: str) -> int | str | Path:

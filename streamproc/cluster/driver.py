@@ -31,6 +31,7 @@ from streamproc.runtime.router import Router
 from streamproc.sinks.base import Output
 from streamproc.sinks.registry import SINKS
 from streamproc.sources import redact
+from streamproc.sources.addresses import tag_key
 
 log = logging.getLogger(__name__)
 
@@ -115,7 +116,7 @@ class Driver:
         for labels, streams in places.items():
             for parts, workers in division.divide(streams, _workers_on(dict(labels))):
                 shared = several, self._frames, files, any(output.takes_stills for output in self._served)
-                queue = deque(Assignment(next(numbers), part, *shared) for part in parts)
+                queue = deque(Assignment(next(numbers), part, *shared, tag_key()) for part in parts)
                 for name in (name for part in parts for name in part):
                     self._remote[name].expect_part()
                 for _ in range(workers):

@@ -19,6 +19,7 @@ from streamproc.runtime.handle import Handle
 from streamproc.runtime.stream import Stream
 from streamproc.runtime.supervisor import Supervisor
 from streamproc.sinks.base import Output, RegionStates
+from streamproc.sources.addresses import use_tag_key
 
 CORES = 8  # for one worker; a larger node has several, since Python's lock limits one process
 _GATHER_SECONDS = 0.05
@@ -33,6 +34,7 @@ class Assignment:
     # For each model, label file and font: its files, the named one first, each with a ref to its bytes.
     files: dict[Any, list[tuple[Path, Any]]]
     pictures: bool  # whether a sink of the driver's wants each event's picture
+    tag_key: bytes = field(repr=False)  # so that every node shows a camera under the driver's name for it
 
 
 @dataclass(frozen=True)
@@ -84,6 +86,7 @@ class Worker:
         self._sent = (-1, -1), Batch()
 
     def _start(self, assignment: Assignment, progress: dict[str, Progress]) -> None:
+        use_tag_key(assignment.tag_key)
         streams = {name: self._with_copies(stream, assignment) for name, stream in assignment.streams.items()}
         config = schema.Config.model_construct(streams=streams, frames=assignment.frames)
         spec = replace(pipeline_spec(config), several=assignment.among_others)

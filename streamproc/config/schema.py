@@ -52,10 +52,12 @@ class SourceKeys(Section):
     """Stop this many seconds into a file."""
     recursive: bool = False
     """Read a folder's subfolders too."""
-    verify: bool = False
-    """Check an https or rtsps server's certificate against the system's authorities."""
+    verify: bool = True
+    """Check the certificate of an https, rtsps or rtmps server against the system's authorities."""
     ca: File | None = None
     """Check the server's certificate against this PEM file, in place of the system's authorities."""
+    fingerprint: str | None = None
+    """Trust the one certificate with this SHA-256, which the error about an untrusted camera gives."""
 
     _inherited: frozenset[str] = frozenset()
 

@@ -21,12 +21,15 @@ from streamproc.host import cache_folder
 _SCHEMES = ("rtsp", "rtsps", "http", "https", "rtmp", "rtmps", "tcp", "udp")
 _SCHEME = re.compile(r"\s*([a-z][a-z0-9+.-]+)://", re.IGNORECASE)
 _PLAIN = string.punctuation.replace("[", "").replace("]", "")
-_HOST = re.compile(r"(?:[\w.-]+|\[[\w:.%]+\])(?::[0-9]{1,5})?")
+_HOST = re.compile(r"(?:[\w.-]+|\[[\w:.%]+\])(?::([0-9]{1,5}))?")
 _SHOWN = re.compile(rf"[a-z0-9+.-]+://(?:{_HOST.pattern}/)?~[0-9a-f]{{10}}")
 # A URL may have been typed with spaces, so it goes on to the next word that has a part of one in it.
 _URL = r"[a-z][a-z0-9+.-]{1,15}://CHAR*(?:(?<!:)(?: +[\w.-]+){0,5} +(?!CHAR*://)CHAR*[/?&=@]CHAR*)*"
 _IN_JSON, _IN_PROSE = _URL.replace("CHAR", r'(?:\\.|[^\s"\\])'), _URL.replace("CHAR", r"\S")
 _URL_IN_TEXT = re.compile(rf'{_IN_JSON}(?=[^"]*"(?:[,\]}}]|$))|{_IN_PROSE}', re.IGNORECASE)
+
+_urls: dict[str, str] = {}  # by the form in which each is shown
+_shared_key = b""
 
 
 def url_scheme(uri: int | str | Path) -> str | None:
@@ -42,6 +45,8 @@ def checked_url(uri: str) -> str:
         raise ConfigError(
             f"a URL must start with one of {', '.join(_SCHEMES)}, not {scheme!r}{suggest(scheme, _SCHEMES)}"
         )
+    if not rest.isprintable():  # whatever stumbled on it would quote the URL
+        raise ConfigError("the URL has a character that cannot be printed: write its bytes as %XX")
     authority = re.split("[/?#]", rest)[0]
     if "@" in rest[len(authority) :] and not _HOST.fullmatch(authority):
         if "@" in authority:
@@ -51,7 +56,8 @@ def checked_url(uri: str) -> str:
             )
         login, _, place = rest.rpartition("@")
         rest = f"{quote(login, safe=':%')}@{place}"
-    if not _HOST.fullmatch(re.split("[/?#]", rest)[0].rpartition("@")[2]):
+    host = _HOST.fullmatch(re.split("[/?#]", rest)[0].rpartition("@")[2])
+    if not host or int(host[1] or 0) > 65535:
         raise ConfigError(f"the {scheme} URL has no valid host and port")
     authority = re.split("[/?#]", rest)[0]
     login = authority[: authority.rfind("@") + 1]  # a URL parser would stumble on these, and then quote them
@@ -67,12 +73,16 @@ def shown_url(url: str) -> str:
         host = re.split("[/?#]", rest)[0]
     else:  # that @ is in the path, or ends a password whose beginning looks like a port
         host = "" if ":" in authority or "@" in authority else authority
-    if not _HOST.fullmatch(host):
-        host = ""
-    elif rest in (host, f"{host}/"):
-        return f"{scheme}://{rest}"
-    tag = hmac.digest(_key(cache_folder()), rest.encode(errors="backslashreplace"), "sha256")[:5].hex()
-    return f"{scheme}://{host}{'/' if host else ''}~{tag}"
+    if not (_HOST.fullmatch(host) and rest in (host, f"{host}/")):
+        tag = hmac.digest(tag_key(), rest.encode(errors="backslashreplace"), "sha256")[:5].hex()
+        rest = f"{host}/~{tag}" if _HOST.fullmatch(host) else f"~{tag}"
+    _urls.setdefault(shown := f"{scheme}://{rest}", url)
+    return shown
+
+
+def url_behind(shown: str) -> str | None:
+    """The URL that this process has shown so. It must not leave the process."""
+    return _urls.get(shown)
 
 
 def without_secrets(text: str) -> str:
@@ -89,9 +99,20 @@ def without_secrets(text: str) -> str:
     return _URL_IN_TEXT.sub(replace, text)
 
 
+def tag_key() -> bytes:
+    """The secret behind the tags."""
+    return _shared_key or _stored_key(cache_folder())
+
+
+def use_tag_key(key: bytes) -> None:
+    """Show URLs as the process with this key does, which may be on another machine."""
+    global _shared_key
+    _shared_key = key
+
+
 @cache
-def _key(folder: Path) -> bytes:
-    """The secret behind the tags. Where none can be stored, the machine's own keeps them the same."""
+def _stored_key(folder: Path) -> bytes:
+    """Where no key can be stored, the machine's identifier keeps the tags the same."""
     file = folder / "address-key-1"
     with suppress(OSError):
         if not file.exists():

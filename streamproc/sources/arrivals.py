@@ -58,9 +58,9 @@ class Arrivals:
         self._ring, self._closed, self._changed = ring, threading.Event(), threading.Condition()
         self._waiting: deque[Encoded] = deque()
         self._bytes = self._keys = self._skipped = 0
-        self._needs_key, self._dozes, self._late = True, False, False
+        self.needs_key, self._dozes, self._late = True, False, False
         self._end: BaseException | None = None
-        self.clock, self.has_heard = StreamClock(), False
+        self.clock, self.heard = StreamClock(), 0  # packets
         self.silence = 0.0  # seconds of waiting since the last packet. A stopped process does not wait
         self._thread = threading.Thread(target=self._run, args=(receive,), name="demux", daemon=True)
         self._thread.start()
@@ -118,7 +118,7 @@ class Arrivals:
             for packet in receive(self._closed):
                 if self._closed.is_set():
                     break
-                self.has_heard, self.silence = True, 0.0
+                self.heard, self.silence = self.heard + 1, 0.0
                 packet.clock, packet.reached = clock.due(packet.stamp, time.monotonic()), clock.reached
                 self._ring.add(packet)
                 self._put(packet)
@@ -131,11 +131,11 @@ class Arrivals:
     def _put(self, packet: Encoded) -> None:
         with self._changed:
             if self._bytes > MOST_BYTES:
-                self._skipped, self._needs_key = self._skipped + len(self._waiting), True
+                self._skipped, self.needs_key = self._skipped + len(self._waiting), True
                 self._waiting.clear()
                 self._bytes = self._keys = 0
-            self._needs_key &= not packet.key
-            if self._needs_key:
+            self.needs_key &= not packet.key
+            if self.needs_key:
                 self._skipped += self._skipped > 0  # those before the first key frame were never ours
                 return
             self._waiting.append(packet)

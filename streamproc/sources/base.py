@@ -33,8 +33,9 @@ class SourceOptions:
     start: float | None = None
     end: float | None = None
     recursive: bool = False
-    verify: bool = False
+    verify: bool = True
     ca: Path | None = None
+    fingerprint: str | None = None
     # The options that came from the top level. One that does not suit this kind of source is no error.
     inherited: frozenset[str] = field(default=frozenset(), compare=False)
 
@@ -53,7 +54,7 @@ class Capture:
     """One frame, with where and when it was taken."""
 
     frame: Frame
-    source: str  # the file (each one, in a folder), device or URL, without credentials
+    source: str  # the file (each one, in a folder), device, or URL as `redact` shows it
     time: float  # seconds into the stream, from 0; keeps rising across loops and reconnections
     clock: float  # time.monotonic() at capture: latency is measured from here
 
@@ -98,7 +99,7 @@ class Demand:
 class Source(ABC):
     """Frames in. Making one touches nothing; `open` does. The attributes hold once it is open."""
 
-    name: str  # without credentials
+    name: str  # it holds no secret, and differs between cameras
     live: bool = False  # it keeps its own pace, so it must never be made to wait
     lends: bool = False  # a frame is valid only until the next is asked for
     once: bool = False  # what it has read cannot be read again, as from a pipe

@@ -40,7 +40,7 @@ def make_source(options: SourceOptions) -> Source:
     if url_scheme(uri):
         from streamproc.sources.network import NetworkSource
 
-        secure = ("verify", "ca") if str(url_scheme(uri)).endswith("s") else ()
+        secure = ("ca", "fingerprint") if url_scheme(uri) in ("http", "https", "rtsps", "rtmps") else ()
         allow_only(options, "a URL", *TAGS, "fps", "realtime", "loop", "start", "end", *secure)
         return NetworkSource(options)
     if is_mistyped_url(uri):  # not quoted, since it may hold a password

@@ -3,8 +3,8 @@
 import logging
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import closing, nullcontext
 from io import RawIOBase
 from itertools import chain, islice
 from typing import Any
@@ -16,21 +16,29 @@ from streamproc.frames import Descriptor
 from streamproc.sources.addresses import checked_url
 from streamproc.sources.arrivals import Arrivals
 from streamproc.sources.base import Item, SourceOptions
-from streamproc.sources.ffmpeg import explained, ffmpeg_options, trust_for
+from streamproc.sources.downloads import Download
+from streamproc.sources.ffmpeg import explained, ffmpeg_options
 from streamproc.sources.files import Captures, ClipSource
-from streamproc.sources.live import Link, LiveSource, Lost
+from streamproc.sources.live import SILENCE, Link, LiveSource, Lost
 from streamproc.sources.options import TAGS, allow_only
 from streamproc.sources.pictures import MOST_BYTES, START, pictures_in
+from streamproc.sources.playlists import PlaylistFetcher
 from streamproc.sources.receiving import PacketReceiver, picture_packet
 from streamproc.sources.ring import Encoded, PacketRing, VideoTrack
+from streamproc.sources.site import Busy, Site
 from streamproc.sources.timing import SPLICE, Pacer, Timeline
 from streamproc.sources.transport import SteadyTransport
+from streamproc.sources.trust import Trust
+from streamproc.sources.tunnel import tunnel
 from streamproc.sources.videos import all_packets, open_container, stamp_of, track_of, video_stream
-from streamproc.sources.web import PATIENCE, Answer, Download, Site
+from streamproc.sources.web import PATIENCE, Answer
 
 log = logging.getLogger(__name__)
 
-_LONGEST_GOP = 30.0  # seconds that packets may arrive without giving a picture
+_LONGEST_GOP = 600.0  # seconds that packets may arrive with no key frame
+_UNDECODABLE = 45.0  # seconds that they may arrive after one, without giving a picture
+_SLOWEST = 120.0  # seconds between frames, up to which a slow stream's pace is learnt
+_RETRY = 0.5  # seconds until a snapshot that has failed is asked for again
 
 _STILLS = {"image/webp": "webp", "image/bmp": "bmp"}  # besides JPEG and PNG, which their bytes give away
 
@@ -49,12 +57,15 @@ class NetworkSource(LiveSource):
 
     def __init__(self, options: SourceOptions) -> None:
         super().__init__(options)
-        self._url, self.fps, self._trust = checked_url(str(options.uri)), options.fps, trust_for(options)
+        self._url, self.fps = checked_url(str(options.uri)), options.fps
+        self._trust = Trust(self._url, options)
+        self._ffmpeg = ffmpeg_options(self._url, options, self._trust)
         self._site = Site(self._url, self._trust) if self._url.startswith("http") else None
         self._packets = PacketRing()
         self._file: _RemoteFile | None = None
         self._answer: Answer | None = None  # that is being received
         self._polled = False
+        self._pace = 0.0  # seconds that a slow stream is taken to need for each frame
         self._warned: set[str] = set()
 
     def open(self) -> Descriptor | None:
@@ -64,7 +75,7 @@ class NetworkSource(LiveSource):
             return self._open_file(found)
         if descriptor:
             kind, more = ("a snapshot", ["loop"]) if self._polled else ("a live stream", [])
-            allow_only(self._options, kind, *TAGS, "fps", "realtime", "verify", "ca", *more)
+            allow_only(self._options, kind, *TAGS, "fps", "realtime", "ca", "fingerprint", *more)
         return descriptor
 
     def captures(self, stop: threading.Event) -> Iterator[Item]:
@@ -82,7 +93,7 @@ class NetworkSource(LiveSource):
 
     def _open_file(self, found: _IsFile) -> Descriptor | None:
         assert self._site
-        self._file = file = _RemoteFile(self._options, self._url, self._site, found.playlist)
+        self._file = file = _RemoteFile(self._options, self._site, self._ffmpeg if found.playlist else None)
         self.demand.retimed, file.demand = file.demand.retimed, self.demand
         descriptor = file.open()
         self.live, self.fps, self.length, self.ring = file.live, file.fps, file.length, file.ring
@@ -102,15 +113,19 @@ class NetworkSource(LiveSource):
                 self._answer.hang_up()
 
     def _decode(self, arrivals: Arrivals, receiver: PacketReceiver) -> Link:
-        last_item = time.monotonic()
+        last_item = began = time.monotonic()  # decoding begins at the first key frame
+        has_said = False
         while not self._stop.is_set():
             try:
                 taken = arrivals.take(skips=not self.demand.lossless, dozes=receiver.awaits_key)
             except EOFError:
                 raise Lost(f"{self.name} has ended") from None
             if not taken:
-                patience = self._patience + (PATIENCE if self._polled or not arrivals.has_heard else 0)
+                patience = max(self._patience, self._pace)
+                patience += PATIENCE if self._polled or not arrivals.heard else 0
                 if arrivals.silence > patience:
+                    if arrivals.heard == 1 and not self._polled:  # it may only be slow
+                        self._pace = min(2 * patience, _SLOWEST)
                     raise Lost(f"{self.name} has sent no video for {patience:g} s")
             elif taken[1] and not taken[0].track.all_keys:
                 self._warn_once("%s is not decoded as fast as it arrives, so frames are skipped")
@@ -122,7 +137,15 @@ class NetworkSource(LiveSource):
             for item in receiver.items(*taken) if taken else ():
                 yield item
                 last_item = time.monotonic()
-            if time.monotonic() - last_item > _LONGEST_GOP + PATIENCE + self._patience:
+            waited = time.monotonic() - last_item
+            if arrivals.heard and arrivals.needs_key:  # a new connection would only start the wait again
+                if waited > SILENCE and not has_said:
+                    has_said = True
+                    log.warning("%s is connected, and waiting for a key frame", self.name)
+                if waited > _LONGEST_GOP:
+                    raise Lost(f"{self.name} has sent no key frame for {_LONGEST_GOP:g} s")
+                began = time.monotonic()
+            elif min(waited, time.monotonic() - began) > _UNDECODABLE + max(self._patience, self._pace):
                 raise Lost(f"{self.name} sends nothing that can be decoded")
 
     def _warn_once(self, message: str) -> None:
@@ -132,28 +155,48 @@ class NetworkSource(LiveSource):
 
     def _receive(self, stop: threading.Event) -> Packets:
         with explained(self._url, self.name, self._trust):
-            yield from self._from_site(self._site, stop) if self._site else self._demux(self._url, stop)
+            yield from self._from_site(self._site, stop) if self._site else self._from_url(stop)
+
+    def _from_url(self, stop: threading.Event) -> Packets:
+        pinned = self._trust.pin and self._url.startswith(("rtsps", "rtmps"))
+        with tunnel(self._url, self.name, self._trust) if pinned else nullcontext(self._url) as url:
+            yield from self._demux(url, stop)
 
     def _from_site(self, site: Site, stop: threading.Event) -> Packets:
+        """Cameras miss a snapshot now and then, so a failure counts only once it has lasted."""
         tracks: dict[str, VideoTrack] = {}
+        give_up = None
         while not stop.is_set():
             asked = time.monotonic()
-            with site.get() as answer:
-                self._answer = self._answer if stop.is_set() else answer
-                head = (
-                    b"--"
-                    if answer.kind.startswith("multipart/")
-                    else answer.peek(8).lstrip(b"\r\n\xef\xbb\xbf")
-                )
-                if not (head.startswith(b"--") or START.match(head) or answer.kind in _STILLS):
-                    yield from self._from_video(answer, head, stop)
+            try:
+                if not (yield from self._from_answer(site, tracks, stop)):
                     return
-                pictures, is_snapshot = self._pictures(answer, head, stop)
-                for codec, data in pictures:
-                    yield picture_packet(data, tracks.setdefault(codec, VideoTrack(codec)))
-            if not is_snapshot:
-                return
-            stop.wait(asked + 1 / (self.fps or 1) - time.monotonic())
+            except SourceError as error:
+                give_up = give_up or time.monotonic() + SILENCE
+                if not (self._polled or isinstance(error, Busy)) or time.monotonic() >= give_up:
+                    raise
+                log.debug("%s; asking again", error)
+                stop.wait(_RETRY)
+            else:
+                give_up = None
+                stop.wait(asked + 1 / (self.fps or 1) - time.monotonic())
+
+    def _from_answer(
+        self, site: Site, tracks: dict[str, VideoTrack], stop: threading.Event
+    ) -> Generator[Encoded, None, bool]:
+        """The packets of one answer. It returns whether that was a snapshot."""
+        with site.get() as answer:
+            self._answer = self._answer if stop.is_set() else answer
+            head = (
+                b"--" if answer.kind.startswith("multipart/") else answer.peek(8).lstrip(b"\r\n\xef\xbb\xbf")
+            )
+            if not (head.startswith(b"--") or START.match(head) or answer.kind in _STILLS):
+                yield from self._from_video(site, answer, head, stop)
+                return False
+            pictures, is_snapshot = self._pictures(answer, head, stop)
+            for codec, data in pictures:
+                yield picture_packet(data, tracks.setdefault(codec, VideoTrack(codec)))
+        return is_snapshot
 
     def _pictures(
         self, answer: Answer, head: bytes, stop: threading.Event
@@ -174,22 +217,24 @@ class NetworkSource(LiveSource):
         self._polled, self.fps = True, self._options.fps or 1.0
         return first, True
 
-    def _from_video(self, answer: Answer, head: bytes, stop: threading.Event) -> Packets:
+    def _from_video(self, site: Site, answer: Answer, head: bytes, stop: threading.Event) -> Packets:
         if head.startswith(b"#EXT"):
             answer.close()
-            return self._demux(self._url, stop)
-        if answer.kind.startswith("text/html") or head.startswith((b"<", b"{")):
+            with (fetch := PlaylistFetcher(site, stop.is_set)).blamed():
+                yield from self._demux(site.url, stop, fetch)
+        elif answer.kind.startswith("text/html") or head.startswith((b"<", b"{")) or not head:
             raise Lost(f"cannot read {self.name}: it answers, but not with video")
-        if not self._has_worked and answer.is_stored():
+        elif not self._has_worked and answer.is_stored():
             raise _IsFile
-        return self._demux(SteadyTransport(answer), stop)
+        else:
+            yield from self._demux(SteadyTransport(answer), stop)
 
-    def _demux(self, file: str | RawIOBase, stop: threading.Event) -> Packets:
-        fetch = _fetcher(self._site) if self._trust and self._site and isinstance(file, str) else None
-        with open_container(file, ffmpeg_options(self._url, self._options), fetch) as container:
-            playlist = container.format.name == "hls"
+    def _demux(
+        self, file: str | RawIOBase, stop: threading.Event, fetch: PlaylistFetcher | None = None
+    ) -> Packets:
+        with open_container(file, self._ffmpeg, fetch) as container:
             if self._site and container.duration and not self._has_worked:
-                raise _IsFile(playlist)
+                raise _IsFile(playlist=bool(fetch))
             try:
                 stream = video_stream(container, self.name)
             except SourceError as error:  # a server that is starting up may have no video yet
@@ -200,19 +245,16 @@ class NetworkSource(LiveSource):
             for packet in all_packets(container):
                 if stop.is_set():
                     return
+                if fetch and isinstance(fetch.error, Lost):  # a live playlist has gone on without that part
+                    fetch.error = None
                 if packet.stream is stream and packet.size:
                     self.fps = self._options.fps or _stated_rate(stream)
                     guess = (stamp or 0.0) if track.timed else time.monotonic()
                     stamp = stamp_of(packet, track, guess)
                     # A playlist's video comes a segment at a time.
-                    if playlist and packet.dts is not None and packet.time_base:
+                    if fetch and packet.dts is not None and packet.time_base:
                         pacer.wait(timeline.place(float(packet.dts * packet.time_base), self.fps))
                     yield Encoded(packet, track, stamp, packet.is_keyframe or track.all_keys, packet.size)
-
-
-def _fetcher(site: Site) -> Callable[..., Answer]:
-    """FFmpeg would check the certificate for a playlist, and then not for its segments."""
-    return lambda url, *_: site.get(url)
 
 
 def _stated_rate(stream: av.VideoStream) -> float | None:
@@ -222,23 +264,23 @@ def _stated_rate(stream: av.VideoStream) -> float | None:
 
 
 class _RemoteFile(ClipSource):
-    def __init__(self, options: SourceOptions, url: str, site: Site, playlist: bool) -> None:
+    def __init__(self, options: SourceOptions, site: Site, playlist_options: dict[str, str] | None) -> None:
         super().__init__(options)
-        self.name, self._url, self._site, self._playlist = site.name, url, site, playlist
+        self.name, self._site, self._playlist_options = site.name, site, playlist_options
 
     def _read(self) -> Captures:
         while not self._stopped():
-            if self._playlist:
-                options = ffmpeg_options(self._url, self._options)
-                fetch = _fetcher(self._site) if "tls_verify" in options else None
-                yield from self._lap(self._url, options, fetch)
+            if self._playlist_options:
+                with (fetch := PlaylistFetcher(self._site, self._stopped)).blamed():
+                    yield from self._lap(self._site.url, self._playlist_options, fetch)
             else:
-                with Download(self._site, self._stopped) as download:
+                errors: list[SourceError] = []
+                with Download(self._site, self._site.get(), self._stopped, errors.append) as download:
                     try:
                         yield from self._lap(SteadyTransport(download))
                     finally:
-                        if download.error and not self._stopped():
-                            raise download.error
+                        if errors and not self._stopped():
+                            raise errors[0]
             if not self._options.loop:
                 return
 

@@ -17,7 +17,7 @@ _HINTS = {
     "start": "only a single video has a position to start from",
     "end": "only a single video has a position to end at; `seconds` limits any run",
     "recursive": "it is for a folder",
-    "verify": "only an https, rtsps or rtmps URL has a certificate",
+    "fingerprint": "only an https, rtsps or rtmps URL has a certificate",
     "ca": "only an https, rtsps or rtmps URL has a certificate",
     "loop": "it cannot be read again",
 }
@@ -27,9 +27,9 @@ _Tagged = TypeVar("_Tagged", Frame, Descriptor)
 
 def allow_only(options: SourceOptions, kind: str, *allowed: str) -> None:
     """Refuse any option that was given and is not `allowed`."""
-    for field in fields(options):  # `decode` suits any source: one with nothing to decode gives every frame
+    for field in fields(options):  # `decode` and `verify` suit any source
         if (
-            field.name not in {"uri", "inherited", "decode", *allowed, *options.inherited}
+            field.name not in {"uri", "inherited", "decode", "verify", *allowed, *options.inherited}
             and getattr(options, field.name) != field.default
         ):
             hint = f": {_HINTS[field.name]}" if field.name in _HINTS else ""

@@ -37,8 +37,12 @@ _WORTH_A_SEEK = 30.0  # seconds
 def open_container(
     file: str | RawIOBase, options: dict[str, str], fetch: Callable[..., Any] | None = None
 ) -> InputContainer:
-    """Open for reading. Tags in any encoding are let through, since they are never used."""
-    return av.open(file, "r", container_options=options, metadata_errors="replace", io_open=fetch)
+    """Open for reading. Tags in any encoding are let through, since they are never used.
+
+    `fetch` gets the parts of an HLS playlist.
+    """
+    kind = "hls" if fetch else None  # FFmpeg would go by the URL's suffix
+    return av.open(file, "r", kind, container_options=options, metadata_errors="replace", io_open=fetch)
 
 
 def video_stream(container: InputContainer, name: str) -> av.VideoStream:

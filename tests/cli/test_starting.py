@@ -87,12 +87,14 @@ def test_any_source_is_read_back_as_it_was_given():
         file.touch()
         call("init", "-o", f"{number}.yaml", f"./{file}")
         assert source_in(f"{number}.yaml") == file
-    for number, uri in enumerate([0, "demo", "-", "rtsp://127.0.0.1/live?channel=1#a"], 40):
+    for number, uri in enumerate([0, "demo", "-", "tcp://127.0.0.1:9000"], 40):
         call("init", "-o", f"{number}.yaml", str(uri))
         assert str(source_in(f"{number}.yaml")) == str(uri)
 
 
-@pytest.mark.parametrize("url", ["rtsp://admin:hunter2@127.0.0.1/a", "http://127.0.0.1/a.cgi?pwd=hunter2"])
+@pytest.mark.parametrize(
+    "url", ["rtsp://admin:hunter2@127.0.0.1/a", "http://127.0.0.1/a?p=hunter2", "rtsps://127.0.0.1/hunter2"]
+)
 def test_a_password_is_not_written_or_shown(url, monkeypatch):
     said = call("init", url)
     assert "hunter2" not in said + Path("pipeline.yaml").read_text() and "CAMERA_URL" in said

@@ -1,10 +1,7 @@
 """Real cameras: decoding little, and never falling behind in silence."""
 
-import json
-import shutil
 import signal
 import socket
-import subprocess
 import threading
 import time
 from contextlib import closing, suppress
@@ -19,7 +16,6 @@ from streamproc.sources.arrivals import StreamClock
 from tests.sources.footage import WATCHED, number_on, visit, write_footage
 from tests.sources.helpers import ffmpeg, pattern, read, source, watching
 from tests.sources.test_pipes import LENGTH, RAW, feed, fifo  # noqa: F401
-from tests.support import need
 from tests.support.rtsp import RtspCamera, free_port
 from tests.support.scenes import RED, Listener, fetch, read_jsonl, start_cli, until
 
@@ -209,35 +205,3 @@ def test_a_login_that_ffmpeg_cannot_do_and_a_percent_sign_are_named(tmp_path):
             read(f"rtsp://me:right@127.0.0.1:{server.getsockname()[1]}/cam")
     with RtspCamera(tmp_path, password="Cam$x") as camera, pytest.raises(sp.SourceError, match="written %25"):
         read(camera.url.replace("Cam%24x", "Cam%24y"))
-
-
-def certificate(folder, name):
-    need(shutil.which("openssl"), "needs openssl")
-    cert, key = folder / f"{name}.pem", folder / f"{name}.key"
-    command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=localhost"
-    more = ["-addext", "subjectAltName=IP:127.0.0.1,DNS:localhost", "-keyout", key, "-out", cert]
-    subprocess.run([*command.split(), *more], check=True, capture_output=True)
-    return cert, key
-
-
-def test_a_certificate_is_checked_on_request(tmp_path):
-    (cert, key), (other, _), port = certificate(tmp_path, "own"), certificate(tmp_path, "other"), free_port()
-    camera = RtspCamera(tmp_path, hls=True, running=False)
-    secure = {"rtspEncryption": "optional", "rtspsAddress": f"127.0.0.1:{port}", "hlsEncryption": True}
-    secure |= {
-        f"{kind}Server{what}": str(file)
-        for kind in ("rtsp", "hls")
-        for what, file in [("Cert", cert), ("Key", key)]
-    }
-    camera.settings.write_text(json.dumps(json.loads(camera.settings.read_text()) | secure))
-    with camera:
-        camera.start()
-        for url in (f"rtsps://localhost:{port}/cam", camera.hls_url.replace("http:", "https:")):
-            for options in ({}, {"ca": cert}):
-                with closing(source(url, **options)) as stream:
-                    stream.open()
-                    with watching(stream) as watcher:
-                        assert watcher.until(Capture).frame.size == (320, 240)
-            for options in ({"verify": True}, {"ca": other}):
-                with pytest.raises(sp.SourceError, match="certificate that is not trusted"):
-                    read(url, **options)

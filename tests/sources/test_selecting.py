@@ -156,7 +156,7 @@ def test_the_flags_and_their_mistakes(command, model, tmp_path):
         (tmp_path, {"start": 1}, "does not apply to a folder"),
         (0, {"end": 1}, "`seconds` limits any run"),
         (file, {"recursive": True}, "for a folder"),
-        ("rtsp://127.0.0.1/cam", {"verify": True}, "has a certificate"),
+        ("rtsp://127.0.0.1/cam", {"fingerprint": "0" * 64}, "has a certificate"),
     ]:
         with pytest.raises(sp.ConfigError, match=words):
             source(uri, **options)

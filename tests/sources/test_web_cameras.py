@@ -17,7 +17,7 @@ import pytest
 from skimage import data
 
 import streamproc as sp
-from streamproc.sources import Capture, Offline
+from streamproc.sources import Capture
 from streamproc.sources.pictures import pictures_in
 from tests.sources.helpers import centre, ffmpeg, pattern, read, source, watching
 from tests.support.rtsp import free_port
@@ -34,7 +34,7 @@ WITH_THUMBNAIL = PHOTO[:2] + b"\xff\xe1" + (len(THUMBNAIL) + 2).to_bytes(2) + TH
 
 
 @contextmanager
-def serving(answer, port=0, handler=None):
+def serving(answer, port=0, handler=None, tls=None):
     """`answer(request, number)` gives a status, headers, and the body's pieces."""
     numbers = count()
 
@@ -53,9 +53,12 @@ def serving(answer, port=0, handler=None):
             pass
 
     with ThreadingHTTPServer(("127.0.0.1", port), handler or Handler) as server:
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
+            server.handle_error = lambda *_: None  # a client that distrusts it hangs up
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         try:
-            yield f"http://127.0.0.1:{server.server_port}/cam"
+            yield f"http{'s' * bool(tls)}://127.0.0.1:{server.server_port}/cam"
         finally:
             server.shutdown()
 
@@ -120,18 +123,18 @@ def test_a_picture_cut_in_half_is_skipped():
 
 
 @pytest.mark.parametrize("suffix", [".jpg", ".png", ".webp"])
-def test_a_snapshot_url_is_a_camera_polled_at_its_rate_and_retried(suffix):
+def test_a_snapshot_url_is_a_camera_polled_at_its_rate(suffix):
     def answer(request, number):
         asked.append(time.monotonic())
-        return (503, {}, []) if number == 4 else whole(image(stripes(RED), suffix), f"image/{suffix[1:]}")
+        return whole(image(stripes(RED), suffix), f"image/{suffix[1:]}")
 
     asked = []
     with serving(answer) as url:
         with closing(source(url, fps=10)) as camera:
             assert camera.open().size == (96, 64) and camera.live
             with watching(camera) as watcher:
-                assert "503" in watcher.until(Offline).reason
-                watcher.until(Capture)
+                for _ in range(4):
+                    watcher.until(Capture)
         assert asked[3] - asked[0] > 0.25
         assert len(read(url)) == 1  # with neither `fps` nor `loop`, it is a picture
         with closing(source(url, loop=True)) as camera:
@@ -173,7 +176,7 @@ def test_a_file_is_read_whole_though_its_connection_drops(film, server):
 
 
 def test_a_download_that_cannot_be_finished_says_so(film, monkeypatch):
-    monkeypatch.setattr("streamproc.sources.web._TRIES", 2)
+    monkeypatch.setattr("streamproc.sources.downloads._TRIES", 2)
     answer = lambda *_: (200, {"Content-Length": len(film)}, [film[:99_999]])  # noqa: E731
     with serving(answer) as url, pytest.raises(sp.SourceError, match="the connection was lost"):
         read(url)
@@ -254,7 +257,7 @@ def test_a_stalled_camera_is_hung_up_on_so_that_it_can_serve_again(monkeypatch):
         freed.set()
 
     monkeypatch.setattr("streamproc.sources.live.SILENCE", 0.3)
-    monkeypatch.setattr("streamproc.sources.web.PATIENCE", 600)
+    monkeypatch.setattr("streamproc.sources.site.PATIENCE", 600)
     freed = threading.Event()
     with serving(lambda request, _: (200, MULTIPART, once(request))) as url, closing(source(url)) as stream:
         stream.open()

@@ -10,6 +10,7 @@ from streamproc.errors import SinkError
 from streamproc.events import Event, Result
 from streamproc.host import cache_folder
 from streamproc.sinks.alerts.courier import Courier
+from streamproc.sinks.alerts.former_names import rename_states
 from streamproc.sinks.alerts.memory import Memory
 from streamproc.sinks.alerts.selector import EventSelector
 from streamproc.sinks.alerts.when import Chosen, Seconds, When
@@ -111,7 +112,9 @@ class ChoosingSink(Output):
         if self._identity is None or not stream.live:
             return None
         question = self._when.model_dump(exclude_defaults=True)
-        return Memory(self.memory_folder(), [self.name, self._identity, question, stream.name, stream.source])
+        listener = [self.name, self._identity, question, stream.name]
+        rename_states(self.memory_folder(), listener, stream.source)
+        return Memory(self.memory_folder(), [*listener, stream.source])
 
     def _take_chosen(self) -> None:
         while self._chosen:

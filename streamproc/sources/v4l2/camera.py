@@ -19,6 +19,7 @@ from streamproc.sources.v4l2.modes import Camera, choose_mode
 
 log = logging.getLogger(__name__)
 
+_LINKS = Path("/dev/v4l")
 _POLL = 0.1  # seconds between looks at whether to stop
 _SPARED = 1.0  # seconds for which MJPEG that does arrive may give nothing, since none of it is wanted
 
@@ -31,10 +32,11 @@ class V4L2Source(LiveSource):
     def __init__(self, options: SourceOptions, path: str) -> None:
         super().__init__(options)
         self.name = path
+        self._links: list[Path] = []  # that led to the camera when it first worked
 
     def _connect(self) -> Link:
         try:
-            with Device(self.name) as device, self._explained(device):
+            with Device(self._path()) as device, self._explained(device):
                 frames_in = self._frames_in(self._set_up(device))
                 device.start()
                 last = time.monotonic()
@@ -49,6 +51,12 @@ class V4L2Source(LiveSource):
         except OSError as error:
             unplugged = self._has_worked and error.errno in (errno.ENODEV, errno.ENOENT)
             raise SourceError(f"{self.name} is unplugged" if unplugged else _why(self.name, error)) from None
+
+    def _path(self) -> str:
+        """A camera that is plugged in again may get another number, and another camera may get its own."""
+        if not self._has_worked:
+            self._links = [link for link in _stable_links() if str(link.resolve()) == self.name]
+        return str(next(filter(Path.exists, self._links), self._links[0])) if self._links else self.name
 
     @contextmanager
     def _explained(self, device: Device) -> Iterator[None]:
@@ -115,10 +123,13 @@ def _why(path: str, error: OSError) -> str:
     return f"cannot capture from {path}: {error.strerror}"
 
 
+def _stable_links() -> list[Path]:
+    return [link for kind in ("by-path", "by-id") for link in sorted((_LINKS / kind).glob("*"))]
+
+
 def v4l2_cameras() -> list[Camera]:
     """Every node that captures video. Asking does not disturb a program that is using one."""
-    links = [link for kind in ("by-path", "by-id") for link in sorted(Path("/dev/v4l", kind).glob("*"))]
-    stable = {str(link.resolve()): str(link) for link in links}
+    stable = {str(link.resolve()): str(link) for link in _stable_links()}
     numbers = (node.name.removeprefix("video") for node in Path("/dev").glob("video*"))
     cameras = []
     for index in sorted(int(number) for number in numbers if number.isdigit()):
