@@ -144,6 +144,7 @@ class Stats:
     results_fps: float = 0.0  # frames a second that gave a result, reused ones included
     sink_losses: dict[str, int] = field(default_factory=dict)  # the results, events and pictures each missed
     undecoded: int = 0  # those of the dropped frames that were never decoded
+    teach_errors: dict[str, str] = field(default_factory=dict)  # the teach folders failing now, and why
 
     def to_dict(self) -> dict[str, Any]:
         """What `streamproc bench --json` prints."""

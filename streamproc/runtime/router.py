@@ -3,7 +3,7 @@
 import logging
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
@@ -31,6 +31,7 @@ class Router:
         self._life, self._names = life, list(names)  # of the streams, for the figures before the start
         self.results: Mailbox[list[Result]] = Mailbox()  # for the caller; closed once everything has ended
         self.editor: RegionEditor | None = None  # for sinks to change regions with
+        self.teach_errors: Callable[[str], dict[str, str]] = lambda stream: {}  # for that field of `Stats`
         # These are replaced and never altered, since other threads read them.
         self.routes: Mapping[str, Route] = {}
         self.outlets: Mapping[Output, Outlet] = {}
@@ -173,6 +174,9 @@ class Router:
                 losses[sink] += count
                 if count and stream in each:
                     each[stream].sink_losses[sink] = each[stream].sink_losses.get(sink, 0) + count
+        for name, stats in each.items():
+            stats.teach_errors.update(self.teach_errors(name))
+            whole.teach_errors.update(stats.teach_errors)
         return replace(whole, streams=each, sink_losses=dict(+losses))
 
     def _pace(self, name: str) -> Pace:

@@ -20,7 +20,7 @@ from streamproc.graph.passes import Pass
 from streamproc.host import usable_cores
 from streamproc.runtime.draft import Draft
 from streamproc.runtime.lifetime import Grace, Lifetime, join_all, wait_for_turns
-from streamproc.runtime.loading import load, load_detectors
+from streamproc.runtime.loading import load_detectors
 from streamproc.runtime.opening import open_sources
 from streamproc.runtime.reader import Reader
 from streamproc.runtime.router import Router
@@ -56,6 +56,7 @@ class Supervisor:
         self.streams: Mapping[str, Stream] = {}
         self._models: Models = {}
         self._scheduler, self._teacher = Scheduler(), Teacher(self._swap)
+        self.router.teach_errors = self._teach_errors
         self._readers: list[Reader] = []  # all that may still be running
         self._workers = 1  # the scheduler's, while it runs
         self._read_once: set[str] = set()
@@ -79,6 +80,11 @@ class Supervisor:
             if old in self._models:  # unless an update has replaced it meanwhile
                 self._apply(self.draft.revised(self.draft.spec.with_model(old, new)), {new: classifier})
 
+    def _teach_errors(self, stream: str) -> dict[str, str]:
+        spec = self.draft.spec.streams.get(stream)
+        taught = [region.model for region in spec.regions.values() if region.model.teach] if spec else []
+        return {str(model.teach): why for model in taught if (why := self._teacher.error(model))}
+
     @contextmanager
     def _changing(self) -> Iterator[None]:
         try:
@@ -88,10 +94,14 @@ class Supervisor:
         finally:
             self.life.wake()
 
-    def planner(self, draft: Draft, spec: StreamSpec, loaded: Models) -> Planner:
-        """Loads the stream's models into `loaded`, unless they are there or in use already."""
+    def planner(self, draft: Draft, spec: StreamSpec, loaded: Models, *, live: bool = False) -> Planner:
+        """Loads the stream's models into `loaded`, unless they are there or in use already.
+
+        A `live` stream may start without a teach folder that has broken, and wait for it.
+        """
+        can_wait = live and not self.streams
         for model in (region.model for region in spec.regions.values() if region.model not in loaded):
-            loaded[model] = self._models.get(model) or load(model)
+            loaded[model] = self._models.get(model) or self._teacher.load(model, can_wait=can_wait)
         classifiers = {name: loaded[region.model] for name, region in spec.regions.items()}
         picture = any(output.takes_pictures or output.takes_stills for output in draft.outputs(spec))
         running = self.streams[spec.name].planner if spec.name in self.streams else None
@@ -152,7 +162,8 @@ class Supervisor:
     def _prepare(
         self, draft: Draft, spec: StreamSpec, reader: Reader, loaded: Models, undo: ExitStack
     ) -> _Prepared:
-        planner, stream = self.planner(draft, spec, loaded), self.streams.get(spec.name)
+        planner = self.planner(draft, spec, loaded, live=not spec.backpressure(reader.source.live))
+        stream = self.streams.get(spec.name)
         if stream is None:
             stream = Stream(planner, reader, self._scheduler, self._restart)
             undo.callback(stream.painter.close)

@@ -15,11 +15,11 @@ from typing import NamedTuple
 from streamproc.disk import make_private_folder, writing
 from streamproc.errors import ArgumentError
 from streamproc.host import file_stamp
-from streamproc.teaching.folder import MAX_CLASSES, MAX_FILES, TRAINING, Listing, list_examples
+from streamproc.teaching.folder import DELETED, MAX_CLASSES, MAX_FILES, Listing
+from streamproc.teaching.lost import list_unless_lost
 from streamproc.teaching.names import capture_stem, capture_time, class_name, refuse_collision
 from streamproc.teaching.saving import save
 
-DELETED = ".deleted"  # beside the classes. Teaching ignores it, as it does all hidden folders
 KEEP_DELETED_DAYS = 7
 
 _MOST_CHANGES = 1000  # that can be undone
@@ -45,10 +45,8 @@ class FolderEditor:
         self._lock = threading.Lock()
 
     def listing(self) -> Listing:
-        """A folder that does not exist yet is empty."""
-        return (
-            list_examples(self._folder, TRAINING) if self._folder.exists() else Listing(self._folder, {}, [])
-        )
+        """A folder that does not exist yet is empty. One that is lost raises, so it is never written in."""
+        return list_unless_lost(self._folder)
 
     def find(self, id: str) -> Path | None:
         """The example with this id."""

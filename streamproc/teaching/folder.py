@@ -14,6 +14,7 @@ from streamproc.sources.locations import IMAGE_SUFFIXES, VIDEO_SUFFIXES, is_hidd
 from streamproc.teaching.names import is_one_line
 
 MAX_CLASSES, MAX_FILES, MAX_DEPTH = 200, 20_000, 8
+DELETED = ".deleted"  # beside the classes. Teaching ignores it, as it does all hidden folders
 
 # What data sets call the level above their classes.
 TRAINING, TESTING = ("train", "training"), ("test", "testing", "val", "valid", "validation")
@@ -49,7 +50,7 @@ def list_examples(folder: Folder, parts: tuple[str, ...]) -> Listing:
         files: dict[str, list[Path]] = {}
         folders: dict[str, list[Path]] = {}
         others: list[Path] = []
-        subfolders = [Path(entry) for entry in _entries(root) if entry.is_dir()]
+        subfolders = [Path(entry) for entry in _entries(root) if _is_class(entry)]
         if len(subfolders) > MAX_CLASSES:
             raise SourceError(
                 f"{root} has {len(subfolders)} subfolders, where the limit is {MAX_CLASSES} classes"
@@ -106,6 +107,11 @@ def _part(root: Path, wanted: tuple[str, ...]) -> Path | None:
     return next((levels[name] for name in (*wanted, *TRAINING, *TESTING) if name in levels), None)
 
 
+def _is_class(entry: os.DirEntry[str]) -> bool:
+    """A link to a class on a disk that has gone still counts, so that reading it fails."""
+    return entry.is_dir() or ("." not in entry.name and not Path(entry).exists())
+
+
 def _label(subfolder: Path) -> str:
     """macOS stores an accent apart from its letter, and others do not."""
     label = unicodedata.normalize("NFC", subfolder.name).strip()
@@ -123,7 +129,9 @@ def _is_media(file: Path | os.DirEntry[str]) -> bool:
 
 def _entries(folder: Folder) -> list[os.DirEntry[str]]:
     with os.scandir(folder) as entries:
-        return [e for e in entries if not is_hidden(e.name)]
+        return [
+            e for e in entries if not is_hidden(e.name) and e.name != "lost+found"
+        ]  # a disk's root has that
 
 
 def _files(folder: Folder, depth: int = 0) -> Iterator[os.DirEntry[str]]:

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from streamproc import host
-from streamproc.errors import ArgumentError
+from streamproc.errors import ArgumentError, SourceError
 from streamproc.models import ImageClassifier
 from streamproc.models.devices import Placement, usual_threads
 from streamproc.models.model import Fill, Model, Runner, Stated, Tensor
@@ -21,17 +21,10 @@ from streamproc.ops import Normalize, Resize
 from streamproc.ops.base import Array
 from streamproc.ops.image import Bgr
 from streamproc.teaching.backbones import Backbone, BackboneName, open_backbone
-from streamproc.teaching.examples import read_examples
-from streamproc.teaching.folder import (
-    TRAINING,
-    Folder,
-    Listing,
-    as_path,
-    folder_stamp,
-    list_examples,
-    what_is_missing,
-)
+from streamproc.teaching.examples import Examples, Outputs, read_examples
+from streamproc.teaching.folder import Folder, Listing, as_path, folder_stamp, what_is_missing
 from streamproc.teaching.head import TaughtHead, fit_head
+from streamproc.teaching.lost import list_unless_lost, remember_examples
 from streamproc.teaching.reading import Progress
 
 log = logging.getLogger(__name__)
@@ -52,7 +45,7 @@ class Lesson:
     """What a taught classifier was made from, and what it learned."""
 
     folder: Path
-    stamp: Hashable  # of the folder, just before it was read
+    stamp: Hashable  # of the folder, just before it was read; None if it was not read
     backbone: Backbone  # before cross-validation chose among its networks
     named: bool
     digests: list[bytes]  # of the example files
@@ -65,11 +58,14 @@ def lesson_of(classifier: ImageClassifier) -> Lesson:
     return classifier._model.lesson
 
 
-def taught_classifier(folder: Folder, backbone: BackboneName = None, **options: Any) -> ImageClassifier:
+def taught_classifier(
+    folder: Folder, backbone: BackboneName = None, *, read: bool = True, **options: Any
+) -> ImageClassifier:
     """A classifier that answers as the file from `train` would. Call it again when `folder_stamp` changes.
 
     `options` are ImageClassifier's. `device` and `optimize` are passed over, and `labels`, `activation` and
     `delegate` refused. Until the folder has two classes, it logs what is missing and every score is 0.
+    It raises SourceError for a folder that is lost or cannot be read. Without `read`, it learns nothing.
     """
     options = {name: value for name, value in options.items() if repr(value) != _DEFAULTS.get(name)}
     for name in sorted(options.keys() & _REFUSED):
@@ -79,11 +75,10 @@ def taught_classifier(folder: Folder, backbone: BackboneName = None, **options: 
     threads = placement.threads or usual_threads()
     opened = open_backbone(backbone, **{name: options.pop(name) for name in options.keys() & _FOR_BACKBONE})
     root = as_path(folder)
-    stamp = folder_stamp(root)
-    listing = (
-        list_examples(root, TRAINING) if root.exists() else Listing(root, {}, [f"{root} does not exist"])
-    )
-    examples, outputs = read_examples(listing, opened, threads, _announce(root))
+    if read:
+        stamp, (examples, outputs) = folder_stamp(root), _read(root, opened, threads)
+    else:
+        stamp, (examples, outputs) = None, read_examples(Listing(root, {}, []), opened)
     head, notes = None, examples.notes
     if missing := what_is_missing(root, examples.labels):
         options.pop("groups", None)  # they name classes that are still to come
@@ -94,11 +89,32 @@ def taught_classifier(folder: Folder, backbone: BackboneName = None, **options: 
         log.info("taught %s from %s on %s, %s", counts, root, head.choice.backbone.name, head.choice.reason)
     labels = examples.labels or ("unknown",)
     notes += _keep_taught(options, labels)
-    _warn_of_new(root, notes)
+    _warn_of_new(root, notes if read else [])
     digests = [example.digest for example in examples.items]
     lesson = Lesson(root, stamp, opened, backbone is not None, digests, head)
     model = _TaughtModel(lesson, labels, threads)
     return ImageClassifier(model, filter=opened.step(Resize).filter, threads=threads, **options)
+
+
+def _read(folder: Path, backbone: Backbone, threads: int) -> tuple[Examples, Outputs]:
+    """A file that cannot be read is left out, but a failing disk must not make a model with fewer classes."""
+    listing = list_unless_lost(folder)
+    if any(listing.files.values()):
+        remember_examples(folder)
+    examples, outputs = read_examples(listing, backbone, threads, _announce(folder))
+    for file in (
+        files[0] for label, files in listing.files.items() if files and label not in examples.labels
+    ):
+        try:
+            with file.open("rb") as opened:
+                opened.read(1)
+        except OSError as error:
+            raise SourceError(
+                f"cannot read {file}, or any other example of its class: {error.strerror}"
+            ) from None
+    if len(examples.notes) > len(listing.notes):
+        list_unless_lost(folder)  # files were left out, perhaps because the disk went meanwhile
+    return examples, outputs
 
 
 class _TaughtModel(Model):

@@ -38,7 +38,8 @@ def test_the_state_follows_the_folder_though_the_scene_is_still_and_the_gate_shu
         (folder / "bad\nname").mkdir()
         until(lambda: "stays in force" in caplog.text)
         assert sink.next()[0].state == "up"
-        shutil.rmtree(folder)
+        (folder / "bad\nname").rmdir()
+        shutil.rmtree(folder / "up")
         until(lambda: states()[-1] is None)
     assert [result.frame for result in sink.results] == list(range(len(sink.results)))
     until(lambda: "streamproc-teacher" not in [thread.name for thread in threading.enumerate()])

@@ -1,6 +1,7 @@
 """A pipeline with taught regions and a history, for the tests of the Teach and History panels."""
 
 import json
+import shutil
 import time
 from contextlib import closing, contextmanager
 from http.client import HTTPConnection
@@ -66,6 +67,19 @@ def ask(sink, route, body=None, headers=None, **query):
     return response.status, json.loads(
         answer
     ) if "json" in kind else answer.decode() if "text" in kind else answer
+
+
+def start_again(sink, folder):
+    """Delete the first region's folder, and wait until the pipeline has taken it for a new one."""
+
+    def is_new():
+        ask(sink, "teach/start-again", {})
+        answer = ask(sink, "teach/examples")[1]
+        return not any(answer[key] for key in ("lost", "failing", "learning", "taught"))
+
+    shutil.rmtree(folder, ignore_errors=True)
+    until(is_new)
+    return folder
 
 
 def write_history(folder, states, events=(), stream="main", region="door", picture=None):

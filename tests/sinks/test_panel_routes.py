@@ -2,7 +2,6 @@
 
 import io
 import random
-import shutil
 from dataclasses import replace
 from unittest.mock import Mock
 
@@ -23,12 +22,14 @@ from streamproc.sinks.web.moments import Moments
 from streamproc.sinks.web.past import CELLS, bars
 from tests.sinks.browsing import web_sink
 from tests.sinks.helpers import EPOCH, flat, lose, noise, result, running, tell
-from tests.sinks.panels import ask, counts, examples, teaching, write_history
+from tests.sinks.panels import ask, counts, examples, start_again, teaching, write_history
 from tests.support.scenes import until
 from tests.teaching.conftest import own_cache  # noqa: F401
 from tests.teaching.helpers import patch_model
 
-WRITING = "capture upload label dismiss correct undo add-class rename-class delete-class move delete"
+WRITING = (
+    "capture upload label dismiss correct undo add-class rename-class delete-class move delete start-again"
+)
 DAY = {"since": EPOCH - 86400, "until": EPOCH}
 STATES = [(DAY["since"] - 3600 + 1000 * step, ("open", "shut")[step % 2]) for step in range(70)]
 
@@ -49,8 +50,7 @@ def server(home):
 
 @pytest.fixture
 def door(server, home):
-    shutil.rmtree(home / "door", ignore_errors=True)
-    return home / "door"
+    return start_again(server, home / "door")
 
 
 def as_file(image, kind, **options):

@@ -1,7 +1,6 @@
 """The Teach and History panels, in Chromium."""
 
 import re
-import shutil
 from contextlib import ExitStack
 from datetime import datetime
 from zoneinfo import ZoneInfo
@@ -15,7 +14,7 @@ import streamproc as sp
 from streamproc.sinks.web import WebSink
 from tests.sinks.browsing import PHONE, visiting
 from tests.sinks.helpers import flat, lose, result, running, tell
-from tests.sinks.panels import counts, examples, teaching, write_history
+from tests.sinks.panels import counts, examples, start_again, teaching, write_history
 from tests.support.scenes import until
 from tests.teaching.conftest import own_cache  # noqa: F401
 from tests.teaching.helpers import best, tinted, write_tints, write_video
@@ -42,9 +41,8 @@ def server(home):
 
 @pytest.fixture
 def door(server, home):
-    shutil.rmtree(home / "door", ignore_errors=True)
     server.camera.show("red")
-    return home / "door"
+    return start_again(server, home / "door")
 
 
 def button(within, name):

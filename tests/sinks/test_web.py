@@ -118,6 +118,7 @@ def test_metrics_are_by_stream():
         ("frames_undecoded_total", None): 0,
         ("delay_seconds", None): 0.041,
         ("up", None): 1,
+        ("failing_teach_folders", None): 0,
         ("latency_seconds", "0.5"): 0.04,
         ("latency_seconds", "0.95"): 0.06,
         ("latency_seconds", "0.99"): 0.08,

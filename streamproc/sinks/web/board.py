@@ -4,11 +4,11 @@ import itertools
 import threading
 import time
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from streamproc.events import Event, Picture, Result
+from streamproc.events import Event, Picture, Result, Stats
 from streamproc.frames import Size
 from streamproc.sinks.base import PipelineView, StreamInfo
 from streamproc.sinks.text import UNKNOWN, StateNames
@@ -127,14 +127,23 @@ class Board:
         stats = self._run.stats()
         for stream in streams:
             stream |= asdict(self._run.pace(stream["name"]))
-            stream["failing"] = list(own.sink_errors) if (own := stats.streams.get(stream["name"])) else []
+            own = stats.streams.get(stream["name"])
+            stream["failing"] = list(own.sink_errors) if own else []
+            stream["teach_errors"] = own.teach_errors if own else {}
         return {
             "streams": streams,
             "sink_errors": stats.sink_errors,
             "sink_losses": stats.sink_losses,
+            "teach_errors": teach_errors(stats, [stream["name"] for stream in streams]),
             "has_token": self._has_token,
             "panels": {panel.name: panel.summary() for panel in self._panels},
         }
+
+
+def teach_errors(stats: Stats, served: Iterable[str]) -> dict[str, str]:
+    """Why teaching is failing, for each such folder of the streams that a view serves."""
+    streams = [stats.streams[name] for name in served if name in stats.streams]
+    return {folder: why for each in streams for folder, why in each.teach_errors.items()}
 
 
 def _described(stream: _Stream, brief: bool) -> Json:

@@ -18,6 +18,7 @@ from streamproc.teaching.editing import FolderEditor, example_id
 from streamproc.teaching.examples import Example
 from streamproc.teaching.folder import folder_stamp
 from streamproc.teaching.live import lesson_of
+from streamproc.teaching.lost import LostFolderError, forget_examples
 from streamproc.teaching.names import capture_stem, upload_stem
 from streamproc.teaching.reading import frame_at
 from streamproc.teaching.report import LEAST_SEPARATE
@@ -60,21 +61,33 @@ class Classroom:
         moments = [{"id": each.id, **each.result.to_dict()} for each in self.moments.offered]
         return {"followed": self.followed, "sights": sights, "moments": moments}
 
-    def examples(self, known: str | None) -> Json:
-        """The classes are left out if the viewer already has this `version` of the folder."""
+    def examples(self, known: str | None, failing: bool) -> Json:
+        """The classes are left out if the viewer already has this `version` of the folder.
+
+        `failing` is whether teaching from the folder is failing.
+        """
         lesson, stamp = self.review.lesson, folder_stamp(self.folder)
         answer: Json = {
             "folder": str(self.folder),
-            "version": str(hash(stamp)),
-            "learning": stamp != lesson.stamp,
+            "version": str(hash((stamp, failing))),
+            "learning": stamp != lesson.stamp and not failing,
+            "failing": failing,
             "taught": lesson.head is not None,
         }
         if known != answer["version"]:
+            try:
+                found, answer["lost"] = self.editor.listing().files, False
+            except LostFolderError:
+                found, answer["lost"] = {}, True
             answer["classes"] = [
                 {"label": label, "examples": [_describe(file) for file in files]}
-                for label, files in self.editor.listing().files.items()
+                for label, files in found.items()
             ]
         return answer
+
+    def start_again(self) -> None:
+        """Take a lost folder for a new one, since its owner says that it was deleted on purpose."""
+        forget_examples(self.folder)
 
     def report(self) -> Json:
         review = self.review

@@ -58,6 +58,12 @@ class Metrics(Collector):
         for name in streams:
             delay.add_metric([name], self._run.pace(name).latency_ms / 1000)
         yield delay
+        teaching = GaugeMetricFamily(
+            "streamproc_failing_teach_folders", "Folders that cannot be taught from now.", labels=["stream"]
+        )
+        for name, stats in streams.items():
+            teaching.add_metric([name], len(stats.teach_errors))
+        yield teaching
         yield up
         yield latency
         yield GaugeMetricFamily(

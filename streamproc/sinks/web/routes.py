@@ -12,7 +12,7 @@ from aiohttp import web
 from streamproc.errors import suggest
 from streamproc.sinks.base import PipelineView
 from streamproc.sinks.text import to_json
-from streamproc.sinks.web.board import Board
+from streamproc.sinks.web.board import Board, teach_errors
 from streamproc.sinks.web.gallery import (
     MODEL_INPUT,
     SNAPSHOT,
@@ -72,7 +72,9 @@ class Routes:
 
     async def health(self, request: web.Request) -> web.Response:
         streams, stats = self._board.statuses(), self._run.stats()
-        ok = bool(streams) and set(streams.values()) <= {"online", "ended"} and not stats.sink_errors
+        teaching = teach_errors(stats, streams)
+        ok = bool(streams) and set(streams.values()) <= {"online", "ended"}
+        ok &= not (stats.sink_errors or teaching)
         delays = {name: round(self._run.pace(name).latency_ms, 1) for name in streams}
         failing = {name: list(each.sink_errors) for name, each in stats.streams.items() if each.sink_errors}
         body = to_json(
@@ -80,6 +82,7 @@ class Routes:
                 "ok": ok,
                 "streams": streams,
                 "sink_errors": stats.sink_errors,
+                "teach_errors": teaching,
                 "failing": failing,
                 "delay_ms": delays,
                 "sink_losses": stats.sink_losses,

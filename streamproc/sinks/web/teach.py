@@ -51,6 +51,7 @@ class TeachPanel(Panel):
         for handler in self.capture, self.label, self.dismiss, self.correct, self.undo:
             yield self.writing(f"/teach/{handler.__name__}", handler)
         yield self.writing("/teach/upload", self.upload, MOST_UPLOAD_BYTES)
+        yield self.writing("/teach/start-again", self.start_again)
         yield self._editing("add_class", name=str)
         yield self._editing("rename_class", label=str, name=str)
         yield self._editing("delete_class", label=str)
@@ -105,7 +106,9 @@ class TeachPanel(Panel):
         return json_response(await self._look(self._room(request).live))
 
     async def examples(self, request: web.Request) -> web.Response:
-        return json_response(await self._look(self._room(request).examples, request.query.get("known")))
+        room = self._room(request)
+        failing = str(room.folder) in self.run.stats().teach_errors
+        return json_response(await self._look(room.examples, request.query.get("known"), failing))
 
     async def report(self, request: web.Request) -> web.Response:
         return json_response(await self._think(self._room(request).report))
@@ -163,6 +166,10 @@ class TeachPanel(Panel):
     async def undo(self, request: web.Request) -> web.Response:
         room, (tokens,) = self._room(request), await _fields(request, undo=list)
         await self._edit(room.editor.undo, tokens)
+        return _changed([])
+
+    async def start_again(self, request: web.Request) -> web.Response:
+        await self._edit(self._room(request).start_again)
         return _changed([])
 
     def _editing(self, method: str, **kinds: type) -> web.RouteDef:

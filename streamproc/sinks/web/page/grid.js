@@ -4,7 +4,7 @@ import { list, make, setText } from "./dom.js";
 import { play } from "./feeds.js";
 import { linkTo } from "./place.js";
 import { Stage } from "./stage.js";
-import { answerTrouble, linkTrouble, urgency } from "./trouble.js";
+import { answerTrouble, linkTrouble, partTrouble, urgency } from "./trouble.js";
 import { count } from "./words.js";
 
 const MOST_LARGE = 9; // with more cameras, tiles are small and there is a box to find one by
@@ -26,8 +26,7 @@ function buildTile(stages, name, signal) {
 
   const update = (stream) => {
     const [picture, stale] = [stage.show(stream), answerTrouble(stream)];
-    const failing = stream.failing.length ? { word: "output failing", tone: "bad" } : null;
-    const trouble = stale ?? failing ?? picture;
+    const trouble = stale ?? partTrouble(stream) ?? picture;
     const listed = stream.status === "offline" || stream.status === "starting" ? [] : stream.regions;
     tile.dataset.tone = trouble?.tone ?? "good";
     setText(badge, trouble?.word ?? "");

@@ -22,6 +22,7 @@ function overall(streams) {
 
 function alertsOf(state, lost, missing, panel) {
   const alerts = Object.entries(state?.sink_errors ?? {}).map(([key, error]) => ({ key, text: `${key} is failing: ${error}`, tone: "bad" }));
+  for (const [folder, error] of Object.entries(state?.teach_errors ?? {})) alerts.push({ key: `teach ${folder}`, text: `Teaching is failing: ${error}`, tone: "bad" });
   if (lost?.tone === "bad") return [{ key: 1, text: lost.why, tone: "bad" }];
   if (missing) alerts.push({ key: 2, text: `There is no camera named “${missing}”. It will open here if it comes back.`, tone: "warn" });
   const [unsaved] = state?.panels.regions?.unsaved ?? [];

@@ -5,10 +5,12 @@ import { list, make, setText } from "./dom.js";
 import { onHold } from "./hold.js";
 import { quoted } from "./teach-folder.js";
 import { takeDrops } from "./teach-upload.js";
+import { attempt } from "./toast.js";
 import { linkTrouble } from "./trouble.js";
 import { count } from "./words.js";
 
-function nextStep({ classes }, followed) {
+function nextStep({ classes, lost, taught }, followed) {
+  if (lost) return `The folder of examples has gone. ${taught ? "The last model runs on" : "The answer is unknown"} until it is back.`;
   const empty = classes.find(({ examples }) => !examples.length);
   if (!classes.length) return `Start by naming one thing that the camera should recognise, such as ${followed ? "“robin”" : "“open”"}.`;
   if (empty && followed) return `When ${quoted(empty.label)} is in view, press Capture. Or give that class to a recent subject, below.`;
@@ -66,11 +68,13 @@ export function captureCard(folder, live) {
     setText(guide, folder.version === null ? "" : nextStep(folder, live.followed));
     setText(problem, folder.problem ?? "");
     [problem.hidden, guide.hidden, rows.hidden] = [!folder.problem, Boolean(folder.problem), !folder.classes.length];
+    [form.hidden, again.hidden] = [folder.lost, !folder.lost];
     showRows(folder.classes);
   }
 
+  const again = make("button.quiet", { hidden: true, onclick: () => attempt(() => folder.send("start-again")) }, "I deleted it: start again");
   input.oninput = () => (refusal.hidden = true);
   folder.onChange(show);
   const form = make("form.name-form", { onsubmit: addClass }, input, make("button.quiet", "Add class"));
-  return { card: make("section.card.stack", make("h2", "Classes"), rows, guide, problem, form, refusal), show };
+  return { card: make("section.card.stack", make("h2", "Classes"), rows, guide, problem, form, again, refusal), show };
 }

@@ -11,6 +11,8 @@ export class Folder {
   version = null; // changes whenever a file does
   taught = false; // whether there is a model
   learning = false; // whether the model is older than the files
+  failing = false; // whether teaching from the files fails
+  lost = false; // whether the folder has gone, as when its disk is unmounted
   busy = 0; // captures and uploads in progress
   problem = null;
   #listeners = [];
@@ -32,7 +34,7 @@ export class Folder {
     const turn = ++this.#asked;
     const fields = await this.get("examples", { known: this.version }).then(
       ({ folder, ...rest }) => ({ ...rest, path: folder, problem: null }),
-      (error) => ({ problem: error.message }),
+      (error) => ({ problem: error.message, learning: false, failing: true }),
     );
     if (turn !== this.#asked) return;
     Object.assign(this, fields);

@@ -55,6 +55,8 @@ export function reviewCards(folder, live, selection, signal) {
 
   folder.onChange(() => {
     for (const card of cards) card.hidden = !folder.taught;
+    findings.hidden = folder.failing;
+    if (folder.failing) showNearest([], "The examples cannot be shown while teaching is failing.");
     findings.classList.toggle("teach-stale", judged !== folder.version);
     button.disabled = folder.learning;
   });
@@ -64,7 +66,7 @@ export function reviewCards(folder, live, selection, signal) {
     const { version } = folder;
     const atRest = steady === version;
     steady = version;
-    if (!folder.taught || folder.learning || folder.busy) return;
+    if (!folder.taught || folder.learning || folder.failing || folder.busy) return;
     if (atRest && judged !== version) {
       try {
         const report = await folder.get("report");

@@ -56,9 +56,15 @@ export function pictureTrouble(stream, age, lag, refusal) {
   return { word: "frozen", why: `No new picture for ${duration(age)}. ${refusal ?? "The video is not getting through."}`, tone: "warn" };
 }
 
+// Of the parts that work beside its answers.
+export function partTrouble(stream) {
+  if (stream.failing.length) return { word: "output failing", why: "A sink is failing.", tone: "bad" };
+  return Object.keys(stream.teach_errors).length ? { word: "teaching failing", why: "Teaching is failing.", tone: "bad" } : null;
+}
+
 // How much a stream needs its owner: 0 for not at all.
 export function urgency(stream) {
   if (stream.status === "offline") return 3;
-  if (stream.failing.length) return 2;
+  if (partTrouble(stream)) return 2;
   return answerTrouble(stream)?.tone === "warn" ? 1 : 0;
 }
