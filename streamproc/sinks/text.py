@@ -17,10 +17,6 @@ def state_name(result: "Result") -> str:
     return result.display_name or result.state or UNKNOWN
 
 
-class StateNames:
-    of = staticmethod(state_name)
-
-
 def to_json(value: Any) -> bytes:
     """One line of UTF-8 JSON. A number that JSON lacks becomes null.
 

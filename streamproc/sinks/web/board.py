@@ -11,7 +11,7 @@ from typing import Any
 from streamproc.events import Event, Picture, Result, Stats
 from streamproc.frames import Size
 from streamproc.sinks.base import PipelineView, StreamInfo
-from streamproc.sinks.text import UNKNOWN, StateNames
+from streamproc.sinks.text import UNKNOWN, state_name
 from streamproc.sinks.web.panel import Panel
 
 _RECENT_CHANGES = 20  # of each stream, in the state
@@ -30,7 +30,6 @@ class _Stream:
     size: Size | None = None
     results: Sequence[Result] = ()  # of its latest frame
     interval: float = 0.0  # seconds between its last two results
-    names: StateNames = field(default_factory=StateNames)
     changes: deque[Json] = field(default_factory=lambda: deque(maxlen=_RECENT_CHANGES))
 
 
@@ -67,8 +66,6 @@ class Board:
             ]
             stream.status, stream.since, stream.reason = "online", now, None
             stream.results = [*results, *others]
-            for result in results:
-                stream.names.of(result)
 
     def see(self, picture: Picture) -> None:
         with self._lock:
@@ -179,7 +176,7 @@ def _region(stream: _Stream, name: str | None, results: list[Result]) -> Json:
 
 def _named(stream: _Stream, result: Result) -> Json:
     """With `state: false`, a person reads the top label."""
-    name = stream.names.of(result)
+    name = state_name(result)
     if result.categories and not stream.info.has_states:
         name = result.categories[0].display_name or result.categories[0].label
     return result.to_dict() | {"display_name": name}
