@@ -60,8 +60,9 @@ class Origins:
 
     def of(self, frame: Event | Result) -> str:
         """Such as `_garden_0h01m23s450`, or nothing for a live source. Call it in the order of frames."""
-        file, time = Path((frame.source or "").partition("?")[0]), frame.time
-        if frame.stream not in self._recorded or time is None or not file.suffix:
+        file, time = Path(frame.source or ""), frame.time
+        is_named = file.suffix or file.name.startswith("~")  # a file on a server goes by its URL's tag
+        if frame.stream not in self._recorded or time is None or not is_named:
             return ""
         if frame.stream in self._folders:
             starts = self._starts.setdefault(frame.stream, deque(maxlen=2))

@@ -68,7 +68,7 @@ def with_login(url):
 
 
 @contextmanager
-def listening(cert, port=0):
+def listening(cert, port=0, reply=bytes):
     """A TLS port, and all that is said to it."""
     heard = []
 
@@ -77,6 +77,7 @@ def listening(cert, port=0):
             while link := server.accept()[0]:
                 with suppress(OSError), showing(cert).wrap_socket(link, server_side=True) as secure:
                     heard.append(secure.recv(9999))
+                    secure.sendall(reply())
 
     with socket.create_server(("127.0.0.1", port)) as server:
         threading.Thread(target=serve, daemon=True).start()
@@ -196,3 +197,23 @@ def test_a_fingerprint_may_be_written_as_openssl_prints_it(typical):
         assert len(read(with_login(url), fingerprint=printed)) == 1
         with pytest.raises(sp.ConfigError, match="64 hexadecimal digits"):
             read(url, fingerprint=printed[:-3])
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_a_camera_with_tls_1_0_plays_once_it_is_pinned(proper):
+    old = showing(proper, "DEFAULT:@SECLEVEL=0")
+    old.minimum_version = old.maximum_version = ssl.TLSVersion.TLSv1
+    with serving(snapshots, tls=old) as url:
+        with pytest.raises(sp.SourceError, match=f"outdated.*{proper.fingerprint}"):
+            read(with_login(url), ca=proper.pem)
+        assert len(read(with_login(url), fingerprint=proper.fingerprint)) == 1
+
+
+def test_a_pinned_rtsps_camera_may_redirect_to_itself(typical):
+    def moved():
+        return f"RTSP/1.0 302 Moved\r\nCSeq: 1\r\nLocation: rtsps://127.0.0.1:{port}/there\r\n\r\n".encode()
+
+    with listening(typical, reply=lambda: moved() if len(heard) == 1 else b"") as (port, heard):
+        with closing(source(f"rtsps://127.0.0.1:{port}/here", fingerprint=typical.fingerprint)) as stream:
+            stream.open()
+        assert b"/here " in heard[0] and b"/there " in heard[1]

@@ -57,3 +57,13 @@ def test_states_that_version_0_1_announced_are_not_announced_again(
         assert receiver.events == []
         run(command, tmp_path, model, site + query.replace("=", "=2", 1), [{"webhook": receiver.url}])
         assert [event["state"] for event in receiver.events] == ["red"]  # another camera of that recorder
+
+
+def test_pictures_of_a_file_on_a_server_are_named_by_its_tag_and_position(command, tmp_path, model):
+    with serving(lambda *_: SNAPSHOT) as site:
+        url = f"{site}/Hunter2.jpg"
+        keys = {"source": url, "classifier": str(model), "state": AT_ONCE, "sinks": [{"snapshots": "out"}]}
+        (tmp_path / "p.yaml").write_text(json.dumps(keys))
+        command("run", "p.yaml")
+    (picture,) = (tmp_path / "out").rglob("*.jpg")
+    assert f"{redact(url)[-10:]}_0h00m00s000" in picture.name and "Hunter2" not in picture.name
