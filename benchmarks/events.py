@@ -81,11 +81,13 @@ def history(folder: Path) -> None:
                 f"{number}.jpg",
                 0,
                 text,
+                at + 40,
+                "",
             )
 
     with closing(for_writing(folder / FILE_NAME)) as connection, connection:
         connection.execute("PRAGMA cache_size = -500000")
-        connection.executemany(f"INSERT INTO events VALUES ({', '.join('?' * 12)})", rows())
+        connection.executemany(f"INSERT INTO events VALUES ({', '.join('?' * 14)})", rows())
     queries = {
         "everything": Query(),
         "one stream and state": Query(stream=["camera3"], state=["open"]),

@@ -3,7 +3,9 @@
 import re
 import sys
 import time
+from collections import Counter
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from datetime import date, datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -53,6 +55,8 @@ def history(
         Query(*times, kinds, stream or (), region or (), state or ()),
         HistoryReader(folder.expanduser()),
     )
+    if state and not set(state) <= set(reader.known("state")):
+        query = replace(query, display_names=True)
     if counts:
         lines: Iterable[Mapping[str, Any]] = [
             {
@@ -62,8 +66,10 @@ def history(
                 "state": label,
                 "count": times,
                 "seconds": seconds,
+                "display_name": name,
+                "camera": camera,
             }
-            for day, of, part, label, times, seconds in reader.counts(query)
+            for day, of, part, label, times, seconds, name, camera in reader.counts(query)
         ]
     else:
         lines = reader.events(query, min(limit, sys.maxsize) if limit else None if as_json else PAGE)
@@ -75,9 +81,9 @@ def history(
     elif found := bool(lines := list(lines)):
         if counts:
             rows = [
-                {"day": each["day"], "where": _where(each), "state": each["state"], "count": each["count"]}
+                {"day": each["day"], "where": where, "state": each["display_name"], "count": each["count"]}
                 | {"total time": in_units(each["seconds"])}
-                for each in lines
+                for each, where in zip(lines, _places(lines), strict=True)
             ]
             print_table("Each state, day by day", rows)
         else:
@@ -94,7 +100,7 @@ def _print_events(events: list[Mapping[str, Any]]) -> None:
     from streamproc.cli.terminal import plain
     from streamproc.sinks.text import UNKNOWN, in_units
 
-    for event in events:
+    for event, where in zip(events, _places(events), strict=True):
         what = event["display_name"] or event["state"] or UNKNOWN
         if event["kind"] != "change":
             what = f"{what} {_VERBS[event['kind']]}" if event["track"] is not None else event["kind"]
@@ -104,21 +110,28 @@ def _print_events(events: list[Mapping[str, Any]]) -> None:
             what += f" for {in_units(event['lasted'])}"
         if event["reason"]:
             what += f" ({event['reason']})"
-        line = plain(f"{datetime.fromtimestamp(event['timestamp']):%Y-%m-%d %H:%M:%S}  {_where(event)}: ")
+        line = plain(f"{datetime.fromtimestamp(event['timestamp']):%Y-%m-%d %H:%M:%S}  {where}: ")
         stdout.print(line + plain(what, "bold"), soft_wrap=True)
         for path in map(Path, filter(None, [event["picture"], event["clip"]])):
             near = path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
             stdout.print(plain(f"    {near}", "dim"), soft_wrap=True)
 
 
-def _where(line: Mapping[str, Any]) -> str:
-    return "/".join(filter(None, [line["stream"], line["region"]]))
+def _places(lines: list[Mapping[str, Any]]) -> list[str]:
+    """Each line's stream and region, with its camera where several have had that stream's name."""
+    cameras = Counter(stream for stream, camera in {(e["stream"], e["camera"]) for e in lines} if camera)
+    return [
+        "/".join(filter(None, [line["stream"], line["region"]]))
+        + (f" ({line['camera']})" if line["camera"] and cameras[line["stream"]] > 1 else "")
+        for line in lines
+    ]
 
 
 def _near_misses(reader: "HistoryReader", query: "Query") -> str:
     for column in ("stream", "region", "state"):
         for name in getattr(query, column):
-            if name not in (known := reader.known(column)):
+            known = reader.known(column) + (reader.known("display_name") if column == "state" else [])
+            if name not in known:
                 return f": the history has no {column} {name!r}{suggest(name, known)}"
     return ""
 

@@ -5,7 +5,9 @@ stream with made-up secrets in its URL, which had a visitor and an outage. `prin
 release's `history --json` printed, with relative paths.
 """
 
+import re
 import shutil
+import time
 from collections import Counter
 from pathlib import Path
 
@@ -13,9 +15,14 @@ import pytest
 from PIL import Image
 
 import streamproc as sp
+from streamproc.sinks.alerts import retention
 from streamproc.sinks.text import KINDS
+from tests.sinks.alerts.helpers import play, sink_of
+from tests.sinks.browsing import web_sink
+from tests.sinks.helpers import running
+from tests.sinks.panels import ask
 from tests.support.models import colour_model
-from tests.support.scenes import RED, read_jsonl
+from tests.support.scenes import RED, camera, read_jsonl, until
 
 RELEASED = Path(__file__).with_name("released") / "bfa96a0/with_history"
 ROBIN, GREENFINCH, TIT = "/m/01", "/m/02", "/m/03"
@@ -37,7 +44,7 @@ def events_if_whole(command):
                 assert Path(new[key]) == Path(value).resolve()
                 assert Path(new[key]).read_bytes() == (RELEASED / value).read_bytes()
             elif "query-secret" in str(value):
-                assert new[key].startswith("http://127.0.0.1:18554")
+                assert re.fullmatch(r"http://127.0.0.1:18554/~\w{10}( has ended)?", new[key])
             else:
                 assert new[key] == value
     return found
@@ -70,10 +77,58 @@ def test_a_pipeline_goes_on_writing_to_it(command):
         "classifier": colour_model("birds.tflite", [ROBIN, GREENFINCH, TIT]),
         "state": {"hold": 0, "smoothing": 0},
         "streams": {"perch": {"source": {"uri": "perch.png", "loop": True, "realtime": True}}},
-        "sinks": [{"history": {"folder": "history", "days": 100_000}}],
+        "sinks": [{"history": "history"}],
     }
     with sp.Pipeline(config) as pipeline:
         next(result for result in pipeline if result.state)
     (added,) = events_if_whole(command)[9:]
     assert added["state"] == ROBIN and Image.open(added["picture"]).size == (64, 48)
     assert totals(command)["perch", None, ROBIN][0] == 1  # `states/` says that the robin was there already
+
+
+def test_only_a_limit_that_is_given_deletes_its_events(command, monkeypatch):
+    monkeypatch.setattr(retention, "DEFAULT_PICTURES_MB", 0.001)
+    now = 1798584660.0  # when it was written
+    monkeypatch.setattr(time, "time", lambda: now)
+    for _ in range(25):  # a run each month
+        now += 30 * 86400
+        with running(sink := sink_of("history", folder="history"), live=False):
+            play(sink, "a", timestamp=now)
+    assert 9 < len(events_if_whole(command)) < 9 + 20  # the defaults do apply to what has been added
+    with running(sink_of("history", folder="history", days=365)):
+        assert {stream for stream, _, _ in totals(command)} == {"main"}
+    assert not Path("history/pictures/2026-12-29").exists()
+
+
+def test_a_pipeline_makes_it_private(tmp_path):
+    paths = [tmp_path / "history", *(tmp_path / "history").rglob("*")]
+    for path in paths:
+        path.chmod(0o755 if path.is_dir() else 0o644)
+    with running(sink_of("history", folder=paths[0])):
+        assert [path for path in [paths[0], *paths[0].rglob("*")] if path.stat().st_mode & 0o077] == []
+
+
+def test_people_see_and_may_type_display_names(command):
+    table = command("history", "history", "--counts")[0]
+    assert "Mésange bleue" in table and "Robin" in table and "/m/0" not in table
+    for more in [], ["--counts"]:
+        by_label, by_name, mixed = (
+            read_jsonl(command("history", "history", "--json", "--state", one, "--state", other, *more)[0])
+            for one, other in [(TIT, ROBIN), ("Mésange bleue", "Robin"), (TIT, "Robin")]
+        )
+        assert by_label == by_name == mixed
+        assert {e["state"]: e["display_name"] for e in by_name} == {TIT: "Mésange bleue", ROBIN: "Robin"}
+    assert "'Greenfinch'" in command("history", "history", "--state", "Greenfich")[1]
+
+
+def test_the_page_gets_display_names_and_no_secret(command, model, tmp_path):
+    streams = {"yard": {"source": camera(tmp_path, RED)}}
+    config = {"classifier": model, "streams": streams, "sinks": [{"web": 0}, {"history": "history"}]}
+    with sp.Pipeline(config) as pipeline:
+        sink, day = web_sink(pipeline), {"since": 1798584600, "until": 1798584700}
+        events = until(lambda: ask(sink, "history/events", **day)[1]["events"])
+        bars = ask(sink, "history/bars", **day)[1]["bars"]
+    assert len(events) == 8 and not any(word in str(events) for word in ("Zk3pQ9", "secret", "pin="))
+    assert {event["previous_name"] for event in events} == {None, "Greenfinch", "Mésange bleue"}
+    names = {each["state"]: each["display_name"] for bar in bars for each in bar["states"]}
+    assert names == {None: None, GREENFINCH: "Greenfinch", TIT: "Mésange bleue"}

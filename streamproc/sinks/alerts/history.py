@@ -1,32 +1,24 @@
-"""A record of events in SQLite, with their pictures beside it, kept within its days and its quota."""
+"""A record of events in SQLite, with their pictures beside it."""
 
+import logging
 import os
-import re
 import time
+from collections import Counter, deque
 from collections.abc import Mapping, Sequence
-from contextlib import closing, suppress
-from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from streamproc.disk import check_folder
+from streamproc.errors import SinkError
 from streamproc.events import Event, Result
 from streamproc.settings.values import File, Positive
-from streamproc.sinks.album import own_names, write_new
 from streamproc.sinks.alerts.base import ChoosingSink, Sent
 from streamproc.sinks.alerts.spans import Span, Spans
-from streamproc.sinks.alerts.when import OUTAGES
-from streamproc.sinks.base import StreamInfo
-from streamproc.sinks.text import UNKNOWN, to_json
+from streamproc.sinks.base import PipelineView, StreamInfo
 
-if TYPE_CHECKING:
-    import sqlite3
+log = logging.getLogger(__name__)
 
 _UPKEEP_SECONDS = 5.0  # also the most of a state's time that `kill -9` loses
-_MOST_DELETED = 2000  # in one go, so that events do not wait behind a large clearing
-_LOG_BYTES = 220_000  # SQLite's log and its index, at their largest
-_EMPTY_BYTES = 60_000  # a database with no event
-_PICTURE = own_names(".jpg")
+MOST_WAITING, MOST_WAITING_BYTES = 4096, 64_000_000  # while it is broken; beyond either, the oldest are lost
 
 
 class History(Sent):
@@ -35,194 +27,138 @@ class History(Sent):
     lone = "folder"
 
     folder: File
-    days: Positive = 30
-    """Events older than this many days are deleted."""
-    quota_mb: Positive = 2000
-    """The oldest events and pictures are deleted to stay within this size."""
+    days: Positive | None = None
+    """Events older than this many days are deleted. The history remembers it. If never given, it is 30."""
+    quota_mb: Positive | None = None
+    """The oldest events and pictures are deleted to stay within this size. The history remembers it.
+    If never given, the oldest pictures beyond 2000 MB are deleted, and their events stay."""
 
 
 class HistorySink(ChoosingSink):
-    """A picture is written before its row, so no row ever names half a picture."""
+    """While the history is broken, a live stream's events wait, and `trouble` says why."""
 
     keys = History
     needs_clock = True
 
     def __init__(self, keys: History) -> None:
-        from streamproc.sinks.alerts import database  # SQLite is loaded only if it is used
+        from streamproc.sinks.alerts.history_writer import (
+            HistoryWriter,
+        )  # SQLite is loaded only if it is used
 
         super().__init__(keys, identity=())
-        self.name, self.takes_stills = f"history {keys.folder}", keys.picture
-        self._database, self._keys = database, keys
-        self._folder, self._path = keys.folder, keys.folder / database.FILE_NAME
-        self._connection: sqlite3.Connection | None = None
-        self._spans, self._ended = Spans(), list[Span]()
-        self._last_picture: tuple[bytes, str] | None = None  # events of one frame share a file
-        self._upkeep_at = self._sweep_at = 0.0
-
-    @property
-    def folder(self) -> Path:
-        return self._folder
+        self.name, self.takes_stills, self.folder = f"history {keys.folder}", keys.picture, keys.folder
+        self._writer = HistoryWriter(keys.folder, keys.days, keys.quota_mb)
+        self._spans = Spans()
+        self._ended: dict[str, Span] = {}  # by their events' ids, until their lengths are stored
+        self._waiting: deque[tuple[Event, bool, str]] = deque()  # each with its `news` and its camera
+        self._waiting_bytes, self._upkeep_at = 0, 0.0
+        self._losses: Counter[str] = Counter()
+        self._error: SinkError | None = None
 
     def memory_folder(self) -> Path:
-        return self._folder / "states"
+        return self.folder / "states"
 
     def files(self, streams: Mapping[str, StreamInfo]) -> list[Path]:
-        return [self._path]
+        return [self._writer.path]
 
     def check(self, streams: Mapping[str, StreamInfo]) -> None:
-        if not self.ticks:  # a disk that has filled since the start must not stand in the way of an update
-            check_folder(self._folder)
-            self._database.has_events(self._path)
+        if not self.ticks and all(stream.repeatable for stream in streams.values()):
+            check_folder(self.folder)
+            self._writer.check()
+
+    def open(self, run: PipelineView) -> None:
+        super().open(run)
+        replaced = [old.folder for old in run.replaces if isinstance(old, HistorySink)]
+        if os.path.realpath(self.folder) not in map(os.path.realpath, replaced):
+            self._writer.reserve()
 
     def start(self) -> None:
         super().start()
-        self._upkeep()
+        self._save(upkeep=True)
+
+    def trouble(self) -> str | None:
+        return str(error) if (error := self._error) else None
+
+    def losses(self) -> Mapping[str, int]:
+        return dict(self._losses)
 
     def on_event(self, event: Event) -> None:
-        self._ended += self._spans.hear(event)
+        self._ended |= {span.chosen.id: span for span in self._spans.hear(event) if span.chosen}
         super().on_event(event)
-        self._save_lengths([])
+        self._save()
 
     def catch_up(self, event: Event) -> None:
         self._spans.hear(event)
         super().catch_up(event)
 
     def take(self, event: Event, news: bool) -> None:
-        with self._database.using(self._path):
-            connection = self._connected()
-            if not connection.execute("SELECT 1 FROM events WHERE id = ?", [event.id]).fetchone():
-                self._add(connection, event, news)
+        stream = self.selectors[event.stream].info
+        self._waiting_bytes += len(event.jpeg() or b"")  # encoded now, so that it holds no frame
+        self._waiting.append((event, news, stream.source if stream.live else ""))
         self._spans.choose(event)
-        self.dealt_with(event)
+        self._save()
+        while len(self._waiting) > MOST_WAITING or self._waiting_bytes > MOST_WAITING_BYTES:
+            lost = self._pop()
+            self._losses[lost.stream] += 1
+            self._ended.pop(lost.id, None)
 
     def write(self, result: Result) -> None:
         self._spans.advance(result)
         super().write(result)
+        self._fail_without_cameras()
 
     def tick(self) -> None:
         super().tick()
         if time.monotonic() >= self._upkeep_at:
-            self._upkeep()
+            self._save(upkeep=True)
 
     def link(self, events: Sequence[Event], clip: Path) -> None:
         """These events are in this clip, which is whole. It is safe on any thread, and after `close`."""
-        name = os.path.relpath(clip.resolve(), self._folder.resolve())  # the two folders may move together
-        with (
-            self._database.using(self._path),
-            closing(self._database.for_writing(self._path, start_log=False)) as own,
-            own,
-        ):
-            rows = [(event.id, event.timestamp, name) for event in events]
-            own.executemany("INSERT OR IGNORE INTO clips VALUES (?, ?, ?)", rows)
+        self._writer.link(events, clip)
 
     def close(self) -> None:
         try:
-            self._take_chosen()
-            self._save_lengths(self._spans.chosen())
+            if self.ticks:
+                self._take_chosen()
+                self._save(upkeep=True)
+                self._losses.update(event.stream for event, _, _ in self._waiting)
+                self._fail_without_cameras()
         finally:
             super().close()
-            if self._connection:
-                with closing(self._connection), suppress(Exception):  # refused while another has it open
-                    # With no log, it is one file that can be read from a read-only folder.
-                    self._connection.executescript("PRAGMA busy_timeout = 0; PRAGMA journal_mode = DELETE")
+            self._writer.close()
 
-    def _connected(self) -> "sqlite3.Connection":
-        if self._connection and not self._path.exists():  # the user has deleted it
-            self._connection.close()
-            self._connection = self._last_picture = None
-        self._connection = self._connection or self._database.for_writing(self._path)
-        return self._connection
-
-    def _add(self, connection: "sqlite3.Connection", event: Event, news: bool) -> None:
-        jpeg, written, name = event.jpeg(), None, None
-        if jpeg and self._last_picture and jpeg is self._last_picture[0]:
-            jpeg, name = None, self._last_picture[1]
-        fits = self._make_room(connection, len(jpeg or b""))
-        if jpeg and fits:
-            written = write_new(self._folder / "pictures" / _day(event.timestamp), event, ".jpg", jpeg)
-            name = written.relative_to(self._folder).as_posix()
-        state = None if event.kind in OUTAGES else event.state or UNKNOWN
-        seconds = {"change": 0.0 if event.state else None, "leave": event.duration}.get(event.kind)
-        row = [event.id, event.timestamp, event.kind, event.stream, event.region, state, news, seconds]
-        row += [
-            event.timestamp,
-            name,
-            len(jpeg) if jpeg and written else 0,
-            to_json(event.to_dict()).decode(),
-        ]
+    def _save(self, *, upkeep: bool = False) -> None:
+        """Store what is waiting. After a failure, only the next upkeep tries again."""
+        if self._error and not upkeep:
+            return
         try:
-            with connection:
-                connection.execute(f"INSERT INTO events VALUES ({', '.join('?' * len(row))})", row)
-        except BaseException:
-            if written:
-                written.unlink()
-            raise
-        if jpeg and name:
-            self._last_picture = jpeg, name
+            if self._error:
+                self._writer.upkeep()  # it may free the room that the events need
+            while self._waiting:
+                self._writer.add(*self._waiting[0])
+                self.dealt_with(self._pop())
+            self._writer.save_lengths([*self._ended.values(), *(self._spans.chosen() if upkeep else ())])
+            self._ended.clear()
+            if upkeep:
+                done = self._writer.upkeep()
+                self._upkeep_at = time.monotonic() + _UPKEEP_SECONDS * done
+        except SinkError as error:
+            if not self._error:
+                log.error("%s is not recording, and will be tried again: %s", self.name, error)
+            self._error, self._upkeep_at = error, time.monotonic() + _UPKEEP_SECONDS
+        else:
+            if self._error:
+                log.info("%s is recording again", self.name)
+            self._error = None
+        for memory in filter(None, (selector.memory for selector in self.selectors.values())):
+            memory.paused = bool(self._error)  # its folder may have gone, or be another pipeline's
 
-    def _save_lengths(self, still_open: list[Span]) -> None:
-        if spans := [*self._ended, *still_open]:
-            rows = [(span.seconds, span.timestamp, span.chosen.id) for span in spans if span.chosen]
-            with self._database.using(self._path), self._connected() as connection:
-                connection.executemany("UPDATE events SET seconds = ?, ended = ? WHERE id = ?", rows)
-            self._ended = []
+    def _pop(self) -> Event:
+        event = self._waiting.popleft()[0]
+        self._waiting_bytes -= len(event.jpeg() or b"")
+        return event
 
-    def _upkeep(self) -> None:
-        with self._database.using(self._path):
-            connection, oldest = self._connected(), time.time() - 86400 * self._keys.days
-            self._save_lengths(self._spans.chosen())
-            # A state that is still being seen is kept, however long ago it began.
-            limit = min(oldest, time.time() - 2 * _UPKEEP_SECONDS)
-            deleted = self._delete(connection, "timestamp < ? AND ended < ?", [oldest, limit], _MOST_DELETED)
-            self._make_room(connection, 0)
-            if time.monotonic() >= self._sweep_at:
-                self._sweep(connection, oldest)
-                self._sweep_at = time.monotonic() + 3600
-        self._upkeep_at = time.monotonic() + (0 if deleted == _MOST_DELETED else _UPKEEP_SECONDS)
-
-    def _make_room(self, connection: "sqlite3.Connection", size: int) -> bool:
-        """Delete the oldest events until so many more bytes fit. Returns whether they ever could."""
-        quota = self._keys.quota_mb * 1e6
-        room = max(quota - _LOG_BYTES, _EMPTY_BYTES + quota / 2)  # SQLite alone would fill a tiny one
-        fits = size <= room - _EMPTY_BYTES
-        held = "SELECT bytes + page_count * page_size FROM pictures, pragma_page_count, pragma_page_size"
-        while (over := connection.execute(held).fetchone()[0] + size * fits - room) > 0:
-            if not self._delete(connection, "1", [], min(1 + int(over) // 200_000, _MOST_DELETED)):
-                break
-        return fits
-
-    def _delete(
-        self, connection: "sqlite3.Connection", condition: str, values: list[float], most: int
-    ) -> int:
-        """Pictures go first, which frees the room that a full disk needs for the rest."""
-        oldest = (
-            f"SELECT id, picture, bytes FROM events WHERE {condition} ORDER BY timestamp, rowid LIMIT {most}"
-        )
-        rows = connection.execute(oldest, values).fetchall()
-        for path in (self._folder / picture for _, picture, size in rows if size):
-            if _PICTURE.fullmatch(path.name):
-                path.unlink(missing_ok=True)
-        with connection:
-            for table in ("events", "clips"):
-                connection.executemany(f"DELETE FROM {table} WHERE id = ?", [row[:1] for row in rows])
-        return len(rows)
-
-    def _sweep(self, connection: "sqlite3.Connection", oldest: float) -> None:
-        """Remove what no row names: a picture that `kill -9` orphaned, a past day's folder, a clip's link."""
-        with connection:
-            connection.execute(
-                "DELETE FROM clips WHERE timestamp < ? AND id NOT IN (SELECT id FROM events)", [oldest]
-            )
-        first = _day(connection.execute("SELECT min(timestamp) FROM events").fetchone()[0] or time.time())
-        last_kept = min(first, _day(max(0.0, oldest)))
-        for folder in (self._folder / "pictures").glob("*"):
-            if re.fullmatch(r"\d{4}-\d\d-\d\d", folder.name) and folder.name < first:
-                with suppress(OSError):
-                    for path in folder.iterdir() if folder.name < last_kept else ():
-                        if _PICTURE.fullmatch(path.name):
-                            path.unlink()
-                    folder.rmdir()
-
-
-def _day(timestamp: float) -> str:
-    return f"{datetime.fromtimestamp(timestamp, UTC):%Y-%m-%d}"
+    def _fail_without_cameras(self) -> None:
+        """A file can be run again, so it ends with the error and loses nothing."""
+        if self._error and all(selector.info.repeatable for selector in self.selectors.values()):
+            raise self._error

@@ -10,6 +10,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+from streamproc.disk import make_private_folder, private
 from streamproc.events import Event
 from streamproc.sinks.text import to_json
 
@@ -31,6 +32,7 @@ class Memory:
         self._latest: dict[str | None, str] = {}  # the id of each region's latest change
         self._lock = threading.Lock()
         self._changed = self._warned = False
+        self.paused = False  # whether `save` must leave the disk alone for now
         self._saved_at = -math.inf
         with suppress(OSError, ValueError, TypeError, KeyError):  # with no memory, a state is announced again
             if (saved := json.loads(self._path.read_bytes()))["version"] == VERSION:
@@ -52,12 +54,13 @@ class Memory:
 
     def save(self) -> None:
         with self._lock:
-            if not self._changed:
+            if self.paused or not self._changed:
                 return
             self._saved_at, part = time.monotonic(), self._path.with_suffix(f".{os.getpid()}-{id(self)}.part")
             try:
-                self._path.parent.mkdir(parents=True, exist_ok=True)
-                part.write_bytes(to_json({"version": VERSION, "states": list(self.states.items())}))
+                make_private_folder(self._path.parent)
+                with open(part, "wb", opener=private) as file:
+                    file.write(to_json({"version": VERSION, "states": list(self.states.items())}))
                 part.replace(self._path)
                 self._changed = False
             except OSError as error:

@@ -10,13 +10,14 @@ from urllib.parse import quote
 
 from aiohttp import web
 
+from streamproc.errors import SinkError
 from streamproc.events import Event, Result, Rgb
 from streamproc.frames import Rect
 from streamproc.frames.geometry import square_around
 from streamproc.frames.pictures import read_picture
 from streamproc.images import encoded, shrunk
 from streamproc.kernels import to_rgb
-from streamproc.sinks.alerts.database import FILE_NAME, HistoryReader, Query, Stretch, has_events
+from streamproc.sinks.alerts.database import FILE_NAME, HistoryReader, Query, Stretch, version_of
 from streamproc.sinks.alerts.history import HistorySink
 from streamproc.sinks.base import PipelineView, StreamInfo
 from streamproc.sinks.web.panel import Panel, json_response
@@ -101,7 +102,9 @@ class HistoryPanel(Panel):
         given = request.query
         if "stream" in given and given["stream"] not in self._streams:
             raise web.HTTPNotFound(text="There is no such stream.\n")
-        names = {key: [given[key]] for key in ("kind", "stream", "region", "state") if key in given}
+        names: dict[str, Any] = {
+            key: [given[key]] for key in ("kind", "stream", "region", "state") if key in given
+        }
         since, until = number(request, "since", 0.0), number(request, "until", math.inf)
         return Query(since, until, **{"stream": list(self._streams)} | names)
 
@@ -114,14 +117,22 @@ class HistoryPanel(Panel):
         for history in self._histories():
             if kept := [name for name in left if name in history.selectors]:
                 left = [name for name in left if name not in kept]
-                if has_events(history.folder / FILE_NAME):
+                if version_of(history.folder / FILE_NAME):
                     yield HistoryReader(history.folder), replace(query, stream=kept)
+                elif trouble := history.trouble():
+                    raise SinkError(trouble)
         if left:
             yield self._recent, replace(query, stream=left)
 
     def _bars(self, query: Query) -> Json:
         sources, now = list(self._sources(query)), time.time()
-        stretches = [stretch for source, part in sources for stretch in source.stretches(part)]
+        stretches = [
+            each._replace(stream=f"{each.stream} ({each.camera})")
+            if self._is_other(each.stream, each.camera)
+            else each
+            for source, part in sources
+            for each in source.stretches(part)
+        ]
         stretches += [
             Stretch("online", name, None, None, since, now)
             for name, since in self._offline_since.items()
@@ -134,15 +145,27 @@ class HistoryPanel(Panel):
             "bars": bars(lanes, stretches, query),
             "started": self._started,
             "not_kept": [name for source, part in sources if source is self._recent for name in part.stream],
+            "trouble": next(filter(None, (history.trouble() for history in self._histories())), None),
         }
 
     def _events(self, query: Query, before: tuple[float, str]) -> Json:
         events = [
-            event for source, part in self._sources(query) for event in source.page(part, before, PAGE + 1)
+            event
+            | {
+                "previous_name": event["previous"]
+                and source.display_name(event["stream"], event["previous"]),
+                "other_camera": self._is_other(event["stream"], event["camera"]),
+            }
+            for source, part in self._sources(query)
+            for event in source.page(part, before, PAGE + 1)
         ]
         events.sort(key=lambda event: (event["timestamp"], event["id"]), reverse=True)
         shown = [event | {kind: bool(event[kind]) for kind in ("picture", "clip")} for event in events[:PAGE]]
         return {"events": shown, "more": len(events) > PAGE}
+
+    def _is_other(self, stream: str, camera: str | None) -> bool:
+        """Whether this camera had the stream's name before the one that has it now."""
+        return bool(camera and (info := self._streams.get(stream)) and camera != info.source)
 
     def _file(self, id: str, kind: str) -> tuple[Json, Path]:
         for source, part in self._sources(Query(stream=list(self._streams))):

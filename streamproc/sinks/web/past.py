@@ -27,12 +27,14 @@ class Recent:
         self._events: deque[Event] = deque(maxlen=MOST_EVENTS)
         self._ended: deque[Span] = deque(maxlen=MOST_EVENTS)
         self._spans = Spans()
+        self._names: dict[tuple[str, str | None], str | None] = {}  # by stream and label
         self._lock = threading.Lock()
 
     def hear(self, event: Event) -> None:
         event = replace(event)  # a copy has no picture, which would hold a frame
         with self._lock:
             self._events.append(event)
+            self._names[event.stream, event.state] = event.display_name
             self._ended += self._spans.hear(event)
             self._spans.choose(event)
 
@@ -49,7 +51,8 @@ class Recent:
         events.sort(key=lambda event: (event.timestamp, event.id), reverse=True)
         lasted = {span.began.id: span.seconds for span in spans}
         return [
-            event.to_dict() | {"lasted": lasted.get(event.id), "picture": None, "clip": None, "news": True}
+            event.to_dict()
+            | {"lasted": lasted.get(event.id), "picture": None, "clip": None, "camera": None, "news": True}
             for event in events[:limit]
         ]
 
@@ -61,7 +64,13 @@ class Recent:
         ]
         for event, start, end in times:
             if end >= query.since and start < query.until:
-                yield Stretch(event.kind, event.stream, event.region, _state(event), start, end)
+                yield Stretch(
+                    event.kind, event.stream, event.region, _state(event), start, end, event.display_name
+                )
+
+    def display_name(self, stream: str, state: str) -> str | None:
+        with self._lock:
+            return self._names.get((stream, state))
 
     def _matching(self, query: Query) -> tuple[list[Event], list[Span]]:
         def matches(event: Event) -> bool:
@@ -99,6 +108,7 @@ def _bar(stretches: list[Stretch], since: float, until: float) -> Json:
     Short stretches are drawn over long ones, so that a door which was open for ten seconds still shows.
     """
     seconds: defaultdict[str | None, float] = defaultdict(float)
+    names = {stretch.state: stretch.display_name or stretch.state for stretch in stretches}
     visits = Counter(stretch.state for stretch in stretches if stretch.kind == "leave")
     for stretch in stretches:
         seconds[stretch.state] += max(0.0, min(stretch.end, until) - max(stretch.start, since))
@@ -113,6 +123,9 @@ def _bar(stretches: list[Stretch], since: float, until: float) -> Json:
     starts = np.flatnonzero(np.diff(cells, prepend=-2))
     runs = np.column_stack([starts, np.diff(starts, append=CELLS), cells[starts]])
     return {
-        "states": [{"state": state, "seconds": seconds[state], "visits": visits[state]} for state in order],
+        "states": [
+            {"state": state, "display_name": names[state], "seconds": seconds[state], "visits": visits[state]}
+            for state in order
+        ],
         "runs": runs[runs[:, 2] >= 0].tolist(),
     }

@@ -126,16 +126,18 @@ def test_filters_and_times_as_people_type_them(tmp_path):
         history(tmp_path / "none")
 
 
-def test_days_and_the_quota_delete_the_oldest_of_our_own(tmp_path):
+def test_days_and_the_quota_delete_the_oldest_of_our_own(tmp_path, monkeypatch):
     now = time.time()
     with running(sink := sink_of("history", folder=tmp_path, days=99), regions=["door", "gate"]):
-        tell(sink, result("long", region="gate", timestamp=now - 9 * 86400))
-        tell(sink, result("long", region="gate", timestamp=now, frame=1))
-        tell(sink, result("old", region="door", timestamp=now - 9 * 86400), noise(0))
+        tell(sink, result("long", region="gate", timestamp=now))
+        tell(sink, result("old", region="door", timestamp=now), noise(0))
+        tell(sink, result(None, region="door", timestamp=now))
+        monkeypatch.setattr(time, "time", lambda real=time.time: real() + 50)
     old = Path(history(tmp_path, "--state", "old")[0]["picture"])
     (mine := old.with_name("mine.jpg")).write_text("keep")
-    with running(sink := sink_of("history", folder=tmp_path, days=7, quota_mb=1), live=False):
+    with running(sink_of("history", folder=tmp_path, days=40 / 86400)):
         assert [each["state"] for each in history(tmp_path)] == ["long"] and not old.exists()
+    with running(sink := sink_of("history", folder=tmp_path, days=7, quota_mb=1), live=False):
         for number in range(80):
             tell(sink, result(f"s{number}", timestamp=now + number, frame=number), noise(number, (200, 200)))
             assert size_of(tmp_path) <= 1e6
@@ -146,7 +148,7 @@ def test_days_and_the_quota_delete_the_oldest_of_our_own(tmp_path):
 
 @pytest.mark.parametrize(
     ("change", "message"),
-    [("user_version = 2", "format 2"), ("application_id = 0", "another program's"), (None, "not a database")],
+    [("user_version = 3", "format 3"), ("application_id = 0", "another program's"), (None, "not a database")],
 )
 def test_a_newer_or_foreign_file_is_refused_untouched(model, tmp_path, change, message):
     with running(sink := sink_of("history", folder=(folder := tmp_path / "h"))):
@@ -199,16 +201,14 @@ with running(sink := sink_of("history", folder=sys.argv[1], days=1e6)):
 
 def test_a_full_disk_loses_nothing_once_there_is_room(tmp_path):
     code = """
-(disk / "other").write_bytes(bytes(400_000))
+(disk / "other").write_bytes(bytes(700_000))
 with running(sink := sink_of("history", folder=disk / "h", days=1e6)):
-    with pytest.raises(SinkError, match="full") as error:
-        for n in range(99):
-            change(sink, n)
-    assert isinstance(error.value.__cause__, OSError)  # so the runtime tries again
+    for n in range(20):
+        change(sink, n)
+    assert "the disk is full" in sink.trouble()
     (disk / "other").unlink()
-    sink.tick()
-    change(sink, n + 1)
-(disk / "count").write_text(str(n + 2))
+assert not sink.trouble() and not sink.losses()
+(disk / "count").write_text("20")
 """
     kept = on_small_disk(WRITE + code, tmp_path)
     assert (

@@ -38,22 +38,22 @@ function lane({ stream, region }, several, zoomTo) {
     const [length, now] = [range.until - range.since, Date.now() / 1000];
     const share = (time) => (time - range.since) / length;
     track.onclick = (event) => zoomTo(range.since + (length * (event.clientX - track.getBoundingClientRect().left)) / track.offsetWidth);
-    const totals = states.map(({ state, seconds, visits }) => [state, visits ? count(visits, "visit") : lengthOf(seconds)]);
+    const totals = states.map(({ state, display_name, seconds, visits }) => [state, display_name ?? "offline", visits ? count(visits, "visit") : lengthOf(seconds)]);
     const picture = JSON.stringify([totals, runs, range, Math.round(Math.min(1, share(now)) * cells)]);
     if (picture === drawn) return;
     drawn = picture;
     const pieces = runs.map(([first, width, at]) => {
       const piece = placed(painted("span", states[at].state), first / cells, width / cells);
-      piece.title = `${states[at].state ?? "offline"}, ${[first, first + width].map((cell) => timeOfDay(range.since + (length * cell) / cells)).join(" to ")}`;
+      piece.title = `${totals[at][1]}, ${[first, first + width].map((cell) => timeOfDay(range.since + (length * cell) / cells)).join(" to ")}`;
       piece.style.zIndex = width < 8 ? 1 : 0; // it is widened so that it can be seen
       return piece;
     });
     const future = Math.max(0, share(now));
     track.replaceChildren(...pieces, ...(future < 1 ? [placed(make("span.history-future"), future, 1 - future)] : []));
-    track.setAttribute("aria-label", totals.map(([state, total]) => `${state ?? "offline"} ${total}`).join(", ") || "No known state");
+    track.setAttribute("aria-label", totals.map(([, name, total]) => `${name} ${total}`).join(", ") || "No known state");
     axis.replaceChildren(...ticks(range).map((time) => placed(make("span", timeOfDay(time)), share(time))));
     key.replaceChildren(
-      ...totals.slice(0, MOST_NAMED).map(([state, total]) => make("li", swatch(state), make("bdi", state ?? "offline"), " ", make("span.muted", total))),
+      ...totals.slice(0, MOST_NAMED).map(([state, name, total]) => make("li", swatch(state), make("bdi", name), " ", make("span.muted", total))),
       ...(totals.length > MOST_NAMED ? [make("li.muted", `and ${totals.length - MOST_NAMED} more`)] : []),
     );
   };

@@ -12,14 +12,14 @@ import { percent } from "./words.js";
 const isOutage = ({ kind }) => kind === "offline" || kind === "online";
 const titleOf = (event) => (isOutage(event) ? event.kind : event.display_name || event.state || event.detected || "unknown");
 
-function detailOf({ kind, score, previous, duration, lasted, reason, news }) {
+function detailOf({ kind, score, previous, previous_name, duration, lasted, reason, news, camera, other_camera }) {
   const parts = {
-    change: [lasted && `for ${lengthOf(lasted)}`, news ? previous && `after ${quoted(previous)}` : "as before"],
+    change: [lasted && `for ${lengthOf(lasted)}`, news ? previous && `after ${quoted(previous_name ?? previous)}` : "as before"],
     enter: ["arrived"],
     leave: [`left after ${lengthOf(duration ?? 0)}`],
     online: [`back after ${lengthOf(duration ?? 0)}`],
   };
-  return [score != null && percent(score), ...(parts[kind] ?? []), reason].filter(Boolean).join(" · ");
+  return [score != null && percent(score), ...(parts[kind] ?? []), reason, other_camera && `from ${camera}`].filter(Boolean).join(" · ");
 }
 
 async function correct(event) {
@@ -76,7 +76,7 @@ export function eventsCard(several, canTeach) {
   }
 
   // Take the newest page. Older events that are on show stay, if they join on to it.
-  function show(page, asked) {
+  function show(page, asked, stateName) {
     const same = JSON.stringify(asked) === JSON.stringify(query);
     const joint = same && page.more ? events.findIndex(({ id }) => id === page.events.at(-1).id) : -1;
     const older = joint < 0 ? [] : events.slice(joint + 1);
@@ -84,7 +84,7 @@ export function eventsCard(several, canTeach) {
     if (!older.length) more.hidden = !page.more;
     showRows((events = [...page.events, ...older]));
     [rows.hidden, empty.hidden] = [!events.length, events.length > 0];
-    setText(empty, asked.state ? `There are no events with the state ${quoted(asked.state)} in this time.` : "There are no events in this time.");
+    setText(empty, asked.state ? `There are no events with the state ${quoted(stateName)} in this time.` : "There are no events in this time.");
   }
   return { card: make("section.card.stack", make("h2", "Events"), rows, empty, more), show };
 }

@@ -70,11 +70,13 @@ function open({ below, stream, signal }) {
       const [day, page] = [await getJson("history/bars", query), await getJson("history/events", query)];
       if (stop.aborted) return;
       bars.show(day, range);
-      events.show(page, query);
-      const seen = [...day.bars.flatMap((bar) => bar.states), ...page.events].map(({ state }) => state);
-      states.show([...new Set([...seen.filter(Boolean), "unknown"])].sort().map((state) => [state, state]));
+      const seen = [...day.bars.flatMap((bar) => bar.states), ...page.events].filter(({ state }) => state);
+      const names = new Map([...seen.map(({ state, display_name }) => [state, display_name || state]), ["unknown", "unknown"]]);
+      states.show([...names].sort(([, a], [, b]) => a.localeCompare(b)));
+      events.show(page, query, names.get(query.state) ?? query.state);
+      setText(problem, day.trouble ? `New events are not being kept: ${day.trouble}` : "");
       setText(hint, whatIsKept(day));
-      [results.hidden, problem.hidden, hint.hidden] = [false, true, !day.not_kept.length];
+      [results.hidden, problem.hidden, hint.hidden] = [false, !day.trouble, !day.not_kept.length];
       results.classList.remove("history-stale");
     };
     repeat(REFRESH_MS, stop, load, (error) => {
