@@ -85,7 +85,7 @@ def start_again(sink, folder):
 def write_history(folder, states, events=(), stream="main", region="door", picture=None):
     """`states` are (Unix time, state), and the last only ends the one before."""
     sink = HistorySink(History(folder=folder, days=FOR_EVER))
-    with running(sink, [stream], [region]):
+    with running(sink, [stream], [region], live=False):
         for timestamp, state in states:
             times = {"timestamp": timestamp, "time": timestamp - states[0][0]}
             tell(sink, result(state, stream=stream, region=region, **times), picture)

@@ -237,9 +237,12 @@ def test_a_visit_is_cropped_to_its_subject(server, door, home):
     picture[20:30, 40:50] = 255
     where = {"stream": "main", "region": "door", "track": 1, "box": Rect(40, 20, 10, 10)}
     leave = Event(kind="leave", state="robin", duration=90.0, timestamp=EPOCH - 86400 * 3, **where)
+    server.pipeline.update(server.config | {"sinks": server.config["sinks"][:1]})  # it lets go of the history
     write_history(home / "history", [], [with_picture(leave, lambda: still(picture))])
+    server.pipeline.update(server.config)
+    until(lambda: ask(server, "history/picture", id=leave.id)[0] == 200)
     bar = ask(server, "history/bars", since=leave.timestamp - 100, until=leave.timestamp - 40)[1]["bars"][0]
-    assert bar["states"] == [{"state": "robin", "seconds": 50, "visits": 1}]
+    assert bar["states"] == [{"state": "robin", "display_name": "robin", "seconds": 50, "visits": 1}]
     ask(server, "teach/correct", {"event": leave.id, "label": "wren"})
     stored = np.asarray(Image.open(examples(door)["wren"][0]))
     assert stored.shape[0] == stored.shape[1] < 48 and stored[len(stored) // 2, len(stored) // 2].min() > 240
