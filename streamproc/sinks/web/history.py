@@ -105,8 +105,9 @@ class HistoryPanel(Panel):
         names: dict[str, Any] = {
             key: [given[key]] for key in ("kind", "stream", "region", "state") if key in given
         }
+        names.setdefault("stream", list(self._streams))
         since, until = number(request, "since", 0.0), number(request, "until", math.inf)
-        return Query(since, until, **{"stream": list(self._streams)} | names)
+        return Query(since, until, **names)
 
     def _histories(self) -> list[HistorySink]:
         return [sink for sink in self.run.sinks() if isinstance(sink, HistorySink)]
