@@ -77,6 +77,14 @@ class LineFile:
                 self._stop()
         self._lead = b""
 
+    def heading(self) -> bytes:
+        """The first line that the file has, which an earlier run may have written."""
+        self.add(b"")
+        if self._path and self._path.is_file():
+            with suppress(OSError), self._path.open("rb") as file:
+                return file.readline(4096) or self._heading
+        return self._heading
+
     def follow_name(self) -> None:
         """If the file has been deleted or renamed, as by a log rotator, start a new one under its name."""
         if self._path and self._file:

@@ -1,5 +1,7 @@
 """A model whose labels are codes: people see and type its display names, and programs get the labels."""
 
+import csv
+
 import numpy as np
 import pytest
 
@@ -7,7 +9,7 @@ import streamproc as sp
 from tests.models.helpers import Classifier, labels_of
 from tests.support.models import LABELS, head, linear_model, metadata
 from tests.support.receiver import Receiver
-from tests.support.scenes import BLUE, RED, Listener, solid, write_clip
+from tests.support.scenes import BLUE, RED, Listener, read_jsonl, solid, write_clip
 
 
 @pytest.fixture
@@ -68,6 +70,30 @@ def test_a_misspelt_state_gets_a_display_name_suggested(birds, clip, tmp_path):
     sinks = [{"timeline": {"path": tmp_path / "t.csv", "when": {"state": "bluetit"}}}]
     with pytest.raises(sp.ConfigError, match="did you mean 'Blue tit'"):
         sp.Pipeline({"source": clip, "classifier": birds, "sinks": sinks}).run()
+
+
+def rows(path):
+    return list(csv.DictReader(path.read_text("utf-8-sig").splitlines()))
+
+
+def test_the_terminal_and_the_timeline(birds, clip, command, tmp_path):
+    out, err = command("run", clip, "--headless", "--model", birds, "--timeline", "t.csv", "--jsonl", "-")
+    assert "s  Robin\n" in err and "Blue tit on " in err and "/m/0" not in err
+    assert [(row["label"], row["display_name"]) for row in rows(tmp_path / "t.csv")] == [
+        ("/m/01", "Robin"),
+        ("/m/03", "Blue tit"),
+    ]
+    last = read_jsonl(out)[-1]
+    assert (last["state"], last["display_name"]) == ("/m/03", "Blue tit")
+
+
+def test_a_timeline_with_seven_columns_keeps_them(birds, clip, tmp_path):
+    old = b"\xef\xbb\xbfstream,region,track,label,start,end,score\r\nmain,,,/m/02,0.250,1.000,0.9000\r\n"
+    (path := tmp_path / "t.csv").write_bytes(old)
+    sinks = [{"timeline": {"path": path, "append": True}}]
+    sp.Pipeline({"source": clip, "classifier": birds, "sinks": sinks}).run()
+    assert path.read_bytes().startswith(old)
+    assert [(row["label"], len(row)) for row in rows(path)] == [("/m/02", 7), ("/m/01", 7), ("/m/03", 7)]
 
 
 @pytest.mark.parametrize("follow", [False, lambda frame: [(8, 8, 32, 32)]])

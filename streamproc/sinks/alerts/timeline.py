@@ -13,8 +13,10 @@ from streamproc.sinks.alerts.when import Chosen
 from streamproc.sinks.base import PipelineView, StreamInfo
 from streamproc.sinks.lines import Append, LineFile
 
-_HEADINGS = b"stream,region,track,label,start,end,score\r\n"
+_HEADINGS = b"stream,region,track,label,start,end,score,display_name\r\n"
 _UTF8_MARK = b"\xef\xbb\xbf"  # without it, Excel reads the file in the system's old code page
+
+_Row = list[str | int | None]
 
 
 class TimelineKeys(Chosen):
@@ -37,7 +39,7 @@ class TimelineSink(ChoosingSink):
         self._file = LineFile(
             keys.path, keys.append, _HEADINGS if self.uses_stdout else _UTF8_MARK + _HEADINGS
         )
-        self._spans, self._unwritten, self._begun = Spans(), b"", False
+        self._spans, self._unwritten, self._begun = Spans(), list[_Row](), False
 
     def files(self, streams: Mapping[str, StreamInfo]) -> list[Path]:
         return self._file.paths
@@ -61,7 +63,7 @@ class TimelineSink(ChoosingSink):
         self._file.follow_name()
 
     def on_event(self, event: Event) -> None:
-        self._unwritten += b"".join(map(_span_row, self._spans.hear(event)))
+        self._unwritten += _span_rows(self._spans.hear(event))
         super().on_event(event)
         self._flush()
 
@@ -73,7 +75,7 @@ class TimelineSink(ChoosingSink):
         self._spans.choose(event)
         if event.kind == "leave":
             end = event.time or 0.0
-            self._unwritten += _row(event, end - (event.duration or 0.0), end, event.score)
+            self._unwritten.append(_row(event, end - (event.duration or 0.0), end, event.score))
 
     def write(self, result: Result) -> None:
         self._spans.advance(result)
@@ -84,27 +86,28 @@ class TimelineSink(ChoosingSink):
 
     def close(self) -> None:
         try:
-            self._unwritten += b"".join(map(_span_row, self._spans.chosen()))
+            self._unwritten += _span_rows(self._spans.chosen())
             self._flush()
         finally:
             self._file.close()
 
     def _flush(self) -> None:
         if self._unwritten:
-            self._file.add(self._unwritten)
-            self._unwritten = b""
+            # Rows that are added to a file get only the columns that it was begun with.
+            width = None if b"display_name" in self._file.heading() else -1
+            csv.writer(text := io.StringIO()).writerows(row[:width] for row in self._unwritten)
+            self._file.add(text.getvalue().encode(errors="backslashreplace"))
+            self._unwritten = []
 
 
-def _span_row(span: Span) -> bytes:
-    return b"" if span.start is None else _row(span.began, span.start, span.time, span.score)
+def _span_rows(spans: list[Span]) -> list[_Row]:
+    return [_row(span.began, span.start, span.time, span.score) for span in spans if span.start is not None]
 
 
-def _row(of: Event, start: float, end: float, score: float | None) -> bytes:
-    names = [_as_text(of.stream), _as_text(of.region), of.track, _as_text(of.state)]
-    csv.writer(line := io.StringIO()).writerow(
-        [*names, f"{start:.3f}", f"{end:.3f}", "" if score is None else f"{score:.4f}"]
-    )
-    return line.getvalue().encode(errors="backslashreplace")
+def _row(of: Event, start: float, end: float, score: float | None) -> _Row:
+    names: _Row = [_as_text(of.stream), _as_text(of.region), of.track, _as_text(of.state)]
+    numbers = f"{start:.3f}", f"{end:.3f}", "" if score is None else f"{score:.4f}"
+    return [*names, *numbers, _as_text(of.display_name)]
 
 
 def _as_text(name: str | None) -> str | None:
