@@ -1,5 +1,8 @@
 """One thing being classified, and all that is remembered of it from frame to frame."""
 
+import numpy as np
+from numpy.typing import NDArray
+
 from streamproc.analysis.gate import Gate
 from streamproc.analysis.plan import RegionPlan
 from streamproc.analysis.state import State, StateRules
@@ -60,7 +63,7 @@ class Target:
             same = refresh and self.answer and _agree(self.answer, answer)
             gate.confirmations = gate.confirmations + 1 if same else 0
         self.answer = answer
-        steady = self._state.update(rules, answer.heads[0].scores, time) if rules.enabled else None
+        steady = self._state.update(rules, self._scores(answer), time) if rules.enabled else None
         if steady is None:
             self._index, self.label, self.score = -1, None, None
             return
@@ -69,6 +72,10 @@ class Target:
             # Where a user's node stands in for the model, only its answers have the names.
             names = dict(enumerate(region.labels)) | {each.index: each.label for each in answer.categories}
             self._index, self.label = index, names.get(index, str(index))
+
+    def _scores(self, answer: Classification) -> NDArray[np.float32]:
+        """The scores that the state follows."""
+        return answer.heads[0].scores
 
 
 def _agree(before: Classification, now: Classification) -> bool:

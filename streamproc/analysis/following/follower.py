@@ -78,7 +78,11 @@ class Follower:
             self._finder.note(self.tracker)
         else:
             self.tracker.step(self._sightings, time)
-        self._subjects = {t: self._subjects.get(t) or Subject() for t in self.tracker.tracks if t.number}
+        self._subjects = {
+            track: self._subjects.get(track) or Subject(may_be_photo=track.sightings == 1)
+            for track in self.tracker.tracks
+            if track.number
+        }
         boxes = {track: track.box.rounded() for track in self._subjects if track.seen == time}
 
         def glance(track: Track) -> Glance:
