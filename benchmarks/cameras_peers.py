@@ -18,11 +18,11 @@ def model():
 
     import streamproc as sp
     from streamproc.models import find_model
-    from streamproc.models.litert.weights import int8_weights
+    from streamproc.models.litert.weights import int8_resnet
 
     data = find_model("resnet18").read_bytes()
     int8 = "int8 weights" in sp.ImageClassifier(threads=1).runs_on
-    interpreter = Interpreter(model_content=int8_weights(data) if int8 else data, num_threads=1)
+    interpreter = Interpreter(model_content=int8_resnet(data, 224) if int8 else data, num_threads=1)
     interpreter.allocate_tensors()
     index = interpreter.get_input_details()[0]["index"]
 

@@ -128,14 +128,14 @@ def video_frames(data: Path) -> Iterator[sp.Frame]:
 
 def answers(data: Path) -> None:
     exact, rounded = sp.ImageClassifier(threads=1, optimize=False), with_int8_weights()
-    print("\n| | all | scored over 0.5 by float | same top class with int8 weights |\n|---|--:|--:|--:|")
+    print("\n| | count | largest change in a score: mean | 99th percentile |\n|---|--:|--:|--:|")
     for name, frames in ("pictures", pictures(data)), ("video frames", video_frames(data)):
-        count, same = 0, []
-        for frame in frames:
-            count += 1
-            if (top := exact.classify(frame).categories[0]).score > 0.5:
-                same.append(rounded.classify(frame).categories[0].index == top.index)
-        print(f"| {name} | {count} | {len(same)} | {sum(same)} ({np.mean(same):.1%}) |", flush=True)
+        changes = [
+            np.abs(exact.classify(frame).heads[0].scores - rounded.classify(frame).heads[0].scores).max()
+            for frame in frames
+        ]
+        mean, worst = np.mean(changes), np.percentile(changes, 99)
+        print(f"| {name} | {len(changes)} | {mean:.3f} | {worst:.3f} |", flush=True)
 
 
 def main() -> None:

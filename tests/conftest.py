@@ -60,6 +60,12 @@ def model(tmp_path_factory):
     return colour_model(tmp_path_factory.mktemp("model") / "colours.tflite")
 
 
+@pytest.fixture(params=["float", "int8"])
+def both_weights(request, monkeypatch):
+    """Runs a test with each form of the built-in models, whichever this processor would choose."""
+    monkeypatch.setenv("STREAMPROC_WEIGHTS", request.param)
+
+
 @pytest.fixture
 def command(capfd, monkeypatch, tmp_path):
     """Like `scenes.cli`, but in this process and in `tmp_path`, which saves the two seconds of a start.

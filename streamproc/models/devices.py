@@ -11,7 +11,7 @@ from typing import cast
 from streamproc import host
 from streamproc.errors import ArgumentError, ModelError, choose
 from streamproc.models.model import Model
-from streamproc.models.optimize import default_pool, optimized_pool
+from streamproc.models.optimize import default_pool, forced_pool, forced_weights, optimized_pool
 from streamproc.models.pool import RunnerPool, cpu_pool
 from streamproc.models.trials import race
 
@@ -84,14 +84,15 @@ def shared_pool(model: Model, where: Placement) -> RunnerPool:
         where = replace(where, optimize=False)
     if where.device == "gpu":
         where = replace(where, threads=None)
-    key = weakref.ref(model), where
+    weights = forced_weights() if model.built_in and where.optimize is not False else None
+    key = weakref.ref(model), where, weights
     with _starting:
         if (pool := _pools.get(key)) is None:
-            pool = _pools[key] = _start(model, where)
+            pool = _pools[key] = _start(model, where, weights)
         return pool
 
 
-def _start(model: Model, where: Placement) -> RunnerPool:
+def _start(model: Model, where: Placement, weights: str | None) -> RunnerPool:
     threads = where.threads or usual_threads()
     if where.delegate:
         return model.on_delegate(threads, where.delegate, dict(where.delegate_options))
@@ -99,7 +100,9 @@ def _start(model: Model, where: Placement) -> RunnerPool:
         return model.on_gpu(bool(where.optimize))
     if own := model.own_pool():
         return own
-    if where.optimize:
+    if weights:
+        cpu = forced_pool(model, threads, weights)
+    elif where.optimize:
         cpu = optimized_pool(model, where.threads)
     else:
         cpu = default_pool(model, threads) if where.optimize is None else cpu_pool(model, threads)

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import logging
+import os
 import platform
 from collections.abc import Callable
 from contextlib import suppress
@@ -11,7 +12,7 @@ from typing import NamedTuple
 import llvmlite.binding
 
 from streamproc import host
-from streamproc.errors import ModelError
+from streamproc.errors import ModelError, choose
 from streamproc.models import cache
 from streamproc.models.model import INT8_WEIGHTS, Model
 from streamproc.models.pool import RunnerPool, cpu_pool
@@ -20,7 +21,8 @@ from streamproc.models.trials import agree, agree_closely, cpu_clock, race
 log = logging.getLogger(__name__)
 
 ORIGINAL = "original"
-_EDITION = 2  # raise it whenever the forms or the trial change, so that cached choices are made again
+WEIGHTS_VARIABLE = "STREAMPROC_WEIGHTS"
+_EDITION = 3  # raise it whenever the forms or the trial change, so that cached choices are made again
 _WORTHWHILE = 1.1  # how much faster another form, or more threads, must be
 
 
@@ -31,6 +33,17 @@ class _Outcome(NamedTuple):
     threads: int
     gain: float  # how many times as fast as the original that form is
     disagreed: bool = False  # whether some form was discarded for its answers
+
+
+def forced_weights() -> str | None:
+    """The weights that the environment demands of built-in models: "int8", "float" or None."""
+    value = os.environ.get(WEIGHTS_VARIABLE)
+    return choose(WEIGHTS_VARIABLE, value, ("int8", "float")) if value else None
+
+
+def forced_pool(model: Model, threads: int, weights: str) -> RunnerPool:
+    form = INT8_WEIGHTS if weights == "int8" else ORIGINAL
+    return cpu_pool(_in_form(model, form), threads, f", {weights} weights (set by {WEIGHTS_VARIABLE})")
 
 
 def default_pool(model: Model, threads: int) -> RunnerPool:

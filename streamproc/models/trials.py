@@ -15,9 +15,9 @@ _ROUNDS, _TIME_LIMIT_S = 15, 1.0
 # The share of the probability that may move to other classes. Between the forms of a uint8 MobileNet,
 # rounding moves under 0.1 of it; a float form that lacks its clamps moves over 0.9.
 _MAY_MOVE = 0.2
-# With int8 weights, ResNet-18 moves 0.05 of it and keeps its answers on real pictures. MobileNetV1 0.25
-# moves 0.16, and does not. Their logits move by 0.08 and 0.1 of their spread.
-_FLOAT_MAY_MOVE, _LOGITS_MAY_MOVE = 0.1, 0.15
+# With int8 weights throughout, ResNet-18 moves 0.027 of it, and its logits by 0.044 of their spread. On real
+# pictures its largest change in a score is then 0.02 on average. MobileNetV1 0.25 has 0.09, 0.067 and 0.05.
+_FLOAT_MAY_MOVE, _LOGITS_MAY_MOVE = 0.03, 0.05
 
 # The CPU time of the calling thread. Windows counts that only in steps of 16 ms.
 cpu_clock = time.perf_counter if sys.platform == "win32" else time.thread_time

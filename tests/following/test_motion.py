@@ -141,7 +141,7 @@ def test_the_gate_changes_no_visit(follow):
     ]
 
 
-def test_a_small_bird_is_named_where_the_whole_picture_fails(follow):
+def test_a_small_bird_is_named_where_the_whole_picture_fails(follow, both_weights):
     scene = scenes.feeder(shared("video/cockatoo.mp4"), shared("video/visitors.mp4"))
     results = follow(frames_of(scene), classifier="resnet18").results
     named = [result for result in results if result.state == "sulphur-crested cockatoo"]

@@ -111,7 +111,7 @@ def use_hub(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(("name", "side"), [("resnet18", 224), ("resnet18-160", 160)])
-def test_the_built_in_models_name_the_demo_photos(default_model, name, side, caplog):
+def test_the_built_in_models_name_the_demo_photos(default_model, both_weights, name, side, caplog):
     classifier = Classifier(name)
     assert (classifier.name, classifier.input.size, len(classifier.labels)) == (name, (side, side), 1000)
     photos = skimage.data.chelsea(), skimage.data.coffee(), skimage.data.stereo_motorcycle()[0]
@@ -123,7 +123,9 @@ def test_the_built_in_models_name_the_demo_photos(default_model, name, side, cap
     assert "assuming" not in caplog.text
 
 
-def test_a_built_model_is_self_contained_and_works_offline(default_model, tmp_path, closed_port):
+def test_a_built_model_is_self_contained_and_works_offline(
+    default_model, both_weights, tmp_path, closed_port
+):
     (copy := tmp_path / "models" / default_model.name).parent.mkdir()
     copy.write_bytes(default_model.read_bytes())
     frame = sp.Frame.from_array(np.asarray(skimage.data.chelsea()))

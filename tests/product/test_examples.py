@@ -37,7 +37,7 @@ def blocks(page, language):
 
 
 @pytest.mark.parametrize("name", sorted(set(CONFIGS) - {"feeder.yaml", "garage.yaml", "webcam.yaml"}))
-def test_a_config_runs_as_it_is(command, name):
+def test_a_config_runs_as_it_is(command, both_weights, name):
     lines = read_jsonl(command("run", ROOT / "configs" / name, "--frames", 24, "--jsonl", "-")[0])
     labels = {line["categories"][0]["label"] for line in lines}
     expected = {
@@ -49,7 +49,7 @@ def test_a_config_runs_as_it_is(command, name):
     assert labels and labels >= expected.get(name, set())
 
 
-def test_the_webcam_config_with_frames_in_place_of_a_camera():
+def test_the_webcam_config_with_frames_in_place_of_a_camera(both_weights):
     from skimage import data
 
     frames = [sp.Frame.from_array(data.coffee())]
@@ -68,7 +68,7 @@ def test_every_app(model, tmp_path):
         assert expected in subprocess.check_output(command, text=True, env=without_display())
 
 
-def test_the_demo_shows_its_three_photos():
+def test_the_demo_shows_its_three_photos(both_weights):
     out, err = cli("demo", "--jsonl", "-")
     states = list(dict.fromkeys(line["state"] for line in read_jsonl(out) if line["state"]))
     assert states[:3] == ["Egyptian cat", "espresso", "moped"] and "headless" in err

@@ -77,7 +77,7 @@ def test_the_garage(steps, tmp_path, monkeypatch):
     assert re.search(r"open for 5 min (19|20|21) s", history)
 
 
-def test_the_birds(steps, tmp_path):
+def test_the_birds(steps, both_weights, tmp_path):
     guide = steps("birds.md")
     feeder_footage(tmp_path / "camera.mp4")
     next(guide)
@@ -89,7 +89,7 @@ def test_the_birds(steps, tmp_path):
     assert "robin: 2 visits" in taught and "blue tit: 2 visits" in taught
 
 
-def test_the_feeder_sample(command, tmp_path, monkeypatch):
+def test_the_feeder_sample(command, both_weights, tmp_path, monkeypatch):
     (tmp_path / "feeder.yaml").write_text((ROOT / "configs/feeder.yaml").read_text().replace("8080", "0"))
     feeder_footage(tmp_path / "camera.mp4")
     monkeypatch.setenv("FEEDER_URL", "camera.mp4")

@@ -14,7 +14,7 @@ from streamproc.frames import Size
 from streamproc.models.litert import cpu
 from streamproc.models.litert.embedded import BUILT_IN_GRAPH, PRESET_KEY, read_embedded
 from streamproc.models.litert.graph import TfliteGraph, text
-from streamproc.models.litert.weights import int8_weights
+from streamproc.models.litert.weights import int8_resnet, int8_weights, round_balanced
 from streamproc.models.model import (
     INT8_WEIGHTS,
     MAX_VALUES,
@@ -124,8 +124,10 @@ class LiteRtModel(Model):
         return model
 
     def in_form(self, form: str) -> Model | None:
-        if form == INT8_WEIGHTS:
-            data = int8_weights(self.data)
+        if form == INT8_WEIGHTS and self.built_in:
+            data = int8_resnet(self.data, self.picture.size[0])
+        elif form == INT8_WEIGHTS:
+            data = int8_weights(self.data, round_balanced)
         else:
             from streamproc.models.litert.rewrite import rewrite
 
