@@ -13,6 +13,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 import av
@@ -21,12 +22,12 @@ from skimage import data
 
 import streamproc as sp
 from benchmarks.timing import hardware, race
-from streamproc.frames import Descriptor
+from streamproc.frames import Descriptor, Orientation
 from streamproc.images import encoded, resized
 from streamproc.sinks.alerts.database import FILE_NAME, HistoryReader, Query, for_writing
-from streamproc.sinks.alerts.footage import parts, write_copy
+from streamproc.sinks.alerts.footage import Footage
 from streamproc.sinks.text import to_json
-from streamproc.sources.ring import Encoded, VideoTrack
+from streamproc.sources.ring import Encoded, PacketRing, VideoTrack
 from tests.support.models import colour_model
 from tests.support.receiver import Receiver
 from tests.support.rtsp import RtspCamera
@@ -125,28 +126,26 @@ def cpu_seconds(work: Callable[[], object]) -> float:
 
 
 def clip(folder: Path) -> None:
-    """Against x264's fastest preset, given frames that are decoded already."""
+    """A clip that is copied, against one that is converted, as a mirrored one must be."""
+    (packets := PacketRing()).hold(clip)
     with av.open(footage(folder, 8)) as container:
         context = container.streams.video[0].codec_context
-        track = VideoTrack(context.name, context.extradata, True, None, Descriptor(FULL_HD), 0.0)
-        read = [packet for packet in container.demux() if packet.size]
-        packets = [Encoded(p, track, float(p.pts * p.time_base), p.is_keyframe, p.size) for p in read]
-        frames = [frame for packet in [*read, None] for frame in context.decode(packet)]
+        track = VideoTrack(context.name, context.extradata, timed=True)
+        for each in filter(lambda each: each.size, container.demux()):
+            packets.add(Encoded(each, track, float(each.pts * each.time_base), each.is_keyframe, each.size))
+    packets.place(0.0, 0.0, Descriptor(FULL_HD))
 
-    def encode() -> None:
-        with av.open(folder / "encoded.mp4", "w") as container:
-            stream = container.add_stream("libx264", FPS, {"preset": "ultrafast"}, width=1920, height=1080)
-            for frame in [*frames, None]:
-                container.mux(stream.encode(frame))
+    def save(turn: Orientation) -> None:
+        (video := Footage(turn, FPS)).add(packets.between(0, 8))
+        video.prepare()
+        video.finish()
+        video.write(folder / f"{turn.name}.mp4")
 
-    def copy() -> None:
-        write_copy(folder / "copied.mp4", ".mp4", *parts(packets))
-
-    copying, encoding = np.median([[cpu_seconds(copy), cpu_seconds(encode)] for _ in range(3)], axis=0)
-    print(
-        f"A clip of 8 s: {1000 * copying:.1f} ms of CPU copied, {1000 * encoding:.0f} ms encoded: "
-        f"1/{encoding / copying:.0f}"
-    )
+    turns = Orientation.TOP_LEFT, Orientation.TOP_RIGHT
+    costs = np.median([[cpu_seconds(partial(save, turn)) for turn in turns] for _ in range(3)], axis=0)
+    for how, turn, cost in zip(("copied", "converted"), turns, costs, strict=True):
+        size = (folder / f"{turn.name}.mp4").stat().st_size
+        print(f"A clip of 8 s, {how}: {1000 * cost:.0f} ms of CPU, {size / 1e6:.1f} MB")
 
 
 def ring(folder: Path) -> None:

@@ -6,15 +6,16 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 
 from streamproc.analysis.following.regions import Followers
 from streamproc.analysis.plan import Planner, StreamPlan
 from streamproc.analysis.spec import RegionName, StreamSpec
 from streamproc.analysis.target import Target
 from streamproc.errors import StreamprocError
-from streamproc.frames import Descriptor
+from streamproc.frames import Descriptor, Orientation
 from streamproc.frames.pool import Pool
+from streamproc.ops.image import Orient
 from streamproc.runtime.analyser import Analyser
 from streamproc.runtime.job import Job
 from streamproc.runtime.needs import Needs
@@ -33,6 +34,7 @@ log = logging.getLogger(__name__)
 def describe(spec: StreamSpec, source: Source, plan: StreamPlan | None = None) -> StreamInfo:
     length = min(filter(None, [source.length, spec.frames]), default=None)
     drawn_on = plan.drawn_on if plan else None
+    turns = (step.move for step in spec.preprocess if isinstance(step, Orient))
     return StreamInfo(
         spec.name,
         source.name,
@@ -49,6 +51,7 @@ def describe(spec: StreamSpec, source: Source, plan: StreamPlan | None = None) -
         size=plan.size if plan else None,
         pixel_aspect=plan.pixel_aspect if plan else 1.0,
         once=source.once and not (isinstance(source, IterableSource) and spec.backpressure(live=False)),
+        turn=reduce(Orientation.then, turns, Orientation.TOP_LEFT),
     )
 
 
@@ -196,6 +199,9 @@ class Stream:
             self._targets[region].aim_gate(branch)
         self._needs.adopt(source.demand, spec, plan, self._targets, self._backpressure)
         info = replace(describe(spec, source, plan), taught=_taught(self.planner))
+        for outlet in outlets:  # a file may be read far ahead before a sink's own thread hears of it
+            if source.ring and outlet.output.takes_packets:
+                source.ring.hold(outlet.output)
         self.lane.then(partial(self.route.attach, info, outlets, self._backpressure))
 
     def _job(self, source: Source, capture: Capture, seconds_reading: float) -> Job:

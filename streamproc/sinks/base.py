@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, Literal, NamedTuple, Protocol, Self, runtime_checkable
 
 from streamproc.events import Event, Evidence, Pace, Picture, Result, Stats
-from streamproc.frames import Rect, Size
+from streamproc.frames import Orientation, Rect, Size
 
 if TYPE_CHECKING:
     from streamproc.models import ImageClassifier
@@ -55,6 +55,7 @@ class StreamInfo:
     has_states: bool = True  # False with `state: false`
     pixel_aspect: float = 1.0  # the width of that picture's pixels over their height
     once: bool = False  # whether it is a pipe, or a camera's frames that come from Python
+    turn: Orientation = Orientation.TOP_LEFT  # what `preprocess` turns and flips the upright picture by
 
     @property
     def repeatable(self) -> bool:
@@ -154,6 +155,7 @@ class Output:
     keeps_results = True  # whether a result that it misses counts as a loss
     takes_pictures = False  # whether `watches` can ever be true
     takes_stills = False  # whether it calls `event.jpeg()`, `evidence.picture()` or `evidence.crop()`
+    takes_packets = False  # whether each stream's `ring` keeps all for it, until it calls `keep_from`
     catches_up = False  # whether, if added mid-run, it first gets each region's latest change
     ticks = False  # whether `tick` is called
     needs_clock = False  # whether it needs stream time never to go back

@@ -8,14 +8,15 @@ from typing import Annotated
 
 from pydantic import Field
 
-from streamproc.disk import check_folder, check_writable, writing
+from streamproc.disk import check_folder, check_writable, private, writing
 from streamproc.errors import ArgumentError
 from streamproc.events import Event, Evidence, Result
 from streamproc.frames.geometry import square_around
 from streamproc.settings.section import Section
 from streamproc.settings.values import File, Positive, Score
-from streamproc.sinks.album import Album, Origins, write_new
+from streamproc.sinks.album import Origins, name_parts
 from streamproc.sinks.base import Output, PipelineView, StreamInfo
+from streamproc.sinks.quota import QuotaFolder
 from streamproc.sinks.text import slug
 
 log = logging.getLogger(__name__)
@@ -23,6 +24,7 @@ log = logging.getLogger(__name__)
 _Key = tuple[str, str | None]  # stream and region
 
 _KINDS = ("changes", "subjects", "uncertain")
+DEFAULT_QUOTA_MB = 500
 _LOSSLESS_SUFFIXES = (".png", ".bmp", ".ppm", ".tif", ".tiff")
 
 
@@ -40,7 +42,8 @@ class Snapshots(Section):
     """Save crops whose top score is in this range."""
     interval: Annotated[float, Field(ge=0)] = 10.0
     """The minimum seconds between two uncertain crops of the same region."""
-    quota_mb: Positive = 500
+    quota_mb: Positive | None = None
+    """The oldest stills are deleted to stay within this size. It is 500, or more if the folder had more."""
 
 
 class SnapshotSink(Output):
@@ -62,16 +65,16 @@ class SnapshotSink(Output):
         changes: bool = True,
         uncertain: tuple[float, float] | None = None,
         interval: float = 10.0,
-        quota_mb: float = 500,
+        quota_mb: float | None = None,
         subjects: bool = True,
     ) -> None:
         if uncertain is not None and not (len(uncertain) == 2 and uncertain[0] <= uncertain[1]):
             raise ArgumentError(f"uncertain must be two scores, the lower first, not {uncertain}")
-        if not (interval >= 0 and quota_mb > 0):
+        if not (interval >= 0 and (quota_mb is None or quota_mb > 0)):
             raise ArgumentError(f"interval and quota_mb must be positive, not {interval} and {quota_mb}")
         self.name = f"snapshots {folder}"
         self._folder = Path(folder)
-        self._album = Album([self._folder / kind for kind in _KINDS], [".jpg"], quota_mb, "snapshot")
+        self._store = QuotaFolder(self._folder, "snapshots", [".jpg"], quota_mb, DEFAULT_QUOTA_MB, _KINDS)
         self._changes, self._uncertain, self._interval = changes, uncertain, interval
         self._subjects, self._aspects = subjects, dict[str, float]()  # each stream's shape of pixel
         self._crop_due: dict[_Key, float] = {}
@@ -82,8 +85,20 @@ class SnapshotSink(Output):
             check_folder(self._folder / kind)
 
     def open(self, run: PipelineView) -> None:
-        with writing(self._folder):
-            self._album.count()
+        self._store.open(run)
+
+    def start(self) -> None:
+        self._store.start()
+        self.ticks = True
+
+    def tick(self) -> None:
+        self._store.watch()
+
+    def trouble(self) -> str | None:
+        return self._store.trouble
+
+    def close(self) -> None:
+        self._store.close()
 
     def add_stream(self, stream: StreamInfo) -> None:
         self._aspects[stream.name] = stream.pixel_aspect
@@ -123,9 +138,8 @@ class SnapshotSink(Output):
             self._crop_due[result.stream, result.region] = result.time + self._interval
 
     def _save(self, kind: str, of: Result | Event, jpeg: bytes) -> None:
-        with writing(self._folder / kind):
-            self._album.make_room(len(jpeg))
-            self._album.add(write_new(self._folder / kind, of, ".jpg", jpeg, self._origins.of(of)))
+        ending = self._origins.of(of) + name_parts(of) + ".jpg"
+        self._store.save(kind, of.timestamp, ending, len(jpeg), lambda part: part.write_bytes(jpeg))
 
 
 class SaveInput(Section):
@@ -174,8 +188,10 @@ class ModelInputSink(Output):
         from streamproc.images import encoded
 
         if self.wants_evidence(result):
-            with writing(path := self._path_of(self._streams, result.stream, result.region)):
-                path.write_bytes(encoded(evidence.model_input(), path.suffix.lower()))
+            path = self._path_of(self._streams, result.stream, result.region)
+            picture = encoded(evidence.model_input(), path.suffix.lower())
+            with writing(path), open(path, "wb", opener=private) as file:
+                file.write(picture)
             self._saved.add((result.stream, result.region))
             log.info("Saved the model's input to %s", path)
 

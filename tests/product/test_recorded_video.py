@@ -42,7 +42,7 @@ def test_the_crop_the_recording_and_the_clip_have_the_shape_that_is_shown(model,
         {"source": videos / name, "classifier": {"model": model, "fit": "crop"}, "sinks": sinks}
     ).run()
     assert red_part(np.asarray(Image.open(tmp_path / "in.png"))) == (1, 1)
-    (clip,) = (tmp_path / "c").iterdir()
+    (clip,) = (tmp_path / "c").glob("*.mp4")
     assert [shape_shown(tmp_path / "out.mp4"), shape_shown(clip)] == pytest.approx([16 / 9] * 2)
 
 

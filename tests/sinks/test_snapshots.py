@@ -22,7 +22,9 @@ def states(*labels, start=0):
 
 
 def names(folder):
-    return sorted(path.name for path in folder.rglob("*") if path.is_file())
+    return sorted(
+        path.name for path in folder.rglob("*") if path.is_file() and path.parent.name != ".streamproc"
+    )
 
 
 def test_each_change_of_state_is_saved_once(tmp_path):

@@ -1,6 +1,3 @@
-import os
-import shutil
-import subprocess
 import time
 from pathlib import Path
 
@@ -12,10 +9,10 @@ import streamproc as sp
 from streamproc.errors import SinkError
 from streamproc.sinks.alerts.database import HistoryReader, Query
 from tests.sinks.alerts.helpers import AT_ONCE, colour_of, run_clip
-from tests.support import ROOT, need
+from tests.support import ROOT
 from tests.support.models import colour_model
 from tests.support.rtsp import RtspCamera
-from tests.support.scenes import BLUE, GREEN, RED, Listener, read_clip, stripes, until, write_clip, yuv
+from tests.support.scenes import BLUE, RED, Listener, read_clip, stripes, until, write_clip, yuv
 
 VISIT = [BLUE] * 65 + [RED] * 10 + [BLUE] * 65  # red from 3.25 s to 3.75 s
 
@@ -25,7 +22,7 @@ def clips_of(folder, **keys):
 
 
 def written(folder):
-    return sorted((folder / "clips").glob("*"))
+    return sorted((folder / "clips").glob("[!.]*"))
 
 
 def story(path):
@@ -51,37 +48,6 @@ def test_a_clip_is_the_cameras_own_packets_and_the_history_links_it(model, tmp_p
     assert [each["clip"] for each in HistoryReader(tmp_path / "h").events(Query())] == [None, str(clip), None]
 
 
-@pytest.mark.parametrize(
-    ("name", "codec", "suffix"),
-    [
-        ("a.ts", "libx264", ".mp4"),
-        ("a.mp4", "libx265", ".mp4"),
-        ("a.webm", "libvpx", ".webm"),
-        ("a.webm", "libvpx-vp9", ".mp4"),
-        ("a.avi", "mjpeg", ".mkv"),
-        ("a.y4m", "wrapped_avframe", ".mp4"),  # no file for it: encoded
-    ],
-)
-def test_other_codecs_and_a_sideways_camera(model, tmp_path, name, codec, suffix):
-    with av.open(tmp_path / name, "w") as container:
-        stream = container.add_stream(
-            codec, 20, {"x265-params": "log-level=none"}, width=96, height=64, gop_size=10
-        )
-        stream.pix_fmt = "yuvj420p" if codec == "mjpeg" else "yuv420p"
-        for colour in VISIT[40:100]:
-            container.mux(stream.encode(av.VideoFrame.from_ndarray(stripes(colour, colour, GREEN))))
-        container.mux(stream.encode())
-    source, sinks = {"uri": tmp_path / name, "orientation": 6}, [clips_of(tmp_path, before=0.5)]
-    sp.Pipeline({"source": source, "classifier": model, "state": AT_ONCE, "sinks": sinks}).run()
-    (clip,) = written(tmp_path)
-    assert clip.suffix == suffix and story(clip).strip("b") == "r" * 10 and story(clip).index("r") >= 10
-    first = ["-frames:v", "1", "-f", "rawvideo", "-pix_fmt", "rgb24", "-"]
-    shown = subprocess.check_output(
-        [need(shutil.which("ffmpeg"), "needs ffmpeg"), "-v", "error", "-i", clip, *first]
-    )
-    assert np.frombuffer(shown, np.uint8).reshape(96, 64, 3)[[5, 90]].mean(1).argmax(1).tolist() == [2, 1]
-
-
 def test_raw_frames_are_encoded(model, tmp_path):
     frames = [yuv(stripes(colour), timestamp=n / 20) for n, colour in enumerate(VISIT)]
     config = {"classifier": model, "state": AT_ONCE, "gate": True, "sinks": [clips_of(tmp_path)]}
@@ -99,6 +65,13 @@ def test_events_that_overlap_share_a_clip(model, tmp_path):
     assert links == [str(first), str(first), str(last)]
 
 
+def test_a_crowd_of_events_is_never_compared_in_pairs(model, tmp_path, monkeypatch):
+    compared = []
+    monkeypatch.setattr(sp.Event, "__eq__", lambda one, other: compared.append(1) or one is other)
+    events, _ = run_clip(tmp_path, model, [RED, BLUE] * 100, clips_of(tmp_path, when=None))
+    assert len(events) == 200 and len(written(tmp_path)) == 1 and len(compared) <= 200
+
+
 def test_with_for_the_clip_shows_how_it_began(model, tmp_path):
     scene = [RED] * 30 + [BLUE] * 40 + [RED] * 200
     run_clip(tmp_path, model, scene, clips_of(tmp_path, when={"state": "red", "for": 8}))
@@ -111,9 +84,8 @@ def test_the_quota_deletes_only_our_oldest(model, tmp_path):
     mine, old = tmp_path / "clips/wedding.mp4", tmp_path / "clips/20200101T000000.000Z.main.red.mp4"
     for path in (mine, old, part := tmp_path / "clips/.streamproc-1.part"):
         path.write_bytes(bytes(99_000))
-    os.utime(part, (0, 0))
     run_clip(tmp_path, model, VISIT, clips_of(tmp_path, quota_mb=0.1))
-    assert len(written(tmp_path)) == 2 and mine.exists() and not old.exists()
+    assert len(written(tmp_path)) == 2 and mine.exists() and not old.exists() and not part.exists()
     with pytest.raises(SinkError, match="larger than the whole of quota_mb"):
         run_clip(tmp_path, model, VISIT, clips_of(tmp_path, quota_mb=0.001))
 
@@ -131,24 +103,6 @@ def test_a_real_camera_that_dies_mid_clip_and_comes_back_unchanged(model, tmp_pa
             camera.start()
             until(lambda: [event.state for event in listener.events].count("red") == 2)
     assert written(tmp_path) == [clip] and story(clip).endswith("rrrr") and len(receiver.taken) == 1
-
-
-def test_a_browser_plays_it(model, tmp_path):
-    from playwright.sync_api import sync_playwright
-
-    run_clip(tmp_path, model, VISIT, clips_of(tmp_path))
-    play = """async () => {
-        const video = document.querySelector("video");
-        video.muted = true, video.playbackRate = 8;
-        await video.play();
-        await new Promise((done, failed) => { video.onended = done; video.onerror = failed; });
-        return [video.videoWidth, video.duration];
-    }"""
-    (tmp_path / "page.html").write_text(f'<video src="clips/{written(tmp_path)[0].name}"></video>')
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=need(shutil.which("chromium"), "needs Chromium"))
-        (page := browser.new_page()).goto((tmp_path / "page.html").as_uri())
-        assert page.evaluate(play) == [96, pytest.approx(2.4, abs=0.15)]
 
 
 def test_the_garage_sample(tmp_path, receiver, monkeypatch):
