@@ -4,6 +4,7 @@ import csv
 import os
 import shutil
 import sys
+from datetime import datetime
 
 import pytest
 import yaml
@@ -45,7 +46,10 @@ def test_what_a_camera_wrote_outlives_the_next_run(model, tmp_path, out, second)
         after[name].startswith(before[name]) and after[name] != before[name] for name in TEXTS.values()
     )
     assert [event["state"] for event in read_jsonl(after["events.jsonl"].decode())] == ["red", "blue"]
-    rows = csv.DictReader(after["timeline.csv"].decode("utf-8-sig").splitlines())
+    rows = list(csv.DictReader(after["timeline.csv"].decode("utf-8-sig").splitlines()))
+    began = read_jsonl(after["events.jsonl"].decode())[0]["timestamp"]
+    assert datetime.fromisoformat(rows[0]["started"]).timestamp() == pytest.approx(began, abs=1.1)
+    assert bool(rows[1]["started"]) == (second == "camera")
     assert [row["label"] for row in rows] == ["red", "blue"]
     (new,) = after.keys() - before.keys()
     assert after["out.mp4"] == before["out.mp4"] and read_clip(out / new)[0][-1, -1].argmax() == 2

@@ -204,7 +204,9 @@ def test_a_file_that_ends_among_cameras_is_ended(model, tmp_path):
 def test_a_run_with_no_result_keeps_the_old_file_and_warns(command, model, tmp_path):
     (old := tmp_path / "old.jsonl").write_text("precious\n")
     url = f"rtsp://127.0.0.1:{free_port()}/cam"
-    err = command("run", url, "--model", model, "--seconds", 0.5, "--jsonl", old)[1]
+    config = {"source": url, "sinks": [{"jsonl": {"path": "old.jsonl", "append": False}}]}
+    (tmp_path / "p.yaml").write_text(json.dumps(config))
+    err = command("run", "p.yaml", "--model", model, "--seconds", 0.5)[1]
     assert old.read_text() == "precious\n" and "gave no result" in err and "old.jsonl still holds" in err
 
 

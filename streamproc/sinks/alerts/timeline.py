@@ -3,6 +3,7 @@
 import csv
 import io
 from collections.abc import Mapping
+from datetime import datetime
 from pathlib import Path
 
 from streamproc.events import Event, Result
@@ -13,8 +14,9 @@ from streamproc.sinks.alerts.when import Chosen
 from streamproc.sinks.base import PipelineView, StreamInfo
 from streamproc.sinks.lines import Append, LineFile
 
-_HEADINGS = b"stream,region,track,label,start,end,score,display_name\r\n"
+_HEADINGS = b"stream,region,track,label,start,end,score,display_name,started\r\n"
 _UTF8_MARK = b"\xef\xbb\xbf"  # without it, Excel reads the file in the system's old code page
+_FIRST_COLUMNS = 7  # those of version 0.1
 
 _Row = list[str | int | None]
 
@@ -40,6 +42,7 @@ class TimelineSink(ChoosingSink):
             keys.path, keys.append, _HEADINGS if self.uses_stdout else _UTF8_MARK + _HEADINGS
         )
         self._spans, self._unwritten, self._begun = Spans(), list[_Row](), False
+        self._dated: dict[str, bool] = {}  # by stream: whether the clock tells when its pictures were taken
 
     def files(self, streams: Mapping[str, StreamInfo]) -> list[Path]:
         return self._file.paths
@@ -57,13 +60,14 @@ class TimelineSink(ChoosingSink):
     def add_stream(self, stream: StreamInfo) -> None:
         super().add_stream(stream)
         self._file.serve(stream)
+        self._dated[stream.name] = not stream.repeatable
 
     def tick(self) -> None:
         super().tick()
         self._file.follow_name()
 
     def on_event(self, event: Event) -> None:
-        self._unwritten += _span_rows(self._spans.hear(event))
+        self._unwritten += self._span_rows(self._spans.hear(event))
         super().on_event(event)
         self._flush()
 
@@ -74,8 +78,8 @@ class TimelineSink(ChoosingSink):
     def take(self, event: Event, news: bool) -> None:
         self._spans.choose(event)
         if event.kind == "leave":
-            end = event.time or 0.0
-            self._unwritten.append(_row(event, end - (event.duration or 0.0), end, event.score))
+            end, seconds = event.time or 0.0, event.duration or 0.0
+            self._unwritten.append(self._row(event, end - seconds, end, event.timestamp, event.score))
 
     def write(self, result: Result) -> None:
         self._spans.advance(result)
@@ -86,7 +90,7 @@ class TimelineSink(ChoosingSink):
 
     def close(self) -> None:
         try:
-            self._unwritten += _span_rows(self._spans.chosen())
+            self._unwritten += self._span_rows(self._spans.chosen())
             self._flush()
         finally:
             self._file.close()
@@ -94,20 +98,22 @@ class TimelineSink(ChoosingSink):
     def _flush(self) -> None:
         if self._unwritten:
             # Rows that are added to a file get only the columns that it was begun with.
-            width = None if b"display_name" in self._file.heading() else -1
+            width = None if b"display_name" in self._file.heading() else _FIRST_COLUMNS
             csv.writer(text := io.StringIO()).writerows(row[:width] for row in self._unwritten)
             self._file.add(text.getvalue().encode(errors="backslashreplace"))
             self._unwritten = []
 
+    def _span_rows(self, spans: list[Span]) -> list[_Row]:
+        return [
+            self._row(s.began, s.start, s.time, s.timestamp, s.score) for s in spans if s.start is not None
+        ]
 
-def _span_rows(spans: list[Span]) -> list[_Row]:
-    return [_row(span.began, span.start, span.time, span.score) for span in spans if span.start is not None]
-
-
-def _row(of: Event, start: float, end: float, score: float | None) -> _Row:
-    names: _Row = [_as_text(of.stream), _as_text(of.region), of.track, _as_text(of.state)]
-    numbers = f"{start:.3f}", f"{end:.3f}", "" if score is None else f"{score:.4f}"
-    return [*names, *numbers, _as_text(of.display_name)]
+    def _row(self, of: Event, start: float, end: float, ended: float, score: float | None) -> _Row:
+        """`start` and `end` are stream times, and `ended` is the end's Unix time."""
+        names: _Row = [_as_text(of.stream), _as_text(of.region), of.track, _as_text(of.state)]
+        numbers = f"{start:.3f}", f"{end:.3f}", "" if score is None else f"{score:.4f}"
+        started = f"{datetime.fromtimestamp(ended - (end - start)):%Y-%m-%d %H:%M:%S}"
+        return [*names, *numbers, _as_text(of.display_name), started if self._dated[of.stream] else ""]
 
 
 def _as_text(name: str | None) -> str | None:
