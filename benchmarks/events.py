@@ -23,11 +23,11 @@ from skimage import data
 import streamproc as sp
 from benchmarks.timing import hardware, race
 from streamproc.frames import Descriptor, Orientation
+from streamproc.history.database import FILE_NAME, HistoryReader, Query, for_writing
 from streamproc.images import encoded, resized
-from streamproc.sinks.alerts.database import FILE_NAME, HistoryReader, Query, for_writing
-from streamproc.sinks.alerts.footage import Footage
-from streamproc.sinks.text import to_json
+from streamproc.sinks.clip_video import Footage
 from streamproc.sources.ring import Encoded, PacketRing, VideoTrack
+from streamproc.text import to_json
 from tests.support.models import colour_model
 from tests.support.receiver import Receiver
 from tests.support.rtsp import RtspCamera

@@ -10,8 +10,7 @@ from streamproc import exports as _exports
 if TYPE_CHECKING:
     from streamproc import graph as graph
     from streamproc import ops as ops
-    from streamproc.benchmarking import TargetMissed as TargetMissed
-    from streamproc.benchmarking import bench as bench
+    from streamproc.api import Pipeline as Pipeline
     from streamproc.errors import ArgumentError as ArgumentError
     from streamproc.errors import ConfigError as ConfigError
     from streamproc.errors import ModelError as ModelError
@@ -38,8 +37,9 @@ if TYPE_CHECKING:
     from streamproc.ops import ImageProcessor as ImageProcessor
     from streamproc.ops import TensorLabel as TensorLabel
     from streamproc.ops import TensorProcessor as TensorProcessor
-    from streamproc.pipeline import Pipeline as Pipeline
-    from streamproc.sinks import Sink as Sink
+    from streamproc.pipeline.bench import TargetMissed as TargetMissed
+    from streamproc.pipeline.bench import bench as bench
+    from streamproc.sinks.base import Sink as Sink
     from streamproc.teaching import evaluate as evaluate
     from streamproc.teaching import train as train
 
@@ -52,10 +52,10 @@ _EXPORTS = {
     "ops": ["Category", "ImageProcessor", "TensorLabel", "TensorProcessor"],
     "models": ["Classification", "Head", "ImageClassifier"],
     "events": ["Event", "Picture", "Result", "Stats"],
-    "sinks": ["Sink"],
+    "sinks.base": ["Sink"],
     "teaching": ["evaluate", "train"],
-    "pipeline": ["Pipeline"],
-    "benchmarking": ["TargetMissed", "bench"],
+    "api": ["Pipeline"],
+    "pipeline.bench": ["TargetMissed", "bench"],
 }
 _PACKAGES = ["graph", "ops"]
 _HOMES = {name: f"streamproc.{package}" for package, names in _EXPORTS.items() for name in names}

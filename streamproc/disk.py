@@ -2,6 +2,8 @@
 
 import errno
 import os
+import secrets
+import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -57,6 +59,27 @@ def make_private_folder(folder: Path) -> None:
 def private(path: str | Path, flags: int) -> int:
     """An `opener` for `open`, with which a new file can be read by its owner alone."""
     return os.open(path, flags, 0o600)
+
+
+def write_whole(path: Path, data: bytes, *, is_private: bool = False) -> None:
+    """Replace or make a file in one step, so that a crash leaves the old content or the new. Raises OSError.
+
+    A link stays a link. Unless it `is_private`, the file keeps its permissions, and its owner if we may.
+    """
+    real = path.resolve()
+    partial = real.with_name(f".{secrets.token_hex(8)}.partial")
+    try:
+        with open(partial, "xb", opener=private if is_private else None) as file:
+            if not is_private and real.exists():
+                shutil.copymode(real, partial)
+                with suppress(PermissionError, AttributeError):  # only root may, and Windows has no owners
+                    os.chown(partial, real.stat().st_uid, real.stat().st_gid)
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(real)
+    finally:
+        partial.unlink(missing_ok=True)
 
 
 def mark_as_live(path: Path) -> None:

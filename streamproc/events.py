@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from streamproc.frames import Rect
 from streamproc.ops import Category
+from streamproc.text import UNKNOWN
 
 Rgb = NDArray[np.uint8]  # (height, width, 3)
 
@@ -41,6 +42,11 @@ class Result:
             "box": self.box and list(self.box),
             "detected": self.detected and dict(vars(self.detected)),
         }
+
+
+def state_name(result: Result) -> str:
+    """What a person should read for this result's state."""
+    return result.display_name or result.state or UNKNOWN
 
 
 def new_id() -> str:

@@ -4,8 +4,7 @@ import time
 from collections.abc import Collection, Iterable
 
 from streamproc.analysis.spec import RegionName
-from streamproc.events import Event, Result
-from streamproc.sinks.text import state_name
+from streamproc.events import Event, Result, state_name
 
 
 class Changes:

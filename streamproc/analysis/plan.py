@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 from streamproc.analysis.following.plan import Area, FollowPlan, grid_size
 from streamproc.analysis.spec import RegionName, StreamSpec
+from streamproc.analysis.stream_info import RegionStates, States
 from streamproc.errors import ArgumentError, ConfigError
 from streamproc.frames import Descriptor, PixelFormat, Rect, Size, as_rect
 from streamproc.graph import PASSES, Graph, InputNode, ModelNode, Node, OperatorNode, OutputNode, Plan
@@ -22,7 +23,6 @@ from streamproc.ops import Cast, Category, Crop, Flip, Grayscale, Resize, Rgb, R
 from streamproc.ops.base import upright
 from streamproc.ops.fusion import Fused
 from streamproc.ops.image import for_pixel_aspect
-from streamproc.sinks.base import RegionStates, States
 
 if TYPE_CHECKING:
     from streamproc.models import ImageClassifier

@@ -119,12 +119,12 @@ def run(
 
 
 def _run(source: str, flags: Flags, ray: str | None = None, *, watch: bool = False) -> None:
-    from streamproc.benchmarking import limit_if_endless
+    from streamproc.api import supervisor_for
     from streamproc.cli.findings import Findings
     from streamproc.cluster import cluster_driver
-    from streamproc.pipeline import supervisor_for
+    from streamproc.pipeline.bench import limit_if_endless
+    from streamproc.pipeline.watching import Watcher
     from streamproc.sinks.window import WindowSink, has_display
-    from streamproc.watching import Watcher
 
     document, findings = document_for(source, flags), Findings()
     unseen = (
@@ -168,7 +168,7 @@ def bench(
 
     A source with no end runs for five seconds.
     """
-    from streamproc.benchmarking import bench_supervisor, hold_to
+    from streamproc.pipeline.bench import bench_supervisor, hold_to
 
     with bench_supervisor(document_for(source, flags)) as supervisor:
         if as_json and any(sink and sink.uses_stdout for sink in supervisor.draft.sinks.values()):
@@ -191,7 +191,7 @@ def explain(
     format: Annotated[str, typer.Option(metavar="text|dot", help="How to print it.")] = "text",
 ) -> None:
     """Print the steps that take a frame to the model, and which of them are fused."""
-    from streamproc.pipeline import supervisor_for
+    from streamproc.api import supervisor_for
     from streamproc.runtime.explain import explain
 
     supervisor = supervisor_for(document_for(source, flags))

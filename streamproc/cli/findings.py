@@ -4,10 +4,11 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
+from streamproc.analysis.stream_info import StreamInfo
 from streamproc.cli.terminal import count_of_frames, place, say
-from streamproc.events import Event, Result
-from streamproc.sinks.base import Output, StreamInfo
-from streamproc.sinks.text import UNKNOWN, in_units, state_name
+from streamproc.events import Event, Result, state_name
+from streamproc.sinks.base import Output
+from streamproc.text import UNKNOWN, in_units
 
 SURE = 0.5  # the score from which a frame's top label counts, where there never was a state
 

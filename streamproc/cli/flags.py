@@ -134,7 +134,8 @@ def _parameter(name: str) -> inspect.Parameter:
 
 def classifier_for(flags: Flags, threads: int | None = None) -> "ImageClassifier":
     from streamproc.config.checking import check
-    from streamproc.runtime.loading import load, model_spec
+    from streamproc.config.specs import model_spec
+    from streamproc.runtime.loading import load
 
     arguments = check(document_for("demo", flags)).classifier.arguments()
     return load(model_spec(arguments | ({"threads": threads} if threads else {})))

@@ -17,7 +17,7 @@ from streamproc.cli.terminal import say
 from streamproc.errors import ArgumentError, choose, suggest
 
 if TYPE_CHECKING:
-    from streamproc.sinks.alerts.database import HistoryReader, Query
+    from streamproc.history.database import HistoryReader, Query
 
 PAGE = 50
 _VERBS = {"enter": "came", "leave": "left"}
@@ -46,8 +46,8 @@ def history(
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")] = False,
 ) -> None:
     """List what has happened, oldest first. The pipeline may be running meanwhile."""
-    from streamproc.sinks.alerts.database import HistoryReader, Query
-    from streamproc.sinks.text import KINDS, in_units, to_json
+    from streamproc.history.database import HistoryReader, Query
+    from streamproc.text import KINDS, in_units, to_json
 
     times = _moment("--since", since or "0"), _moment("--until", until) if until else float("inf")
     kinds = [choose("--kind", each, KINDS) for each in kind or ()]
@@ -98,7 +98,7 @@ def _print_events(events: list[Mapping[str, Any]]) -> None:
     """Each file is on a line of its own, unbroken, so that a terminal can open it."""
     from streamproc.cli.reports import stdout
     from streamproc.cli.terminal import plain
-    from streamproc.sinks.text import UNKNOWN, in_units
+    from streamproc.text import UNKNOWN, in_units
 
     for event, where in zip(events, _places(events), strict=True):
         what = event["display_name"] or event["state"] or UNKNOWN

@@ -21,9 +21,9 @@ from streamproc.cli.terminal import MOST_ROWS, place, plain, stderr
 
 if TYPE_CHECKING:
     from streamproc.cli.findings import Findings
+    from streamproc.pipeline.watching import Watcher
     from streamproc.runtime.handle import Producer
     from streamproc.runtime.router import Router
-    from streamproc.watching import Watcher
 
 Value = TypeVar("Value")
 

@@ -10,7 +10,7 @@ from rich.table import Table
 from streamproc.cli.terminal import count_of_frames, plain
 
 if TYPE_CHECKING:
-    from streamproc.sinks import Stats
+    from streamproc.events import Stats
     from streamproc.sources import Camera, CameraMode
 
 stdout = Console(markup=False, highlight=False, emoji=False)

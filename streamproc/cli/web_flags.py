@@ -5,7 +5,7 @@ import os
 
 from streamproc.config import edits
 from streamproc.config.document import Document
-from streamproc.sinks.web.sink import TOKEN_VARIABLE, Web
+from streamproc.web.sink import TOKEN_VARIABLE, Web
 
 log = logging.getLogger(__name__)
 

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 from streamproc.analysis.changes import Changes
 from streamproc.analysis.spec import StreamSpec
+from streamproc.analysis.stream_info import RegionStates, States, StreamInfo
 from streamproc.events import Result
 from streamproc.runtime.route import Route
-from streamproc.sinks.base import RegionStates, States, StreamInfo
 from streamproc.sources import redact
 
 

@@ -10,6 +10,7 @@ from typing import Any
 
 import ray
 
+from streamproc.analysis.stream_info import RegionStates
 from streamproc.config import schema
 from streamproc.config.specs import classifiers, pipeline_spec
 from streamproc.events import Event, Result
@@ -18,7 +19,7 @@ from streamproc.runtime.draft import Draft
 from streamproc.runtime.handle import Handle
 from streamproc.runtime.stream import Stream
 from streamproc.runtime.supervisor import Supervisor
-from streamproc.sinks.base import Output, RegionStates
+from streamproc.sinks.base import Output
 from streamproc.sources.addresses import use_tag_key
 
 CORES = 8  # for one worker; a larger node has several, since Python's lock limits one process

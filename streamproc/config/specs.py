@@ -1,10 +1,10 @@
 """From a checked configuration to the frozen values that the runtime runs."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from streamproc import ops
+from streamproc import models, ops, teaching
 from streamproc.analysis.following.rules import FollowRules
 from streamproc.analysis.spec import FollowSpec, ModelSpec, PipelineSpec, RegionSpec, SinkSpec, StreamSpec
 from streamproc.config import schema
@@ -13,7 +13,6 @@ from streamproc.config.classifier_schema import Classifier
 from streamproc.config.document import Document
 from streamproc.host import file_stamp
 from streamproc.ops.base import as_operator
-from streamproc.runtime.loading import files_of, model_spec
 from streamproc.settings.section import ListItem
 
 
@@ -24,7 +23,7 @@ def read_spec(document: Document, *, has_source: bool = False) -> PipelineSpec:
 def pipeline_spec(config: schema.Config, file: Path | None = None) -> PipelineSpec:
     streams, specs = config.each_stream(), {}
     reads = dict.fromkeys(path for stream in streams.values() for path in files_read(stream))
-    models: list[ModelSpec] = []
+    known: list[ModelSpec] = []
     for name, stream in streams.items():
         rects = {region: part.rect for region, part in stream.regions.items()}
         follows = {
@@ -37,7 +36,7 @@ def pipeline_spec(config: schema.Config, file: Path | None = None) -> PipelineSp
             preprocess=tuple(map(_operator, stream.preprocess)),
             regions={
                 region: RegionSpec(
-                    None if region is None else rects[region], _model(settings, models), follows.get(region)
+                    None if region is None else rects[region], _model(settings, known), follows.get(region)
                 )
                 for region, settings in classifiers(stream).items()
             },
@@ -69,6 +68,19 @@ def files_read(stream: schema.StreamKeys) -> list[Path]:
     named = [path for settings in classifiers(stream).values() for path in files_of(settings.arguments())]
     named += [path for rules in stream.followed().values() for path in _follow_files(rules)]
     return [*named, *filter(None, [stream.overlay.font])]
+
+
+def files_of(arguments: Mapping[str, Any]) -> list[Path]:
+    """The local files that the keys name, and those that are read along with the model."""
+    network, labels = arguments.get("model") or arguments.get("backbone"), arguments.get("labels")
+    found = models.model_files(network) if isinstance(network, Path) else []
+    return [*found, labels] if isinstance(labels, Path) else found
+
+
+def model_spec(arguments: Mapping[str, Any]) -> ModelSpec:
+    folder = arguments.get("teach")
+    stamps: list[Hashable] = [file_stamp(path) for path in files_of(arguments)]
+    return ModelSpec(arguments, tuple(stamps), teaching.folder_stamp(folder) if folder else None)
 
 
 def _model(settings: Classifier, known: list[ModelSpec]) -> ModelSpec:

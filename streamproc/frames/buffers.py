@@ -142,7 +142,7 @@ def android_planes(
 
 
 class _Shared:
-    """Memory that spans two buffers, and keeps both alive."""
+    """AnnouncedStates that spans two buffers, and keeps both alive."""
 
     def __init__(self, interface: dict[str, Any], owners: Planes) -> None:
         self.__array_interface__, self._owners = interface, owners

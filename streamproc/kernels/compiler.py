@@ -8,7 +8,6 @@ import hashlib
 import logging
 import os
 import pickle
-import tempfile
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -19,6 +18,7 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 
 from streamproc import host
+from streamproc.disk import write_whole
 from streamproc.kernels.vector import Body, register_bytes, trace
 
 log = logging.getLogger(__name__)
@@ -100,10 +100,7 @@ def _write(file: Path, symbol: str, library: Any) -> tuple[str, Any]:
     stored = pickle.dumps((symbol, library.serialize_using_object_code()))
     try:
         file.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=file.parent) as folder:
-            draft = Path(folder, file.name)
-            draft.write_bytes(hashlib.sha256(stored).digest() + stored)
-            draft.replace(file)
+        write_whole(file, hashlib.sha256(stored).digest() + stored)
     except OSError as error:
         log.debug("The kernel is not cached: %s", error)
     return symbol, library

@@ -9,11 +9,12 @@ from functools import partial
 from itertools import starmap
 from typing import NamedTuple, Protocol
 
+from streamproc.analysis.stream_info import StreamInfo
 from streamproc.errors import DiskError
 from streamproc.events import Event, Evidence, Picture, Result, with_picture
 from streamproc.runtime.mailbox import Mailbox
 from streamproc.runtime.warnings import Warnings
-from streamproc.sinks.base import Output, StreamInfo
+from streamproc.sinks.base import Output
 
 log = logging.getLogger(__name__)
 
@@ -87,9 +88,9 @@ class Outlet:
             self.retire()
         else:
             self.call(partial(self.output.remove_stream, name), name)
-            self.forgive(name)
+            self.clear_errors(name)
 
-    def forgive(self, stream: str) -> None:
+    def clear_errors(self, stream: str) -> None:
         """The stream has gone, or has a new source: its past failures no longer count."""
         self.call(partial(self._clear, stream))
 

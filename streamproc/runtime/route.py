@@ -11,12 +11,12 @@ from streamproc.analysis.changes import Changes
 from streamproc.analysis.evidence import Still
 from streamproc.analysis.following.visits import Visits
 from streamproc.analysis.spec import RegionName
+from streamproc.analysis.stream_info import StreamInfo
 from streamproc.errors import in_words
 from streamproc.events import Event, Evidence, Picture, Result, new_id
 from streamproc.runtime.mailbox import Mailbox
 from streamproc.runtime.outlet import Outlet
 from streamproc.runtime.statistics import Meter
-from streamproc.sinks.base import StreamInfo
 
 log = logging.getLogger(__name__)
 
@@ -173,7 +173,7 @@ class Route:
         with self._lock:
             self._stop_source = stop_source
             for outlet in self.outlets:
-                outlet.forgive(self.name)
+                outlet.clear_errors(self.name)
             self.ended, self._end_announced = self._caller is None, False
             self._describe(ended=False)
 

@@ -9,6 +9,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from streamproc.analysis.stream_info import StreamInfo
 from streamproc.errors import DiskError
 from streamproc.events import Pace, Result, Stats
 from streamproc.runtime.clashes import refuse_clashes
@@ -17,7 +18,7 @@ from streamproc.runtime.mailbox import Mailbox
 from streamproc.runtime.outlet import Outlet
 from streamproc.runtime.route import Route
 from streamproc.runtime.statistics import Tally
-from streamproc.sinks.base import Output, PipelineView, RegionEditor, StreamInfo
+from streamproc.sinks.base import Output, PipelineView, RegionEditor
 
 log = logging.getLogger(__name__)
 

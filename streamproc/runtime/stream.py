@@ -11,6 +11,7 @@ from functools import partial, reduce
 from streamproc.analysis.following.regions import Followers
 from streamproc.analysis.plan import Planner, StreamPlan
 from streamproc.analysis.spec import RegionName, StreamSpec
+from streamproc.analysis.stream_info import StreamInfo, Taught
 from streamproc.analysis.target import Target
 from streamproc.errors import StreamprocError
 from streamproc.frames import Descriptor, Orientation
@@ -24,7 +25,6 @@ from streamproc.runtime.painter import Painter
 from streamproc.runtime.reader import Reader
 from streamproc.runtime.route import Route
 from streamproc.runtime.scheduler import STUCK_SECONDS, Lane, Scheduler
-from streamproc.sinks.base import StreamInfo, Taught
 from streamproc.sources.base import Capture, Item, Offline, Source, Undecoded
 from streamproc.sources.iterable import IterableSource
 
@@ -58,9 +58,7 @@ def describe(spec: StreamSpec, source: Source, plan: StreamPlan | None = None) -
 def _taught(planner: Planner) -> dict[RegionName, Taught]:
     models = {name: region.model for name, region in planner.spec.regions.items()}
     return {
-        name: Taught(model.teach, planner.classifiers[name], model.arguments.get("backbone"))
-        for name, model in models.items()
-        if model.teach
+        name: Taught(model.teach, planner.classifiers[name]) for name, model in models.items() if model.teach
     }
 
 

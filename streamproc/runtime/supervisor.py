@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from streamproc import models
 from streamproc.analysis.plan import Planner, StreamPlan
 from streamproc.analysis.spec import ModelSpec, PipelineSpec, StreamSpec
+from streamproc.analysis.stream_info import StreamInfo
 from streamproc.errors import ConfigError, SourceError, StreamprocError, in_words
 from streamproc.graph.passes import Pass
 from streamproc.host import usable_cores
@@ -27,7 +28,7 @@ from streamproc.runtime.router import Router
 from streamproc.runtime.scheduler import Scheduler
 from streamproc.runtime.stream import Stream, describe
 from streamproc.runtime.teacher import Teacher
-from streamproc.sinks.base import Output, StreamInfo
+from streamproc.sinks.base import Output
 
 if TYPE_CHECKING:
     from streamproc.sinks.overlay import Overlay

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from streamproc import teaching
 from streamproc.analysis.spec import ModelSpec
 from streamproc.errors import SourceError, in_words
-from streamproc.runtime.loading import examples_stamp, load
+from streamproc.runtime.loading import load
 
 if TYPE_CHECKING:
     from streamproc.models import ImageClassifier
@@ -88,7 +88,7 @@ class Teacher:
 
     def _look(self, model: ModelSpec) -> Hashable:
         self._looking = model, time.monotonic()
-        stamp = examples_stamp(model.teach)
+        stamp = teaching.folder_stamp(model.teach) if model.teach else None
         self._looking = None
         return stamp
 

@@ -4,12 +4,13 @@ import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from streamproc.analysis.stream_info import StreamInfo
 from streamproc.events import Event, Result
 from streamproc.settings.section import Section
 from streamproc.settings.values import FileOrStdout
-from streamproc.sinks.base import Output, PipelineView, StreamInfo
+from streamproc.sinks.base import Output, PipelineView
 from streamproc.sinks.lines import Append, LineFile
-from streamproc.sinks.text import to_json
+from streamproc.text import to_json
 
 log = logging.getLogger(__name__)
 

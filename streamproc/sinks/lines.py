@@ -9,9 +9,10 @@ from typing import Annotated
 
 from pydantic import Field
 
+from streamproc.analysis.stream_info import StreamInfo
 from streamproc.disk import check_writable, is_marked_as_live, mark_as_live, writing
 from streamproc.host import is_closed_pipe
-from streamproc.sinks.base import PipelineView, StreamInfo
+from streamproc.sinks.base import PipelineView
 
 log = logging.getLogger(__name__)
 

@@ -9,14 +9,16 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field
 
+from streamproc.alerts.retry_queue import Undelivered
+from streamproc.analysis.stream_info import StreamInfo
 from streamproc.errors import ArgumentError, SinkError
-from streamproc.events import Event, Result
+from streamproc.events import Event, Result, state_name
+from streamproc.names import slug
 from streamproc.settings.values import File, Port
-from streamproc.sinks import assistant
-from streamproc.sinks.alerts.base import Retried, SendingSink
-from streamproc.sinks.alerts.courier import Undelivered
-from streamproc.sinks.base import PipelineView, StreamInfo
-from streamproc.sinks.text import slug, state_name, to_json
+from streamproc.sinks import home_assistant
+from streamproc.sinks.base import PipelineView
+from streamproc.sinks.choosing import Retried, SendingSink
+from streamproc.text import to_json
 
 _REFRESH_SECONDS = 10.0  # between messages while a state holds
 _UNKNOWN = dict.fromkeys(["state", "display_name", "score", "time", "timestamp", "since"])
@@ -196,9 +198,9 @@ class MqttSink(SendingSink):
         before, self._regions[stream] = self._regions.get(stream, ()), regions
         for region in (region for region in regions if region not in before):
             state, picture = self._state_topic(stream, region), self._topic_of(stream, region, "picture")
-            self._announce("sensor", state, stream, assistant.state_sensor(state, region))
+            self._announce("sensor", state, stream, home_assistant.state_sensor(state, region))
             if self.takes_stills:
-                self._announce("image", picture, stream, assistant.image(picture, region))
+                self._announce("image", picture, stream, home_assistant.image(picture, region))
             elif self._discovery:  # an earlier run may have left it
                 self._withdraw("image", picture)
             self._clear(stream, region)
@@ -215,7 +217,7 @@ class MqttSink(SendingSink):
                 self._present[stream, region] = {}
                 self._broker.retain(topic, b"0")
                 self._clear(stream, region)
-                self._announce("sensor", topic, stream, assistant.count_sensor(topic, region))
+                self._announce("sensor", topic, stream, home_assistant.count_sensor(topic, region))
             else:
                 del self._present[stream, region]
                 self._withdraw("sensor", topic)
@@ -235,7 +237,7 @@ class MqttSink(SendingSink):
 
     def _announce(self, component: str, topic: str, stream: str, entity: dict[str, Any]) -> None:
         if self._discovery:
-            shared = assistant.device(self._topic, stream, self._status_topic(stream))
+            shared = home_assistant.device(self._topic, stream, self._status_topic(stream))
             config = entity | {"unique_id": slug(topic, ascii=True)} | shared
             self._broker.retain(self._discovery_topic(component, topic), to_json(config))
 

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import cv2
 
-from streamproc.events import Result, Rgb
+from streamproc.events import Result, Rgb, state_name
 from streamproc.frames import Rect
 from streamproc.ops import Category
 from streamproc.sinks.paint import GREEN, GREY, MUTED, NIGHT, WHITE, Colour, load_font, rounded
-from streamproc.sinks.text import UNKNOWN, state_name
+from streamproc.text import UNKNOWN
 
 # Lengths are in units, of which the picture's shorter side has 500.
 _UNITS = 500

@@ -9,12 +9,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from streamproc import disk
+from streamproc.analysis.stream_info import StreamInfo
 from streamproc.errors import ArgumentError, SinkError
 from streamproc.events import Picture
+from streamproc.names import slug
 from streamproc.settings.section import Section
 from streamproc.settings.values import File, Positive
-from streamproc.sinks.base import Output, PipelineView, StreamInfo
-from streamproc.sinks.text import slug
+from streamproc.sinks.base import Output, PipelineView
 
 if TYPE_CHECKING:
     from streamproc.sinks.video_file import VideoFile

@@ -3,8 +3,20 @@
 All of these modules load with the schema, so each imports its heavy libraries only when its sink is used.
 """
 
-from streamproc.sinks import jsonl, mqtt, record, snapshots, web, window
-from streamproc.sinks.alerts import clips, command, history, notify, timeline, webhook
+from streamproc import web
+from streamproc.sinks import (
+    clips,
+    command,
+    history,
+    jsonl,
+    mqtt,
+    notify,
+    record,
+    snapshots,
+    timeline,
+    webhook,
+    window,
+)
 from streamproc.sinks.base import Output
 
 SINKS: dict[str, type[Output]] = {

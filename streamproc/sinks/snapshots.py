@@ -8,16 +8,17 @@ from typing import Annotated
 
 from pydantic import Field
 
+from streamproc.analysis.stream_info import StreamInfo
 from streamproc.disk import check_folder, check_writable, private, writing
 from streamproc.errors import ArgumentError
 from streamproc.events import Event, Evidence, Result
 from streamproc.frames.geometry import square_around
+from streamproc.history.file_names import Origins, name_parts
+from streamproc.history.quota import QuotaFolder
+from streamproc.names import slug
 from streamproc.settings.section import Section
 from streamproc.settings.values import File, Positive, Score
-from streamproc.sinks.album import Origins, name_parts
-from streamproc.sinks.base import Output, PipelineView, StreamInfo
-from streamproc.sinks.quota import QuotaFolder
-from streamproc.sinks.text import slug
+from streamproc.sinks.base import Output, PipelineView
 
 log = logging.getLogger(__name__)
 

@@ -11,12 +11,13 @@ from typing import Self
 
 import numpy as np
 
+from streamproc.analysis.stream_info import StreamInfo
 from streamproc.errors import SinkError
 from streamproc.events import Event, Picture, Rgb
 from streamproc.frames import Size
 from streamproc.settings.section import Section
-from streamproc.sinks import viewer
-from streamproc.sinks.base import Output, PipelineView, StreamInfo
+from streamproc.sinks import window_process
+from streamproc.sinks.base import Output, PipelineView
 
 log = logging.getLogger(__name__)
 
@@ -147,7 +148,7 @@ class _Viewer:
         named = any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "SDL_VIDEODRIVER")))
         if named or sys.platform in ("darwin", "win32"):
             self._process = subprocess.Popen(
-                [sys.executable, "-P", viewer.__file__, title],
+                [sys.executable, "-P", window_process.__file__, title],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=None if log.isEnabledFor(logging.DEBUG) else subprocess.DEVNULL,
@@ -180,7 +181,7 @@ class _Viewer:
     def send(self, tile: int, tiles: int, rgb: Rgb, video: bool) -> None:
         if self._process and (pipe := self._process.stdin):
             with suppress(OSError):  # whoever hears it will learn that it has ended
-                pipe.write(viewer.HEADER.pack(tile, tiles, rgb.shape[1], rgb.shape[0], video))
+                pipe.write(window_process.HEADER.pack(tile, tiles, rgb.shape[1], rgb.shape[0], video))
                 pipe.write(np.ascontiguousarray(rgb).data)
                 pipe.flush()
 

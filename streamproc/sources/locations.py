@@ -6,6 +6,7 @@ import re
 from pathlib import Path
 
 from streamproc.errors import SourceError
+from streamproc.names import natural_key
 from streamproc.sources.addresses import shown_url
 from streamproc.sources.addresses import url_scheme as url_scheme
 
@@ -77,7 +78,7 @@ def files_in(folder: Path, recursive: bool = False) -> list[Path]:
     A folder's own files come before those of its subfolders. A link to a folder is not followed.
     """
     try:
-        entries = sorted((each for each in folder.iterdir() if not is_hidden(each.name)), key=natural_order)
+        entries = sorted((each for each in folder.iterdir() if not is_hidden(each.name)), key=natural_key)
         files = [file for file in entries if file.is_file()]
         subfolders = [each for each in entries if recursive and each.is_dir() and not each.is_symlink()]
     except OSError as error:
@@ -88,17 +89,3 @@ def files_in(folder: Path, recursive: bool = False) -> list[Path]:
 def is_hidden(name: str) -> bool:
     """Whether the system made this file or folder for itself, or hides it."""
     return name.startswith(".") or name.lower() in _SYSTEM_NAMES
-
-
-def natural_order(path: Path) -> list[tuple[list[int | str], str]]:
-    """A key that sorts numbers by their value, and ignores case.
-
-    >>> [path.name for path in sorted(map(Path, ["a10.jpg", "A2.png", "a.png"]), key=natural_order)]
-    ['a.png', 'A2.png', 'a10.jpg']
-    """
-    key = []
-    for name in path.parts:
-        stem = re.sub(r"\.[0-9]*[a-z][a-z0-9]*$", "", name.casefold())  # the .5 of a class "1.5" is no suffix
-        parts = re.split(r"([0-9]+)", stem)  # text and numbers alternate, text first
-        key.append(([int(part) if at % 2 else part for at, part in enumerate(parts)], name))
-    return key

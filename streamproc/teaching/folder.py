@@ -10,7 +10,8 @@ from pathlib import Path
 
 from streamproc.errors import ArgumentError, SourceError
 from streamproc.host import version_of
-from streamproc.sources.locations import IMAGE_SUFFIXES, VIDEO_SUFFIXES, is_hidden, natural_order
+from streamproc.names import natural_key
+from streamproc.sources.locations import IMAGE_SUFFIXES, VIDEO_SUFFIXES, is_hidden
 from streamproc.teaching.names import is_one_line
 
 MAX_CLASSES, MAX_FILES, MAX_DEPTH = 200, 20_000, 8
@@ -55,7 +56,7 @@ def list_examples(folder: Folder, parts: tuple[str, ...]) -> Listing:
             raise SourceError(
                 f"{root} has {len(subfolders)} subfolders, where the limit is {MAX_CLASSES} classes"
             )
-        for subfolder in sorted(subfolders, key=natural_order):
+        for subfolder in sorted(subfolders, key=natural_key):
             found = files.setdefault(label := _label(subfolder), [])
             folders.setdefault(label, []).append(subfolder)
             for file in map(Path, _files(subfolder)):
@@ -70,7 +71,7 @@ def list_examples(folder: Folder, parts: tuple[str, ...]) -> Listing:
             names = some([str(file.relative_to(root)) for file in sorted(left)])
             notes.append(f"left out, as {why}: {names}")
     for found in files.values():
-        found.sort(key=natural_order)
+        found.sort(key=natural_key)
     return Listing(root, files, notes, folders)
 
 

@@ -11,12 +11,12 @@ import typer
 from typer.testing import CliRunner
 
 import streamproc as sp
+from streamproc.api import supervisor_for
 from streamproc.cli.commands import app
 from streamproc.cli.flags import document_for
 from streamproc.cluster import cluster_driver
 from streamproc.config.checking import check
 from streamproc.config.document import read_document
-from streamproc.pipeline import supervisor_for
 from streamproc.runtime.handle import Handle
 from tests.support.onnx_models import linear_onnx
 from tests.support.scenes import RED, write_clip

@@ -7,13 +7,13 @@ import re
 import pytest
 import yaml
 
+from streamproc.api import as_document, supervisor_for
 from streamproc.cli.flags import document_for
 from streamproc.cluster.division import for_workers
 from streamproc.config.checking import check
-from streamproc.config.editor import editor_of
 from streamproc.errors import ConfigError, SinkError
 from streamproc.frames import Rect
-from streamproc.pipeline import as_document, supervisor_for
+from streamproc.pipeline.editor import editor_of
 from streamproc.sinks.base import DrawnRegion
 
 NEW = Rect(5, 6, 7, 8)

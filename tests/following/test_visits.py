@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 
 import streamproc as sp
-from streamproc.sinks.alerts.database import HistoryReader, Query
+from streamproc.history.database import HistoryReader, Query
 from tests.support.models import colour_model
 from tests.support.mqtt import Mosquitto
 from tests.support.receiver import Receiver

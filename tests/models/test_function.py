@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 
 import streamproc as sp
 from streamproc.config.classifier_schema import Classifier as Section
-from streamproc.runtime.loading import files_of
+from streamproc.config.specs import files_of
 from tests.models.helpers import Classifier, python, scores, softmax, solid
 from tests.support.models import COLOURS
 from tests.support.scenes import top

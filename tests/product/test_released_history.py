@@ -15,8 +15,8 @@ import pytest
 from PIL import Image
 
 import streamproc as sp
-from streamproc.sinks.alerts import retention
-from streamproc.sinks.text import KINDS
+from streamproc.history import retention
+from streamproc.text import KINDS
 from tests.sinks.alerts.helpers import play, sink_of
 from tests.sinks.browsing import web_sink
 from tests.sinks.helpers import running

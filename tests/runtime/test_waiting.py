@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 import streamproc as sp
-from streamproc.sinks.alerts import courier
+from streamproc.alerts import retry_queue as courier
 from tests.support import need
 from tests.support.rtsp import free_port
 from tests.support.scenes import BLUE, RED, solid

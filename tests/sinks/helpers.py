@@ -11,10 +11,11 @@ from contextlib import contextmanager
 import numpy as np
 
 from streamproc.analysis.changes import Changes
-from streamproc.events import Event, with_picture
+from streamproc.analysis.stream_info import StreamInfo
+from streamproc.events import Event, Evidence, Latency, Pace, Picture, Result, Stats, with_picture
 from streamproc.images import still
 from streamproc.ops import Category
-from streamproc.sinks import Evidence, Latency, Pace, Picture, PipelineView, Result, Stats, StreamInfo
+from streamproc.sinks.base import PipelineView
 from tests.support import ROOT, need
 
 EPOCH = 1798200000.0  # 2026-12-25 12:00:00 UTC

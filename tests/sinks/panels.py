@@ -10,7 +10,7 @@ from urllib.parse import urlencode
 import numpy as np
 
 import streamproc as sp
-from streamproc.sinks.alerts.history import History, HistorySink
+from streamproc.sinks.history import History, HistorySink
 from tests.sinks.browsing import web_sink
 from tests.sinks.helpers import flat, result, running, tell
 from tests.support.scenes import until

@@ -7,7 +7,7 @@ from contextlib import ExitStack, closing
 import pytest
 from playwright.sync_api import expect
 
-from streamproc.sinks.web import WebSink, routes
+from streamproc.web import WebSink, routes
 from tests.sinks.browsing import PHONE, visiting
 from tests.sinks.helpers import flat, lose, playing, result, running, stats
 from tests.sinks.test_web import start

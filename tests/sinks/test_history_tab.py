@@ -5,7 +5,7 @@ import time
 from playwright.sync_api import expect
 
 import streamproc as sp
-from streamproc.sinks.alerts import history
+from streamproc.sinks import history
 from tests.sinks.alerts.helpers import sink_of
 from tests.sinks.browsing import visiting, web_sink
 from tests.sinks.helpers import result, running, tell

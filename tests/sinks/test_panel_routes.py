@@ -11,15 +11,15 @@ import pytest
 from PIL import Image
 
 import streamproc as sp
+from streamproc.analysis.stream_info import StreamInfo
 from streamproc.events import Event, with_picture
 from streamproc.frames import Rect
+from streamproc.history.database import Query, Stretch
 from streamproc.images import still
-from streamproc.sinks import StreamInfo
-from streamproc.sinks.alerts.database import Query, Stretch
-from streamproc.sinks.web import WebSink, moments
-from streamproc.sinks.web.history import _seen_part
-from streamproc.sinks.web.moments import Moments
-from streamproc.sinks.web.past import CELLS, bars
+from streamproc.web import WebSink, moments
+from streamproc.web.history import _seen_part
+from streamproc.web.moments import Moments
+from streamproc.web.past import CELLS, bars
 from tests.sinks.browsing import web_sink
 from tests.sinks.helpers import EPOCH, flat, lose, noise, result, running, tell
 from tests.sinks.panels import ask, counts, examples, start_again, teaching, write_history
@@ -124,7 +124,7 @@ def test_a_capture_is_the_crop_alone_and_never_an_old_picture(server, door, home
     for region, crop in zip(("door", "lamp"), np.hsplit(server.camera.picture, [64]), strict=True):
         stored = np.asarray(Image.open(examples(home / region)["a"][0]), float)
         assert stored.shape == crop.shape and np.abs(stored - crop).mean() < 4
-    monkeypatch.setattr("streamproc.sinks.web.teach.FRESH_SECONDS", 0.2)
+    monkeypatch.setattr("streamproc.web.teach.FRESH_SECONDS", 0.2)
     monkeypatch.setattr(server.camera, "frozen", True)
     until(lambda: ask(server, "teach/live")[1]["sights"][0]["age"] > 0.5)
     assert ask(server, "teach/capture", {"label": "b"})[0] == 503 and counts(door) == {"a": 1}

@@ -11,7 +11,7 @@ from PIL import Image
 from playwright.sync_api import expect
 
 import streamproc as sp
-from streamproc.sinks.web import WebSink
+from streamproc.web import WebSink
 from tests.sinks.browsing import PHONE, visiting
 from tests.sinks.helpers import flat, lose, result, running, tell
 from tests.sinks.panels import counts, examples, start_again, teaching, write_history

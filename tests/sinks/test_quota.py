@@ -149,8 +149,8 @@ def test_a_broken_disk_shows_and_what_happened_meanwhile_is_saved_when_it_is_bac
     code = f"""
 import shutil
 import streamproc as sp
-from streamproc.sinks import quota
-from streamproc.sinks.alerts import clips
+from streamproc.history import quota
+from streamproc.sinks import clips
 from streamproc.runtime import outlet
 from tests.support.scenes import *
 quota._WATCH_SECONDS, clips._RETRY_SECONDS, outlet.RETRY_SECONDS, outlet.TICK_SECONDS = 0, 0, 0.02, 0.02

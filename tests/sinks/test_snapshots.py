@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 from streamproc.errors import ArgumentError, SinkError
-from streamproc.sinks import Evidence
+from streamproc.events import Evidence
 from streamproc.sinks.snapshots import ModelInputSink, SnapshotSink
 from tests.sinks.helpers import evidence, flat, lose, noise, on_small_disk, result, running, tell
 

@@ -50,8 +50,8 @@ def test_nothing_leaves_a_class_and_a_folder_of_classes_becomes_classes(browser,
 
 
 def test_few_uploads_are_read_at_once_and_a_stalled_one_gives_up_its_turn(tmp_path, monkeypatch):
-    monkeypatch.setattr("streamproc.sinks.web.teach.MOST_UPLOADS", 1)
-    monkeypatch.setattr("streamproc.sinks.web.teach.UPLOAD_SECONDS", 1.0)
+    monkeypatch.setattr("streamproc.web.teach.MOST_UPLOADS", 1)
+    monkeypatch.setattr("streamproc.web.teach.UPLOAD_SECONDS", 1.0)
     Image.fromarray(tinted("red", np.random.default_rng(1))).save(file := io.BytesIO(), "PNG")
     with teaching(tmp_path) as sink, closing(HTTPConnection("127.0.0.1", sink.port, timeout=30)) as stalled:
         stalled.request("POST", "/teach/upload?label=a", b"the start", {"Content-Length": "1000"})

@@ -15,7 +15,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from streamproc.errors import ArgumentError, SinkError
 from streamproc.sinks.overlay import Overlay, Scene
-from streamproc.sinks.web import WebSink, gallery, routes
+from streamproc.web import WebSink, gallery, routes
 from tests.sinks.helpers import flat, lose, noise, picture, playing, result, running, stats, tell
 from tests.support.scenes import until
 
@@ -204,7 +204,7 @@ def test_stalled_viewers_are_limited_and_cut_off(sink, monkeypatch):
 
 
 def test_connections_are_limited(sink, monkeypatch):
-    monkeypatch.setattr("streamproc.sinks.web.server._MOST_CONNECTIONS", 2)
+    monkeypatch.setattr("streamproc.web.server._MOST_CONNECTIONS", 2)
     with closing(start(sink, "events")), closing(start(sink, "events")), pytest.raises(ConnectionError):
         get(sink, "state")
 

@@ -7,11 +7,11 @@ import pytest
 from aiohttp import web
 
 from streamproc import cached_names
+from streamproc.api import supervisor_for
 from streamproc.cli.flags import document_for
 from streamproc.errors import ArgumentError
-from streamproc.pipeline import supervisor_for
-from streamproc.sinks.web import WebSink
-from streamproc.sinks.web.history import HistoryPanel
+from streamproc.web import WebSink
+from streamproc.web.history import HistoryPanel
 from tests.sinks.browsing import ask
 from tests.sinks.helpers import flat, picture, result, running, tell
 from tests.sinks.test_web import start
@@ -140,7 +140,7 @@ def test_a_sign_in_and_a_sign_out_outlast_the_server_but_not_the_token(tmp_path,
         gone, kept = sign_in(first), sign_in(first)
         ask(first, "sign-out", {}, Cookie=gone)
     if cache == "cache":  # as a new process would have it
-        monkeypatch.setattr("streamproc.sinks.web.access._SIGN_INS", cached_names.CachedNames("sign-ins-v1"))
+        monkeypatch.setattr("streamproc.web.access._SIGN_INS", cached_names.CachedNames("sign-ins-v1"))
         (file,) = (tmp_path / cache).glob("*/*")
         assert file.name not in kept and not file.read_bytes()
     for token, statuses in ("right", [401, 200]), ("new", [401, 401]):

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from streamproc.kernels import to_rgb
-from streamproc.sinks.web import WebSink
 from streamproc.sources import SourceOptions, make_source
+from streamproc.web import WebSink
 from tests.sinks.browsing import visiting
 from tests.sinks.helpers import flat, picture, running
 from tests.support.scenes import until

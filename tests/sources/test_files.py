@@ -15,8 +15,8 @@ from PIL import Image, ImageOps
 
 from streamproc.errors import SourceError
 from streamproc.frames import PixelFormat
+from streamproc.names import natural_key
 from streamproc.sources import media_files
-from streamproc.sources.locations import natural_order
 from tests.sources.helpers import centre, ffmpeg, pattern, read, rising, source
 
 H264 = "-c:v libx264 -preset ultrafast"
@@ -358,7 +358,7 @@ def test_natural_order_suits_files_classes_and_paths():
         ["0.5", "1", "1.5", "1.10", "2", "closed", "half open", "Open"],
         ["day 2/9.jpg", "day 2/10.jpg", "day 10/1.jpg"],
     ):
-        assert sorted(map(Path, reversed(names)), key=natural_order) == list(map(Path, names))
+        assert sorted(map(Path, reversed(names)), key=natural_key) == list(map(Path, names))
 
 
 def test_a_heic_by_another_name_is_not_taken_for_its_first_tile(tmp_path):

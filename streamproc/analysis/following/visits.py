@@ -5,8 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from streamproc.analysis.spec import RegionName
-from streamproc.events import Event, Result
-from streamproc.sinks.text import state_name
+from streamproc.events import Event, Result, state_name
 
 NAMING_SECONDS = 1.0  # for which `enter` waits for the subject to have a state
 _MOST_LABELS = 3  # that one visit keeps a picture for

@@ -1,6 +1,7 @@
 import pytest
 
-from streamproc.sinks.alerts import base, courier
+from streamproc.alerts import retry_queue as courier
+from streamproc.sinks import choosing as base
 from tests.support.receiver import Receiver
 
 

@@ -13,7 +13,7 @@ from PIL import Image
 
 import streamproc as sp
 from streamproc.frames import Descriptor, Orientation
-from streamproc.sinks.alerts.footage import Footage
+from streamproc.sinks.clip_video import Footage
 from streamproc.sources.ring import Encoded, PacketRing, VideoTrack
 from tests.sinks.alerts.helpers import AT_ONCE
 from tests.sinks.alerts.test_clips import clips_of, payloads, story, written

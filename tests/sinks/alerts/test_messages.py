@@ -10,8 +10,8 @@ import pytest
 
 import streamproc as sp
 from streamproc import images
+from streamproc.alerts import retry_queue as courier
 from streamproc.errors import StreamprocError
-from streamproc.sinks.alerts import courier
 from tests.sinks.alerts.helpers import AT_ONCE, colour_of, play, run_clip, sink_of
 from tests.sinks.helpers import flat, result, running, tell
 from tests.support.models import colour_model

@@ -6,10 +6,10 @@ from dataclasses import replace
 import pytest
 
 import streamproc as sp
+from streamproc.alerts.when import Chosen
+from streamproc.analysis.stream_info import States
 from streamproc.errors import ConfigError
-from streamproc.sinks.alerts.base import ChoosingSink
-from streamproc.sinks.alerts.when import Chosen
-from streamproc.sinks.base import States
+from streamproc.sinks.choosing import ChoosingSink
 from tests.sinks.alerts.helpers import AT_ONCE, play, run_clip
 from tests.sinks.helpers import result, running
 from tests.support.models import colour_model

@@ -1,0 +1,1 @@
+"""Which events become messages, and the queue that delivers them."""

@@ -1,0 +1,58 @@
+"""What the parts that take a stream's results are told of it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from streamproc.frames import Orientation, Rect, Size
+
+if TYPE_CHECKING:
+    from streamproc.models import ImageClassifier
+    from streamproc.sources.ring import PacketRing
+
+
+class Taught(NamedTuple):
+    """A region's `teach` folder, and what has been learned from it so far."""
+
+    folder: Path
+    classifier: "ImageClassifier"
+
+
+@dataclass(frozen=True)
+class StreamInfo:
+    """What a sink is told of a stream."""
+
+    name: str
+    source: str  # without credentials
+    regions: tuple[str | None, ...]  # (None,) where the whole picture is classified
+    live: bool
+    fps: float | None  # nominal
+    length: int | None = None  # the frames that it expects
+    drawn_on: Size | None = None  # the size of the picture that its regions' rectangles are written for
+    ended: bool = False  # it has been read to its end, while other streams go on
+    ring: "PacketRing | None" = None  # its latest packets, if it is encoded video
+    settling: float = 0.0  # the seconds that its `state` rules take to establish a state
+    followed: tuple[str | None, ...] = ()  # the regions that give a result for each subject
+    taught: Mapping[str | None, Taught] = field(default_factory=dict)  # the regions that have `teach`
+    rects: Mapping[str, Rect] = field(default_factory=dict)  # where the regions lie in its picture
+    size: Size | None = None  # of that picture, which is upright and preprocessed
+    has_states: bool = True  # False with `state: false`
+    pixel_aspect: float = 1.0  # the width of that picture's pixels over their height
+    once: bool = False  # whether it is a pipe, or a camera's frames that come from Python
+    turn: Orientation = Orientation.TOP_LEFT  # what `preprocess` turns and flips the upright picture by
+
+    @property
+    def repeatable(self) -> bool:
+        """Whether running it again would give the same video, so that its earlier outputs may be replaced."""
+        return not (self.live or self.once)
+
+
+class States(NamedTuple):
+    """The states that one region can have."""
+
+    labels: tuple[str, ...] | None  # None where they cannot be known
+    taught: bool = False  # whether more may be added while it runs
+
+
+RegionStates = Mapping[str | None, States]

@@ -1,0 +1,1 @@
+"""A configuration, running: putting it together, editing and saving it, `--watch` and `bench`."""

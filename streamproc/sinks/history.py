@@ -1,0 +1,165 @@
+"""A record of events in SQLite, with their pictures beside it."""
+
+import logging
+import os
+import time
+from collections import Counter, deque
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from streamproc.analysis.stream_info import StreamInfo
+from streamproc.disk import check_folder
+from streamproc.errors import SinkError
+from streamproc.events import Event, Result
+from streamproc.history.spans import Span, Spans
+from streamproc.settings.values import File, Positive
+from streamproc.sinks.base import PipelineView
+from streamproc.sinks.choosing import ChoosingSink, Sent
+
+log = logging.getLogger(__name__)
+
+_UPKEEP_SECONDS = 5.0  # also the most of a state's time that `kill -9` loses
+MOST_WAITING, MOST_WAITING_BYTES = 4096, 64_000_000  # while it is broken; beyond either, the oldest are lost
+
+
+class History(Sent):
+    """A record of events and their pictures, which `streamproc history` reads."""
+
+    lone = "folder"
+
+    folder: File
+    days: Positive | None = None
+    """Events older than this many days are deleted. The history remembers it. If never given, it is 30."""
+    quota_mb: Positive | None = None
+    """The oldest events and pictures are deleted to stay within this size. The history remembers it.
+    If never given, the oldest pictures beyond 2000 MB are deleted, and their events stay."""
+
+
+class HistorySink(ChoosingSink):
+    """While the history is broken, a live stream's events wait, and `trouble` says why."""
+
+    keys = History
+    needs_clock = True
+
+    def __init__(self, keys: History) -> None:
+        from streamproc.history.writer import (
+            HistoryWriter,
+        )  # SQLite is loaded only if it is used
+
+        super().__init__(keys, identity=())
+        self.name, self.takes_stills, self.folder = f"history {keys.folder}", keys.picture, keys.folder
+        self._writer = HistoryWriter(keys.folder, keys.days, keys.quota_mb)
+        self._spans = Spans()
+        self._ended: dict[str, Span] = {}  # by their events' ids, until their lengths are stored
+        self._waiting: deque[tuple[Event, bool, str]] = deque()  # each with its `news` and its camera
+        self._waiting_bytes, self._upkeep_at = 0, 0.0
+        self._losses: Counter[str] = Counter()
+        self._error: SinkError | None = None
+
+    def memory_folder(self) -> Path:
+        return self.folder / "states"
+
+    def files(self, streams: Mapping[str, StreamInfo]) -> list[Path]:
+        return [self._writer.path]
+
+    def check(self, streams: Mapping[str, StreamInfo]) -> None:
+        if not self.ticks and all(stream.repeatable for stream in streams.values()):
+            check_folder(self.folder)
+            self._writer.check()
+
+    def open(self, run: PipelineView) -> None:
+        super().open(run)
+        replaced = [old.folder for old in run.replaces if isinstance(old, HistorySink)]
+        if os.path.realpath(self.folder) not in map(os.path.realpath, replaced):
+            self._writer.reserve()
+
+    def start(self) -> None:
+        super().start()
+        self._save(upkeep=True)
+
+    def trouble(self) -> str | None:
+        return str(error) if (error := self._error) else None
+
+    def losses(self) -> Mapping[str, int]:
+        return dict(self._losses)
+
+    def on_event(self, event: Event) -> None:
+        self._ended |= {span.chosen.id: span for span in self._spans.hear(event) if span.chosen}
+        super().on_event(event)
+        self._save()
+
+    def catch_up(self, event: Event) -> None:
+        self._spans.hear(event)
+        super().catch_up(event)
+
+    def take(self, event: Event, news: bool) -> None:
+        stream = self.selectors[event.stream].info
+        self._waiting_bytes += len(event.jpeg() or b"")  # encoded now, so that it holds no frame
+        self._waiting.append((event, news, stream.source if stream.live else ""))
+        self._spans.choose(event)
+        self._save()
+        while len(self._waiting) > MOST_WAITING or self._waiting_bytes > MOST_WAITING_BYTES:
+            lost = self._pop()
+            self._losses[lost.stream] += 1
+            self._ended.pop(lost.id, None)
+
+    def write(self, result: Result) -> None:
+        self._spans.advance(result)
+        super().write(result)
+        self._fail_without_cameras()
+
+    def tick(self) -> None:
+        super().tick()
+        if time.monotonic() >= self._upkeep_at:
+            self._save(upkeep=True)
+
+    def link(self, events: Sequence[Event], clip: Path) -> None:
+        """These events are in this clip, which is whole. It is safe on any thread, and after `close`."""
+        self._writer.link(events, clip)
+
+    def close(self) -> None:
+        try:
+            if self.ticks:
+                self._take_chosen()
+                self._save(upkeep=True)
+                self._losses.update(event.stream for event, _, _ in self._waiting)
+                self._fail_without_cameras()
+        finally:
+            super().close()
+            self._writer.close()
+
+    def _save(self, *, upkeep: bool = False) -> None:
+        """Store what is waiting. After a failure, only the next upkeep tries again."""
+        if self._error and not upkeep:
+            return
+        try:
+            if self._error:
+                self._writer.upkeep()  # it may free the room that the events need
+            while self._waiting:
+                self._writer.add(*self._waiting[0])
+                self.dealt_with(self._pop())
+            self._writer.save_lengths([*self._ended.values(), *(self._spans.chosen() if upkeep else ())])
+            self._ended.clear()
+            if upkeep:
+                done = self._writer.upkeep()
+                self._upkeep_at = time.monotonic() + _UPKEEP_SECONDS * done
+        except SinkError as error:
+            if not self._error:
+                log.error("%s is not recording, and will be tried again: %s", self.name, error)
+            self._error, self._upkeep_at = error, time.monotonic() + _UPKEEP_SECONDS
+        else:
+            if self._error:
+                log.info("%s is recording again", self.name)
+            self._error = None
+        for memory in filter(None, (selector.memory for selector in self.selectors.values())):
+            memory.paused = bool(self._error)  # its folder may have gone, or be another pipeline's
+
+    def _pop(self) -> Event:
+        event = self._waiting.popleft()[0]
+        self._waiting_bytes -= len(event.jpeg() or b"")
+        return event
+
+    def _fail_without_cameras(self) -> None:
+        """A file can be run again, so it ends with the error and loses nothing."""
+        if self._error and all(selector.info.repeatable for selector in self.selectors.values()):
+            raise self._error

@@ -1,0 +1,122 @@
+"""A spreadsheet of spans: one row for each known state, and for each visit."""
+
+import csv
+import io
+from collections.abc import Mapping
+from datetime import datetime
+from pathlib import Path
+
+from streamproc.alerts.when import Chosen
+from streamproc.analysis.stream_info import StreamInfo
+from streamproc.events import Event, Result
+from streamproc.history.spans import Span, Spans
+from streamproc.settings.values import FileOrStdout
+from streamproc.sinks.base import PipelineView
+from streamproc.sinks.choosing import ChoosingSink
+from streamproc.sinks.lines import Append, LineFile
+
+_HEADINGS = b"stream,region,track,label,start,end,score,display_name,started\r\n"
+_UTF8_MARK = b"\xef\xbb\xbf"  # without it, Excel reads the file in the system's old code page
+_FIRST_COLUMNS = 7  # those of version 0.1
+
+_Row = list[str | int | None]
+
+
+class TimelineKeys(Chosen):
+    """A CSV file with a row for each span of a known state."""
+
+    lone = "path"
+
+    path: FileOrStdout
+    """A file, or "-" for stdout."""
+    append: Append = None
+
+
+class TimelineSink(ChoosingSink):
+    keys = TimelineKeys
+    needs_clock = True
+
+    def __init__(self, keys: TimelineKeys) -> None:
+        super().__init__(keys)
+        self.name, self.uses_stdout = f"timeline {keys.path}", keys.path == "-"
+        self._file = LineFile(
+            keys.path, keys.append, _HEADINGS if self.uses_stdout else _UTF8_MARK + _HEADINGS
+        )
+        self._spans, self._unwritten, self._begun = Spans(), list[_Row](), False
+        self._dated: dict[str, bool] = {}  # by stream: whether the clock tells when its pictures were taken
+
+    def files(self, streams: Mapping[str, StreamInfo]) -> list[Path]:
+        return self._file.paths
+
+    def check(self, streams: Mapping[str, StreamInfo]) -> None:
+        self._file.check()
+
+    def open(self, run: PipelineView) -> None:
+        self._file.open(run)
+
+    def start(self) -> None:
+        super().start()
+        self._file.start()
+
+    def add_stream(self, stream: StreamInfo) -> None:
+        super().add_stream(stream)
+        self._file.serve(stream)
+        self._dated[stream.name] = not stream.repeatable
+
+    def tick(self) -> None:
+        super().tick()
+        self._file.follow_name()
+
+    def on_event(self, event: Event) -> None:
+        self._unwritten += self._span_rows(self._spans.hear(event))
+        super().on_event(event)
+        self._flush()
+
+    def catch_up(self, event: Event) -> None:
+        self._spans.hear(event, seen=False)  # the sink that it replaces has written the first part
+        super().catch_up(event)
+
+    def take(self, event: Event, news: bool) -> None:
+        self._spans.choose(event)
+        if event.kind == "leave":
+            end, seconds = event.time or 0.0, event.duration or 0.0
+            self._unwritten.append(self._row(event, end - seconds, end, event.timestamp, event.score))
+
+    def write(self, result: Result) -> None:
+        self._spans.advance(result)
+        super().write(result)
+        if not self._begun:  # a run with results and no span must not leave an earlier run's rows
+            self._file.add(b"")
+            self._begun = True
+
+    def close(self) -> None:
+        try:
+            self._unwritten += self._span_rows(self._spans.chosen())
+            self._flush()
+        finally:
+            self._file.close()
+
+    def _flush(self) -> None:
+        if self._unwritten:
+            # Rows that are added to a file get only the columns that it was begun with.
+            width = None if b"display_name" in self._file.heading() else _FIRST_COLUMNS
+            csv.writer(text := io.StringIO()).writerows(row[:width] for row in self._unwritten)
+            self._file.add(text.getvalue().encode(errors="backslashreplace"))
+            self._unwritten = []
+
+    def _span_rows(self, spans: list[Span]) -> list[_Row]:
+        return [
+            self._row(s.began, s.start, s.time, s.timestamp, s.score) for s in spans if s.start is not None
+        ]
+
+    def _row(self, of: Event, start: float, end: float, ended: float, score: float | None) -> _Row:
+        """`start` and `end` are stream times, and `ended` is the end's Unix time."""
+        names: _Row = [_as_text(of.stream), _as_text(of.region), of.track, _as_text(of.state)]
+        numbers = f"{start:.3f}", f"{end:.3f}", "" if score is None else f"{score:.4f}"
+        started = f"{datetime.fromtimestamp(ended - (end - start)):%Y-%m-%d %H:%M:%S}"
+        return [*names, *numbers, _as_text(of.display_name), started if self._dated[of.stream] else ""]
+
+
+def _as_text(name: str | None) -> str | None:
+    """A spreadsheet would run it as a formula."""
+    return f"'{name}" if name and name.lstrip().startswith(("=", "+", "-", "@")) else name

@@ -1,0 +1,110 @@
+"""An HTTP POST for each chosen event."""
+
+import asyncio
+import base64
+import os
+import re
+from typing import Annotated, Any, Self
+from urllib.parse import urlsplit
+
+from pydantic import Field, model_validator
+
+from streamproc.alerts.retry_queue import Undelivered
+from streamproc.events import Event
+from streamproc.settings.values import Positive, typed
+from streamproc.sinks.choosing import Retried, SendingSink
+from streamproc.text import to_json
+
+
+def _url(value: Any) -> str:
+    """No message quotes it: any part of it may be a token."""
+    try:
+        parts = urlsplit(url := str(value).strip())
+        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and url.isprintable():
+            return url
+    except ValueError:
+        raise ValueError(
+            "its host or port cannot be read (in a password, write / as %2F, # as %23)"
+        ) from None
+    raise ValueError("expected a URL that begins with http:// or https://")
+
+
+def _headers(value: Any) -> dict[str, str]:
+    if not isinstance(value, dict):
+        raise ValueError("expected a mapping of names to values, with a space after each colon")
+    for name, text in value.items():
+        if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", str(name), re.ASCII):
+            raise ValueError("a header's name is one word, followed by a colon and a space")
+        if not isinstance(text, str | int | float) or not str(text).strip().isprintable():
+            raise ValueError(f"the value of {name} must be one line of text")
+    return {str(name): str(text).strip() for name, text in value.items()}
+
+
+class Webhook(Retried):
+    """A POST of each chosen event's JSON."""
+
+    lone = "url"
+
+    url: Annotated[str, typed(_url, str), Field(repr=False)]
+    headers: Annotated[dict[str, str], typed(_headers, dict[str, str]), Field(repr=False)] = {}  # noqa: RUF012
+    timeout: Positive = 5.0
+    """Seconds for one attempt."""
+
+    @model_validator(mode="after")
+    def _one_login(self) -> Self:
+        if urlsplit(self.url).username is not None and "authorization" in map(str.lower, self.headers):
+            raise ValueError("give a login in the url or an Authorization header, not both")
+        return self
+
+
+class WebhookSink(SendingSink):
+    keys = Webhook
+
+    def __init__(self, keys: Webhook) -> None:
+        super().__init__(f"webhook {urlsplit(keys.url).netloc.rpartition('@')[2]}", keys, keys.url)
+        self._keys = keys
+
+    def start(self) -> None:
+        import aiohttp  # noqa: F401  # now, so that the first message does not wait for it
+
+        super().start()
+
+    def send(self, event: Event) -> None:
+        import aiohttp
+
+        try:
+            status = asyncio.run(self._post(event))
+        except TimeoutError:
+            raise Undelivered(f"no answer within {self._keys.timeout:g} s") from None
+        except aiohttp.ClientConnectorCertificateError:
+            raise Undelivered("its certificate is not trusted") from None
+        except aiohttp.ClientConnectorDNSError:
+            raise Undelivered("its host's name cannot be found") from None
+        except aiohttp.ClientSSLError:
+            raise Undelivered("it does not answer with TLS: is it http, not https?") from None
+        except OSError as error:
+            raise Undelivered(os.strerror(error.errno) if error.errno else "the connection failed") from None
+        except aiohttp.ClientError:
+            raise Undelivered("it hung up, or did not answer with HTTP") from None
+        if not 200 <= status < 300:
+            raise Undelivered.answered(status)
+
+    async def _post(self, event: Event) -> int:
+        """A redirect is not followed, since that would take the headers to another address."""
+        import aiohttp
+
+        jpeg = event.jpeg()
+        body = to_json(event.to_dict() | {"picture": base64.b64encode(jpeg).decode() if jpeg else None})
+        usual = {"Content-Type": "application/json", "User-Agent": "streamproc", "Idempotency-Key": event.id}
+        async with (
+            aiohttp.ClientSession(
+                headers=usual, timeout=aiohttp.ClientTimeout(self._keys.timeout)
+            ) as session,
+            session.post(
+                self._keys.url,
+                data=aiohttp.BytesPayload(body),
+                headers=self._keys.headers,
+                allow_redirects=False,
+            ) as response,
+        ):
+            return response.status
