@@ -1,4 +1,4 @@
-"""Checked views of planes in other people's memory."""
+"""Checked views of planes in the caller's memory."""
 
 import math
 from functools import lru_cache
@@ -142,7 +142,7 @@ def android_planes(
 
 
 class _Shared:
-    """AnnouncedStates that spans two buffers, and keeps both alive."""
+    """An array's memory that spans two buffers, and keeps both alive."""
 
     def __init__(self, interface: dict[str, Any], owners: Planes) -> None:
         self.__array_interface__, self._owners = interface, owners

@@ -37,7 +37,7 @@ class Descriptor:
         )
 
     def __hash__(self) -> int:
-        """Of the fields that differ most often. Every kernel call looks a descriptor up."""
+        """Hashes only the fields that differ most often, since every kernel call looks a descriptor up."""
         return hash((self.size, self.format, self.orientation))
 
     @property

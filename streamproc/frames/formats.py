@@ -1,8 +1,9 @@
 """Pixel formats, the planes that each has, and colour matrices."""
 
 from enum import StrEnum
-from functools import lru_cache
+from functools import cache, lru_cache
 from numbers import Integral
+from typing import NamedTuple
 
 from streamproc.errors import ArgumentError, suggest
 from streamproc.frames.geometry import Size
@@ -49,10 +50,17 @@ class PixelFormat(StrEnum):
     @property
     def is_yuv(self) -> bool:
         """Whether a colour matrix and a range apply. GRAY is always full range."""
-        return "u" in "".join(channels(self))
+        return any("u" in plane.letters for plane in layouts(self))
 
 
-# For each plane in memory order: the bytes of one element, and the pixels that it covers across and down.
+class PlaneLayout(NamedTuple):
+    """One plane of a format: what each byte of an element is, and the pixels that an element covers."""
+
+    letters: str
+    across: int
+    down: int
+
+
 _PLANES = {
     PixelFormat.RGB: [("rgb", 1, 1)],
     PixelFormat.BGR: [("bgr", 1, 1)],
@@ -70,13 +78,10 @@ _PLANES = {
 }
 
 
-def channels(format: PixelFormat) -> tuple[str, ...]:
-    """What each byte of an element is, plane by plane.
-
-    >>> channels(PixelFormat.NV21)
-    ('y', 'vu')
-    """
-    return tuple(letters for letters, _, _ in _PLANES[format])
+@cache
+def layouts(format: PixelFormat) -> tuple[PlaneLayout, ...]:
+    """The planes of a format, in memory order."""
+    return tuple(PlaneLayout(*plane) for plane in _PLANES[format])
 
 
 @lru_cache(maxsize=256)

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 _TAGS = ("format", "orientation", "matrix", "full_range", "pixel_aspect")
 _tags_of = attrgetter(*_TAGS)
 
-# A frame is made just after inference has emptied the caches, so what can be remembered is.
+# A frame is made just after inference has emptied the processor's caches, so its checks are memoised.
 _format_named = lru_cache(maxsize=64)(PixelFormat)
 
 
@@ -43,7 +43,7 @@ def _checked(size: Size, *tags: Any) -> tuple[dict[str, Any], tuple[Shape, ...]]
 
 
 def _over(planes: Planes, timestamp: float | None, size: Size, *tags: Any) -> "Frame":
-    """A frame of planes that `buffers` has just cut to shape, so that they need no second look."""
+    """A frame of planes that `buffers` has just cut to shape, so their shapes are not checked again."""
     frame = object.__new__(Frame)
     vars(frame).update(_checked(size, *tags)[0], planes=planes, timestamp=timestamp)
     return frame

@@ -121,7 +121,7 @@ class PictureFile:
 
 
 def _open(data: bytes) -> ImageFile.ImageFile:
-    """As `Image.open`, but without its limit on pixels, which is global and refuses some phones' photos."""
+    """This is `Image.open` without its limit on pixels, which is global and refuses some phones' photos."""
     Image.preinit()
     for format in _FORMATS:
         if format not in Image.OPEN:

@@ -56,7 +56,7 @@ def _from_pillow(image: Any) -> Frame:
 
 
 def _from_array(array: Any) -> Frame:
-    """What is transparent is laid over white."""
+    """Transparent pixels are laid over white."""
     shape = np.shape(array)
     if shape[2:] == (4,) and (array := np.asarray(array)).dtype == np.uint8:
         ink = (255 - array[..., :3]).astype(np.uint16) * array[..., 3:]

@@ -1,4 +1,4 @@
-"""From a Pillow image of any mode to a frame that shows what a picture viewer would."""
+"""Turns a Pillow image of any mode into a frame that shows what a picture viewer would."""
 
 import io
 from collections.abc import Iterator

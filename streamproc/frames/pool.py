@@ -17,7 +17,7 @@ class Pool:
         self._free: list[bytearray] = []
 
     def take(self, length: int) -> NDArray[np.uint8]:
-        """Called on one thread only; buffers may come back on any."""
+        """Only one thread may take buffers. They may come back on any."""
         if length != self._length:
             self._length, self._free = length, []
         memory = self._free.pop() if self._free else bytearray(length)

@@ -68,13 +68,13 @@ def _fingerprint() -> bytes:
 
 
 @cache
-def _announce() -> None:
+def _announce_once() -> None:
     log.info("Compiling kernels for this processor; later runs load them from the cache")
 
 
 def _compile(name: str, key: str, body: Body) -> tuple[str, Any]:
     """Compile with Numba's code generator alone. Its front end is not needed, and takes a second to load."""
-    _announce()
+    _announce_once()
     log.debug("Compiling %s", name)
     symbol = f"kernel_{key}"  # all of a process's kernels share one table of symbols
     library = _codegen().create_library(symbol)

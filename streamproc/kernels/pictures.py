@@ -1,7 +1,7 @@
 """The entry points that give whole pictures: `to_rgb`, `convert` and `orient`."""
 
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from operator import attrgetter
 from typing import Any, cast
 
@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamproc.errors import ArgumentError
-from streamproc.frames import Descriptor, Frame, Orientation, PixelFormat, Rect
+from streamproc.frames import Descriptor, Frame, Orientation, PixelFormat
+from streamproc.frames.formats import layouts
 from streamproc.frames.frame import as_frame, blank_frame, described
 from streamproc.kernels import checks, plans
 from streamproc.kernels.colour import space_of
@@ -17,7 +18,7 @@ from streamproc.kernels.interpreter import FIRST_ARRAY
 from streamproc.kernels.program import Program
 from streamproc.kernels.sampler import Sampler
 from streamproc.kernels.sampling import Sampling
-from streamproc.kernels.views import layouts, packed_strides, picture_over, strides_of, suits_kernels
+from streamproc.kernels.views import packed_strides, picture_over, strides_of, suits_kernels
 
 _tags_of = attrgetter("orientation", "matrix", "full_range", "pixel_aspect")
 
@@ -33,9 +34,7 @@ def to_rgb(frame: Frame, *, out: NDArray[np.uint8] | None = None, threads: int =
 
 @lru_cache(maxsize=64)
 def _rgb_sampler(source: Descriptor) -> Sampler:
-    size = source.upright_size
-    whole = Rect(0, 0, *size)
-    return Sampler(source, Sampling(source.orientation, whole, size, whole, (0, 0), size))
+    return Sampler(source, Sampling.whole(source))
 
 
 def convert(
@@ -88,8 +87,8 @@ class _FrameConverter:
 
     def __init__(self, source: Descriptor, target: Descriptor) -> None:
         self._source, self._target, self._tags = source, target, _tags_of(target)
-        self._program = lru_cache(maxsize=8)(self._program_for)
-        self._last: tuple[Descriptor | None, Any] = None, None  # of an `out` with the right tags; its program
+        self._program = lru_cache(maxsize=8)(partial(_plan_conversion, source, target))
+        self._last: tuple[Descriptor | None, Any] = None, None  # the last `out`'s descriptor and program
 
     def __call__(self, frame: Frame, out: Frame | None, threads: int) -> Frame:
         target, (descriptor, program) = self._target, self._last
@@ -121,24 +120,6 @@ class _FrameConverter:
             return out
         return described(out.planes, target, frame.timestamp)
 
-    def _program_for(self, *strides: tuple[int, ...]) -> Program | None:
-        """The program for the target's strides, then the source's. None if the kernels cannot use them."""
-        old, new = self._source, self._target
-        planes = len(layouts(new.format))
-        if not (
-            suits_kernels(new.format, strides[:planes], writing=True)
-            and suits_kernels(old.format, strides[planes:])
-        ):
-            return None
-        program, target = Program(strides), picture_over(new.format, strides[:planes], FIRST_ARRAY)
-        source = picture_over(old.format, strides[planes:], FIRST_ARRAY + planes)
-        if old.orientation != new.orientation:
-            plans.add_orient(program, source, target, old.size, old.orientation.then(new.orientation.inverse))
-        else:
-            before, after = (space_of(each.format, each.matrix, each.full_range) for each in (old, new))
-            plans.add_convert(program, source, target, old.size, (before, after))
-        return program
-
     def _through_copies(self, frame: Frame, out: Frame, threads: int) -> None:
         checks.check_writable(out.planes, frame.planes)
         old, new = self._source, self._target
@@ -147,3 +128,19 @@ class _FrameConverter:
         cast(Program, program).run(results, tuple(plane.copy() for plane in frame.planes), threads)
         for plane, result in zip(out.planes, results, strict=True):
             plane[...] = result
+
+
+def _plan_conversion(old: Descriptor, new: Descriptor, *strides: tuple[int, ...]) -> Program | None:
+    """The program for the target's strides, then the source's. None if the kernels cannot use them."""
+    planes = len(layouts(new.format))
+    written, read = strides[:planes], strides[planes:]
+    if not (suits_kernels(new.format, written, writing=True) and suits_kernels(old.format, read)):
+        return None
+    program, target = Program(strides), picture_over(new.format, written, FIRST_ARRAY)
+    source = picture_over(old.format, read, FIRST_ARRAY + planes)
+    if old.orientation != new.orientation:
+        plans.add_orient(program, source, target, old.size, old.orientation.then(new.orientation.inverse))
+    else:
+        before, after = (space_of(each.format, each.matrix, each.full_range) for each in (old, new))
+        plans.add_convert(program, source, target, old.size, (before, after))
+    return program

@@ -7,12 +7,13 @@ A helper that returns a `PictureView` adds the calls that make it in scratch, un
 from collections.abc import Callable, Iterator
 
 from streamproc.frames import Orientation, PixelFormat, Rect, Size
+from streamproc.frames.formats import layouts
 from streamproc.kernels import colour, moves
 from streamproc.kernels.colour import Space
 from streamproc.kernels.program import Program
 from streamproc.kernels.recolour import fixed_point, formula_for, recolour
 from streamproc.kernels.unknowns import above
-from streamproc.kernels.views import Count, Extent, PictureView, View, layouts, most, subsampled
+from streamproc.kernels.views import Count, Extent, PictureView, View, most, subsampled
 
 STRIP = 64  # rows: this many rows of 1080p RGB fit in an L2 cache
 NO_TURN = Orientation.TOP_LEFT
@@ -142,7 +143,7 @@ def _turns_by_planes(format: PixelFormat, turn: Orientation) -> bool:
 
 
 def _turns_before_converting(format: PixelFormat, part: Rect, turn: Orientation) -> int:
-    """1 to turn first, which moves fewer bytes. A mirror of an odd width cannot: chroma would shift."""
+    """Returns 1 to turn first, which moves fewer bytes. Mirroring an odd width first would shift chroma."""
     transposes, mirrors_x, _ = turn.moves
     parts_pairs = part.width % layouts(format)[-1].across if mirrors_x and not transposes else 0
     return _turns_by_planes(format, turn) * (1 - parts_pairs)

@@ -17,6 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamproc.frames import PixelFormat
+from streamproc.frames.formats import layouts
 from streamproc.kernels.checks import MAX_THREADS, Arrays, check_threads, check_writable
 from streamproc.kernels.compiler import address_of
 from streamproc.kernels.interpreter import (
@@ -33,7 +34,7 @@ from streamproc.kernels.interpreter import (
 )
 from streamproc.kernels.unknowns import Steps, bounds
 from streamproc.kernels.vector import Body, Vec, load
-from streamproc.kernels.views import Count, Extent, PictureView, Strides, View, layouts, most
+from streamproc.kernels.views import Count, Extent, PictureView, Strides, View, most
 
 CACHE_LINE = 64
 
@@ -54,7 +55,7 @@ class Plane(NamedTuple):
 
 
 class Program:
-    """Built once, by `add`; then `run` any number of times, from any thread."""
+    """A program is built once, with `add`. Any thread may then `run` it, any number of times."""
 
     def __init__(self, strides: Strides = ()) -> None:
         """`strides` are those of the arrays that it is planned for, outputs first."""
@@ -187,15 +188,15 @@ def kernel_body(
 
     def body(address: Vec) -> None:
         words = (load(address + 8 * n, np.int64) for n in count())
-
-        def read(argument: Argument) -> Any:
-            if isinstance(argument, View):
-                return Plane(next(words), next(words))
-            return [read(view) for view in argument] if isinstance(argument, list) else next(words)
-
-        kernel(*map(read, arguments), **constants)
+        kernel(*(_read(argument, words) for argument in arguments), **constants)
 
     return body
+
+
+def _read(argument: Argument, words: Iterator[Vec]) -> Any:
+    if isinstance(argument, View):
+        return Plane(next(words), next(words))
+    return [_read(view, words) for view in argument] if isinstance(argument, list) else next(words)
 
 
 class _Scratch(threading.local):

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamproc.frames import PixelFormat
+from streamproc.frames.formats import PlaneLayout, layouts
 from streamproc.kernels.colour import Matrix, Space
 from streamproc.kernels.moves import prefetch_lines
 from streamproc.kernels.program import CACHE_LINE, Plane
@@ -29,7 +30,6 @@ from streamproc.kernels.vector import (
     when,
     where,
 )
-from streamproc.kernels.views import PlaneLayout, layouts
 
 FRACTION_BITS = 6
 ONE = 1 << FRACTION_BITS

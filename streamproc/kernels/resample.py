@@ -4,12 +4,13 @@ from collections.abc import Iterator
 from functools import cache, partial
 
 from streamproc.frames import PixelFormat, Size
+from streamproc.frames.formats import layouts
 from streamproc.kernels import blends, moves, taps
 from streamproc.kernels.compiler import host_register_bytes
 from streamproc.kernels.program import Program
 from streamproc.kernels.taps import COLUMN_ONE, FINE_ONE, LANES, MANY, ROW_ONE, Axis
 from streamproc.kernels.unknowns import above, bounds, larger, smaller, within
-from streamproc.kernels.views import Count, PictureView, View, layouts, most
+from streamproc.kernels.views import Count, PictureView, View, most
 
 STRIP = LANES  # rows; all the rows of a strip have the same number of taps
 

@@ -1,15 +1,15 @@
 """A `Sampling`, checked once, and run on frame after frame."""
 
-from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streamproc.errors import ArgumentError, choose
-from streamproc.frames import Descriptor, Frame, Orientation, Rect, as_rect, as_size
+from streamproc.frames import Descriptor, Frame, Orientation, Rect, Size, as_rect, as_size
 from streamproc.frames.frame import as_frame
 from streamproc.kernels import checks
 from streamproc.kernels.colour import space_of
@@ -22,34 +22,42 @@ from streamproc.kernels.views import packed_strides, picture_over, strides_of, s
 LAYOUTS = ("nhwc", "nchw")
 
 
-class _BaseSampler(ABC):
-    """Keeps a program for each colour and set of strides that frames come with."""
+# Gives the sampling that a program is planned for, and whether that has nothing to resample.
+Geometry = Callable[[Program, Sampling], tuple[Sampling, bool]]
 
-    def __init__(self, source: Descriptor, sampling: Sampling) -> None:
+
+def _fixed_region(program: Program, sampling: Sampling) -> tuple[Sampling, bool]:
+    return sampling, sampling.scaled == sampling.roi.size
+
+
+class Sampler:
+    """Makes arrays from frames of one size and format. One may be called from several threads at once.
+
+    It uses each frame's own colour matrix and range, but takes the orientation from the sampling.
+    It keeps a program for each colour and set of strides that frames come with.
+    """
+
+    def __init__(self, source: Descriptor, sampling: Sampling, geometry: Geometry = _fixed_region) -> None:
         self.source, self.sampling = source, _checked(sampling, source)
         (width, height), depth = self.sampling.size, 1 if self.sampling.channels == "gray" else 3
         self.shape = (depth, height, width) if self.sampling.layout == "nchw" else (height, width, depth)
         self.dtype = np.dtype(self.sampling.dtype)
-        self._program = lru_cache(maxsize=8)(self._program_for)
+        self._program = lru_cache(maxsize=8)(partial(_plan, source, self.sampling, geometry))
         self._last: tuple[Descriptor | None, Any] = None, None  # a frame's descriptor, and its program
 
     def compile(self) -> None:
         """Compile, or load, the kernels now, so that the first frame does not wait for them."""
         self._packed_program(self.source)
 
-    @abstractmethod
-    def _geometry(self, program: Program) -> tuple[Sampling, bool]:
-        """The sampling to plan for, and whether it has nothing to resample."""
-
-    def run(
-        self, frame: Frame, out: NDArray[Any] | None, threads: int, given: tuple[int, ...]
+    def __call__(
+        self, frame: Frame, out: NDArray[Any] | None = None, threads: int = 1, given: tuple[int, ...] = ()
     ) -> NDArray[Any]:
         """Run the program for this frame. The last frame's is tried first, since it nearly always fits."""
         if out is None:
             out = np.empty(self.shape, self.dtype)
         else:
             checks.check_array(out, self.shape, self.dtype)
-        planes, (descriptor, program) = frame.planes, self._last
+        planes, (descriptor, program) = as_frame(frame).planes, self._last
         if frame.descriptor is descriptor and program.run((out,), planes, threads, given):
             return out
         if frame.format is not self.source.format or frame.descriptor.size != self.source.size:
@@ -62,32 +70,21 @@ class _BaseSampler(ABC):
         program.run((out,), planes, threads, given)
         return out
 
-    def _program_for(self, matrix: str, full_range: bool, *strides: tuple[int, ...]) -> Program | None:
-        """The program for these strides, or None if the kernels cannot use them."""
-        format, program = self.source.format, Program(((), *strides))
-        if not suits_kernels(format, strides):
-            return None
-        source, space = picture_over(format, strides, FIRST_ARRAY + 1), space_of(format, matrix, full_range)
-        add_sampling(program, *self._geometry(program), source, self.source.size, space)
-        return program
-
     def _packed_program(self, frame: Descriptor) -> Program:
-        return cast(
-            Program, self._program(frame.matrix, frame.full_range, *packed_strides(frame.format, frame.size))
-        )
+        strides = packed_strides(frame.format, frame.size)
+        return cast(Program, self._program(frame.matrix, frame.full_range, *strides))
 
 
-class Sampler(_BaseSampler):
-    """Makes arrays from frames of one size and format. One may be called from several threads at once.
-
-    It uses each frame's own colour matrix and range, but takes the orientation from the sampling.
-    """
-
-    def __call__(self, frame: Frame, out: NDArray[Any] | None = None, threads: int = 1) -> NDArray[Any]:
-        return self.run(as_frame(frame), out, threads, ())
-
-    def _geometry(self, program: Program) -> tuple[Sampling, bool]:
-        return self.sampling, self.sampling.scaled == self.sampling.roi.size
+def _plan(
+    source: Descriptor, sampling: Sampling, geometry: Geometry, matrix: str, full_range: bool, *strides: Any
+) -> Program | None:
+    """The program for these strides, or None if the kernels cannot use them."""
+    format, program = source.format, Program(((), *strides))
+    if not suits_kernels(format, strides):
+        return None
+    picture, space = picture_over(format, strides, FIRST_ARRAY + 1), space_of(format, matrix, full_range)
+    add_sampling(program, *geometry(program, sampling), picture, source.size, space)
+    return program
 
 
 class RegionSampler:
@@ -100,8 +97,9 @@ class RegionSampler:
     def __init__(self, source: Descriptor, sampling: Sampling, fit: str, crop_pct: float = 1.0) -> None:
         self._crop_pct = crop_pct
         self._fit, self._pixel_aspect = choose("fit", fit, FITS), source.upright_pixel_aspect
-        self._resampled, self._exact = (_AnyRegion(source, sampling, self._fit, n) for n in (False, True))
-        self._size, self._whole = self._exact.sampling.size, self._exact.whole
+        self._size, self._whole = sampling.size, Orientation(sampling.orientation).map_size(source.size)
+        geometries = (partial(_any_region, self._whole, self._fit, exact) for exact in (False, True))
+        self._resampled, self._exact = (Sampler(source, sampling, geometry) for geometry in geometries)
 
     def compile(self) -> None:
         """Compile, or load, the kernels for every rectangle now."""
@@ -116,30 +114,17 @@ class RegionSampler:
             (width, height), self._size, self._fit, self._pixel_aspect, self._crop_pct
         )
         given = x + (width - used[0]) // 2, y + (height - used[1]) // 2, *used, *placed
-        return (self._exact if used == placed else self._resampled).run(frame, out, 1, given)
+        return (self._exact if used == placed else self._resampled)(frame, out, 1, given)
 
 
-class _AnyRegion(_BaseSampler):
-    """A sampler for any rectangle. Each run is given the rectangle, and then the size to scale it to."""
-
-    def __init__(self, source: Descriptor, sampling: Sampling, fit: str, exact: bool) -> None:
-        super().__init__(source, sampling)
-        self.whole = self.sampling.orientation.map_size(source.size)
-        self._pads, self._exact = fit == "pad", exact
-
-    def _geometry(self, program: Program) -> tuple[Sampling, bool]:
-        size = self.sampling.size
-        x, y = (program.unknown(0, side - 1) for side in self.whole)
-        used = [program.unknown(1, side) for side in self.whole]
-        width, height = (program.unknown(1 if self._pads else side, side) for side in size)
-        scaled = width, height
-        roi = Rect(x, y, *(scaled if self._exact else used))
-        keep, at = Rect(0, 0, *scaled), centred(scaled, size)[:2]
-        return replace(self.sampling, roi=roi, scaled=scaled, keep=keep, at=at), self._exact
-
-
-def _floats(first: float, second: float, third: float) -> tuple[float, float, float]:
-    return float(first), float(second), float(third)
+def _any_region(whole: Size, fit: str, exact: bool, program: Program, s: Sampling) -> tuple[Sampling, bool]:
+    """The geometry of any rectangle. Each run is given the rectangle, and then the size to scale it to."""
+    x, y = (program.unknown(0, side - 1) for side in whole)
+    used = [program.unknown(1, side) for side in whole]
+    width, height = (program.unknown(1 if fit == "pad" else side, side) for side in s.size)
+    scaled = width, height
+    roi = Rect(x, y, *(scaled if exact else used))
+    return replace(s, roi=roi, scaled=scaled, keep=Rect(0, 0, *scaled), at=centred(scaled, s.size)[:2]), exact
 
 
 def _checked(sampling: Sampling, source: Descriptor) -> Sampling:
@@ -162,6 +147,6 @@ def _checked(sampling: Sampling, source: Descriptor) -> Sampling:
         channels=choose("channels", s.channels, CHANNELS),
         layout=choose("layout", s.layout, LAYOUTS),
         dtype=choose("dtype", s.dtype, DTYPES),
-        scale=_floats(*s.scale),
-        offset=_floats(*s.offset),
+        scale=cast(Any, tuple(map(float, s.scale))),
+        offset=cast(Any, tuple(map(float, s.offset))),
     )

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from streamproc.frames import Orientation, Rect, Size
+from streamproc.frames import Descriptor, Orientation, Rect, Size
 
 FITS = ("stretch", "crop", "pad")
 FILTERS = ("area", "bilinear", "nearest")
@@ -39,6 +39,12 @@ class Sampling:
     dtype: str = "uint8"
     scale: tuple[float, float, float] = (1.0, 1.0, 1.0)
     offset: tuple[float, float, float] = (0.0, 0.0, 0.0)
+
+    @classmethod
+    def whole(cls, source: Descriptor, channels: str = "rgb") -> "Sampling":
+        """The whole picture, upright."""
+        rect = Rect(0, 0, *source.upright_size)
+        return cls(source.orientation, rect, rect.size, rect, (0, 0), rect.size, channels=channels)
 
 
 def fit_into(

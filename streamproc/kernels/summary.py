@@ -3,14 +3,12 @@
 The summary is the mean of each cell of a grid. Noise averages away in a cell; an object does not.
 """
 
-from functools import lru_cache
-
 import numpy as np
 from numpy.typing import NDArray
 
 from streamproc.errors import ArgumentError
 from streamproc.frames import Descriptor, Frame, Rect, as_rect
-from streamproc.frames.formats import channels
+from streamproc.frames.formats import layouts
 from streamproc.kernels.interpreter import FIRST_ARRAY
 from streamproc.kernels.program import Plane, Program
 from streamproc.kernels.vector import Variable, Vec, full, load, loop, store
@@ -56,11 +54,11 @@ def _sum(vector: Vec) -> Vec:
 
 
 class Summariser:
-    """For one rectangle of the stored pixels of frames like `source`."""
+    """Summarises one rectangle of the stored pixels of frames like `source`."""
 
     def __init__(self, source: Descriptor, rect: Rect) -> None:
         self._source, rect = source, as_rect(rect, source.size)
-        letters = channels(source.format)[0]
+        letters = layouts(source.format)[0].letters
         self._letters = letters[: len(letters) // max(1, letters.count("y"))]  # the bytes of one pixel
         self._pixels = min(CELL, 1 << rect.width.bit_length() - 1)
         side = CELL * -(-max(rect.size) // 1024)
@@ -72,7 +70,7 @@ class Summariser:
             for start, length, cell in [(rect.x, rect.width, self._width), (rect.y, rect.height, height)]
         )
         self._nothing = np.full(self._xs.size * self._ys.size + 1, np.inf, np.float32)
-        self._program = lru_cache(maxsize=4)(self._plan)
+        self._last: tuple[int, Program] | None = None  # the last frame's row stride, and its program
 
     def compile(self) -> None:
         self._program(self._source.size[0] * len(self._letters))
@@ -89,7 +87,9 @@ class Summariser:
         self._program(plane.strides[0]).run((after,), (before, plane))
         return after, after.item(-1)
 
-    def _plan(self, stride: int) -> Program:
+    def _program(self, stride: int) -> Program:
+        if (last := self._last) and last[0] == stride:
+            return last[1]
         program, step = Program(), len(self._letters)
         corners = (self._ys[:, None] * stride + self._xs * step).ravel()
         weights = [_LUMA.get(letter, 0) / (self._width * len(self._rows)) for letter in self._letters]
@@ -106,4 +106,5 @@ class Summariser:
             pixels=self._pixels,
             step=step,
         )
+        self._last = stride, program
         return program

@@ -1,35 +1,15 @@
 """Describes where pixels lie in a program's buffers, so that a plan can be made before there is a frame."""
 
 import math
-from functools import cache
 from operator import attrgetter
 from typing import NamedTuple
 
 from streamproc.frames import PixelFormat, Size
-from streamproc.frames.formats import channels, plane_shapes
+from streamproc.frames.formats import layouts, plane_shapes
 from streamproc.kernels.unknowns import bounds
 
 Strides = tuple[tuple[int, ...], ...]  # of each plane's array
 strides_of = attrgetter("strides")
-
-
-class PlaneLayout(NamedTuple):
-    """One plane of a format: what each byte of an element is, and the pixels that an element covers."""
-
-    letters: str
-    across: int
-    down: int
-
-
-@cache
-def layouts(format: PixelFormat) -> tuple[PlaneLayout, ...]:
-    """The planes of a format.
-
-    >>> layouts(PixelFormat.NV21)[1]
-    PlaneLayout(letters='vu', across=2, down=2)
-    """
-    planes = zip(channels(format), plane_shapes(format, (2, 2)), strict=True)
-    return tuple(PlaneLayout(letters, 2 // shape[1], 2 // shape[0]) for letters, shape in planes)
 
 
 class View(NamedTuple):
@@ -44,15 +24,15 @@ class View(NamedTuple):
     advance: int = 0  # bytes from strip to strip
 
     def at(self, x: int, y: int) -> "View":
-        """From the element that holds this pixel."""
+        """The view that starts at the element which holds this pixel."""
         return self._replace(offset=self.offset + self._distance(x, y))
 
     def advancing(self, x: int, y: int) -> "View":
-        """Moved on by so many pixels for each strip."""
+        """The view that moves on by so many pixels for each strip."""
         return self._replace(advance=self._distance(x, y))
 
     def upwards(self, x: int, y: int) -> "View":
-        """From this pixel, with the rows in reverse."""
+        """The view that starts at this pixel, with its rows in reverse."""
         return self.at(x, y)._replace(stride=-self.stride)
 
     def _distance(self, x: int, y: int) -> int:
@@ -91,7 +71,7 @@ def most(length: int | Count) -> int:
 
 
 def subsampled(extent: Extent, plane: View) -> Extent:
-    """In elements of the plane."""
+    """The extent, counted in the plane's elements instead of pixels."""
 
     def divided(length: int | Count, factor: int) -> int | Count:
         if isinstance(length, Count):

@@ -1,10 +1,10 @@
 """Filling a model's input from any frame, or from any rectangle of one."""
 
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import cast
 
 from streamproc.frames import Descriptor, Frame, Rect
-from streamproc.kernels import RegionSampler, Sampler
+from streamproc.kernels.sampler import RegionSampler, Sampler
 from streamproc.ops.base import Array, Operator
 from streamproc.ops.fusion import Fused, fuse
 from streamproc.ops.image import Resize, for_pixel_aspect
@@ -18,8 +18,7 @@ class Filler:
     """
 
     def __init__(self, preprocess: tuple[Operator, ...]) -> None:
-        self._preprocess, self._resize = preprocess, cast(Resize, preprocess[0])
-        self._samplers = lru_cache(maxsize=64)(self._samplers_for)
+        self._samplers = lru_cache(maxsize=64)(partial(_samplers, preprocess))
 
     def compile(self, source: Descriptor, *, regions: bool = True) -> None:
         """Compile, or load, the kernels for such frames and for every rectangle of them, if `regions`."""
@@ -36,9 +35,10 @@ class Filler:
         else:
             part(frame, roi, out)
 
-    def _samplers_for(self, source: Descriptor) -> tuple[Sampler, RegionSampler]:
-        steps, _ = for_pixel_aspect(self._preprocess, source.upright_pixel_aspect)
-        (fused,) = cast(list[Fused], fuse(steps, source))
-        # A frame of the model's own size is not resized, and so its sampling does not name the filter.
-        sampling = fused.recipe.but(filter=self._resize.filter).sampling
-        return fused.sampler, RegionSampler(source, sampling, self._resize.fit, self._resize.crop_pct)
+
+def _samplers(preprocess: tuple[Operator, ...], source: Descriptor) -> tuple[Sampler, RegionSampler]:
+    steps, resize = for_pixel_aspect(preprocess, source.upright_pixel_aspect)[0], cast(Resize, preprocess[0])
+    (fused,) = cast(list[Fused], fuse(steps, source))
+    # A frame of the model's own size is not resized, and so its sampling does not name the filter.
+    sampling = fused.recipe.but(filter=resize.filter).sampling
+    return fused.sampler, RegionSampler(source, sampling, resize.fit, resize.crop_pct)

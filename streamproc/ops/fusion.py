@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from functools import cached_property
 
-from streamproc import kernels
 from streamproc.frames import Descriptor, Frame, Point
+from streamproc.kernels.sampler import Sampler
 from streamproc.ops.base import Array, Fusable, Operator, framed, upright
 from streamproc.ops.image import Orient
 from streamproc.ops.recipe import Recipe
@@ -18,8 +18,8 @@ class Fused(Operator):
         self.recipe, self.operators = recipe, operators
 
     @cached_property
-    def sampler(self) -> "kernels.Sampler":
-        return kernels.Sampler(self.recipe.source, self.recipe.sampling)
+    def sampler(self) -> Sampler:
+        return Sampler(self.recipe.source, self.recipe.sampling)
 
     def then(self, operator: Operator) -> "Fused | None":
         """The call that does `operator` as well, if there is one."""

@@ -214,7 +214,7 @@ class Flip(Orient):
 
 @dataclass(frozen=True)
 class Grayscale(PictureOperator):
-    """0.299 R + 0.587 G + 0.114 B, as (height, width, 1)."""
+    """Gives 0.299 R + 0.587 G + 0.114 B, as (height, width, 1)."""
 
     def _changes(self, size: Size) -> dict[str, Any]:
         return {"format": PixelFormat.GRAY}

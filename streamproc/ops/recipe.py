@@ -19,9 +19,7 @@ class Recipe:
     @classmethod
     def plain(cls, source: Descriptor) -> "Recipe":
         """The whole picture, upright."""
-        size = source.upright_size
-        whole, channels = Rect(0, 0, *size), "gray" if source.format is PixelFormat.GRAY else "rgb"
-        return cls(source, Sampling(source.orientation, whole, size, whole, (0, 0), size, channels=channels))
+        return cls(source, Sampling.whole(source, "gray" if source.format is PixelFormat.GRAY else "rgb"))
 
     def but(self, **changes: Any) -> "Recipe":
         """A copy with these fields of its sampling changed."""

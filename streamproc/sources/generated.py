@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from streamproc.errors import SourceError
 from streamproc.frames import Descriptor, Frame, Orientation, PixelFormat, usual_matrix
-from streamproc.frames.formats import channels
+from streamproc.frames.formats import layouts
 from streamproc.frames.frame import blank_frame
 from streamproc.sources.base import Capture, Source, SourceOptions
 from streamproc.sources.options import retag
@@ -30,7 +30,7 @@ class GeneratedSource(Source):
 
     @abstractmethod
     def _make(self) -> Iterator[Frame]:
-        """One cycle."""
+        """Yield the frames of one cycle."""
 
     def open(self) -> Descriptor:
         self._frames = [retag(frame, self._options) for frame in self._make()]
@@ -58,8 +58,8 @@ class SyntheticSource(GeneratedSource):
         descriptor = Descriptor(size, format, matrix=usual_matrix(size))
         for step in range(self._COUNT):
             frame = blank_frame(descriptor)
-            for plane, letters in zip(frame.planes, channels(frame.format), strict=True):
-                for at, letter in enumerate(letters):
+            for plane, layout in zip(frame.planes, layouts(frame.format), strict=True):
+                for at, letter in enumerate(layout.letters):
                     _paint(np.atleast_3d(plane)[..., at], letter, step / self._COUNT)
             yield frame
 

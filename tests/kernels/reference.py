@@ -4,7 +4,7 @@ import numpy as np
 
 from streamproc.frames import Frame, Orientation, PixelFormat, Rect
 from streamproc.frames.formats import plane_shapes
-from streamproc.kernels import DTYPES, FILTERS, Sampling
+from streamproc.kernels.sampling import DTYPES, FILTERS, Sampling
 
 FORMATS = [str(format) for format in PixelFormat]
 YUV = ["NV12", "NV21", "YV12", "I420", "I422", "I444", "YUYV", "UYVY"]

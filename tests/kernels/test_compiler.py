@@ -9,7 +9,8 @@ from tests.support import ROOT
 
 SCRIPT = """
 import logging, numba, streamproc as sp
-from streamproc.kernels import Sampler, Sampling
+from streamproc.kernels.sampler import Sampler
+from streamproc.kernels.sampling import Sampling
 before = numba.config.CACHE_DIR
 logging.basicConfig(format="%(levelname)s %(message)s")
 logging.getLogger("streamproc").setLevel("DEBUG")

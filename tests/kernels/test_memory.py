@@ -14,7 +14,9 @@ import numpy as np
 import pytest
 
 from streamproc import ArgumentError, Frame, convert, orient, to_rgb, to_tensor
-from streamproc.kernels import FITS, RegionSampler, Sampler, program
+from streamproc.kernels import program
+from streamproc.kernels.sampler import RegionSampler, Sampler
+from streamproc.kernels.sampling import FITS
 from tests.kernels.reference import FORMATS, noise, random_rect, random_sampling
 from tests.support import ROOT
 

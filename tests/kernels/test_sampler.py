@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 from streamproc import ArgumentError, Frame, Orientation, Rect, to_rgb
-from streamproc.kernels import DTYPES, FILTERS, Sampler, Sampling
+from streamproc.kernels.sampler import Sampler
+from streamproc.kernels.sampling import DTYPES, FILTERS, Sampling
 from tests.kernels.reference import COLOURS, FORMATS, GREY, noise, random_rect, random_sampling, sampled
 
 

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from streamproc import ArgumentError, Frame, convert, to_rgb, to_tensor
-from streamproc.kernels import FILTERS
 from streamproc.kernels.program import Program
+from streamproc.kernels.sampling import FILTERS
 from tests.kernels.reference import FORMATS, GREY, STORED, noise, weights
 
 INTERPOLATIONS = {"area": cv2.INTER_AREA, "bilinear": cv2.INTER_LINEAR}

@@ -5,8 +5,8 @@ import pytest
 
 import streamproc as sp
 from streamproc import ops
-from streamproc.kernels import FILTERS, FITS
 from streamproc.kernels.program import Program
+from streamproc.kernels.sampling import FILTERS, FITS
 from streamproc.ops.filling import Filler
 from streamproc.ops.image import Bgr
 from tests.kernels.reference import FORMATS, noise, random_rect

@@ -11,7 +11,7 @@ from itertools import islice
 
 import numpy as np
 
-from streamproc.frames.formats import channels
+from streamproc.frames.formats import layouts
 from streamproc.sources import Capture, Offline, SourceOptions, make_source
 from tests.support import need
 
@@ -50,7 +50,7 @@ def read(uri, limit=None, **options):
 def centre(frame):
     """The RGB colour in the middle of a frame, by the textbook formula and the frame's own tags."""
     value = {}
-    for plane, letters in zip(frame.planes, channels(frame.format), strict=True):
+    for plane, (letters, _, _) in zip(frame.planes, layouts(frame.format), strict=True):
         samples = np.atleast_1d(plane[plane.shape[0] // 2, plane.shape[1] // 2])
         value |= dict(zip(letters, map(float, samples), strict=True))
     if "u" not in value:
