@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from streamproc import graph as graph
     from streamproc import ops as ops
     from streamproc.api import Pipeline as Pipeline
+    from streamproc.api import bench as bench
     from streamproc.errors import ArgumentError as ArgumentError
     from streamproc.errors import ConfigError as ConfigError
     from streamproc.errors import ModelError as ModelError
@@ -38,8 +39,7 @@ if TYPE_CHECKING:
     from streamproc.ops import TensorLabel as TensorLabel
     from streamproc.ops import TensorProcessor as TensorProcessor
     from streamproc.pipeline.bench import TargetMissed as TargetMissed
-    from streamproc.pipeline.bench import bench as bench
-    from streamproc.sinks.base import Sink as Sink
+    from streamproc.sinks.user import Sink as Sink
     from streamproc.teaching import evaluate as evaluate
     from streamproc.teaching import train as train
 
@@ -52,10 +52,10 @@ _EXPORTS = {
     "ops": ["Category", "ImageProcessor", "TensorLabel", "TensorProcessor"],
     "models": ["Classification", "Head", "ImageClassifier"],
     "events": ["Event", "Picture", "Result", "Stats"],
-    "sinks.base": ["Sink"],
+    "sinks.user": ["Sink"],
     "teaching": ["evaluate", "train"],
-    "api": ["Pipeline"],
-    "pipeline.bench": ["TargetMissed", "bench"],
+    "api": ["Pipeline", "bench"],
+    "pipeline.bench": ["TargetMissed"],
 }
 _PACKAGES = ["graph", "ops"]
 _HOMES = {name: f"streamproc.{package}" for package, names in _EXPORTS.items() for name in names}

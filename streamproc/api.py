@@ -1,23 +1,26 @@
-"""A configuration, running."""
+"""`Pipeline` and `bench`: a pipeline together with its browser view."""
 
 import asyncio
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
 from streamproc.analysis.spec import SinkSpec
+from streamproc.config import edits
 from streamproc.config.document import Document, read_document
-from streamproc.config.specs import read_spec
+from streamproc.config.web_schema import Web
 from streamproc.errors import ArgumentError
+from streamproc.events import Stats
 from streamproc.frames import Frame
 from streamproc.graph.passes import Pass
-from streamproc.pipeline.editor import Editor, editor_of
-from streamproc.runtime.draft import Draft, create_sink
+from streamproc.pipeline.assembly import Assembly
+from streamproc.pipeline.bench import bench_supervisor, hold_to
+from streamproc.pipeline.editor import Editor
 from streamproc.runtime.explain import explain
 from streamproc.runtime.handle import Handle
-from streamproc.runtime.supervisor import Supervisor
-from streamproc.sinks.base import Output, Sink
-from streamproc.sinks.user import UserSink
+from streamproc.sinks.base import Output, RunContext
+from streamproc.sinks.registry import create_sink
+from streamproc.sinks.user import Sink, UserSink
 
 
 class Pipeline(Handle):
@@ -42,8 +45,10 @@ class Pipeline(Handle):
             raise ArgumentError(f"passes must be a list of functions, not {passes!r}")
         document = as_document(config)
         self._folder = document.folder
-        self._sinks = [*map(UserSink, sinks)]
-        self._supervisor = supervisor_for(document, source, self._sinks, passes)
+        self._loop: asyncio.AbstractEventLoop | None = None  # the caller's, under `async with` or `async for`
+        own = [UserSink(sink, lambda: self._loop) for sink in sinks]
+        assembly = Assembly(document, create_output, frames=source, sinks=own, passes=passes)
+        self._supervisor, self._editor = assembly.supervisor, assembly.editor
         super().__init__(self._supervisor)
 
     @classmethod
@@ -67,29 +72,50 @@ class Pipeline(Handle):
         """
         document = as_document(config)
         document.folder = document.folder or self._folder
-        editor_of(self._supervisor).update(document)
+        self._editor.update(document)
 
     def explain(self, format: str = "text") -> str:
         """Each step with its descriptor, what was fused and the queue policy, as `text` or `dot`."""
         return explain(self._supervisor, format)
 
     async def _start_aside(self) -> bool:
-        for sink in () if self._started else self._sinks:
-            sink.loop = asyncio.get_running_loop()
+        if not self._started:
+            self._loop = asyncio.get_running_loop()
         return await super()._start_aside()
 
 
-def supervisor_for(
-    document: Document,
-    frames: Iterable[Frame] | None = None,
-    sinks: Sequence[Output] = (),
-    passes: Iterable[Pass] = (),
-    create: Callable[[SinkSpec], Output | None] = create_sink,
-) -> Supervisor:
-    draft = Draft(frames, sinks, create).revised(read_spec(document, has_source=frames is not None))
-    supervisor = Supervisor(draft, passes)
-    supervisor.router.editor = Editor(supervisor, document)
-    return supervisor
+def bench(
+    config: Mapping[str, Any] | str | os.PathLike[str] | None = None,
+    *,
+    source: Iterable[Frame] | None = None,
+    seconds: float | None = None,
+    min_fps: float | None = None,
+    max_latency_ms: float | None = None,
+) -> Stats:
+    """Run a configuration, a YAML file or a source with no window, and return its figures.
+
+    It raises TargetMissed if any stream gives fewer than `min_fps` results a second, or has a 95th
+    percentile of latency above `max_latency_ms`. A source with no end runs for five seconds by default.
+    """
+    __tracebackhide__ = True  # pytest shows the user's line, not ours
+    document = (
+        edits.document_at(os.fspath(config)) if isinstance(config, str | os.PathLike) else as_document(config)
+    )
+    if seconds is not None:
+        edits.set_key(document, ("seconds",), seconds, "seconds")
+    with bench_supervisor(document, create_output, source) as supervisor:
+        stats = Handle(supervisor).run()
+    hold_to(supervisor, min_fps, max_latency_ms)
+    return stats
+
+
+def create_output(sink: SinkSpec, run: RunContext, editor: Editor | None) -> Output | None:
+    """Any kind of sink, or the browser view, which is loaded only if it is asked for."""
+    if isinstance(sink.keys, Web):
+        from streamproc.web.sink import WebSink
+
+        return WebSink(sink.keys, run, editor)
+    return create_sink(sink, run)
 
 
 def as_document(config: object) -> Document:

@@ -1,5 +1,6 @@
 """What a pipeline tells its sinks and its caller."""
 
+import threading
 import uuid
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, replace
@@ -77,9 +78,9 @@ class Event:
     version: int = 1  # of the JSON
 
     def jpeg(self) -> bytes | None:
-        """The frame that caused it, upright and with no overlay. It is encoded when first asked for."""
-        encode: Callable[[], bytes] | None = vars(self).get("_encode")
-        return encode() if encode else None
+        """The frame that caused it, upright and with no overlay."""
+        picture: EventPicture | None = vars(self).get("_picture")
+        return picture.jpeg() if picture else None
 
     def to_dict(self) -> dict[str, Any]:
         """Its JSON, as plain values."""
@@ -89,11 +90,30 @@ class Event:
         return asdict(self)  # a frame cannot be pickled
 
 
-def with_picture(event: Event, encode: Callable[[], bytes]) -> Event:
-    """A copy whose `jpeg` works. It holds a frame, so only the sinks that may ask for it get one."""
-    copy = replace(event)
-    vars(copy)["_encode"] = encode
-    return copy
+class EventPicture:
+    """The picture of one frame's events. It owns the frame until it is first asked for its JPEG.
+
+    A frame is large, and keeps its model alive. So a sink that keeps an event after `on_event` has returned
+    either calls `jpeg` first, or keeps a copy from `dataclasses.replace`, which has no picture.
+    """
+
+    def __init__(self, source: Callable[[], Rgb] | bytes) -> None:
+        self._source, self._lock = source, threading.Lock()
+
+    def jpeg(self) -> bytes:
+        """It is encoded once, for all sinks."""
+        from streamproc import images
+
+        with self._lock:
+            if not isinstance(self._source, bytes):
+                self._source = images.still(self._source())
+            return self._source
+
+    def on(self, event: Event) -> Event:
+        """A copy of the event that has this picture. It is no field, since those are the event's JSON."""
+        copy = replace(event)
+        vars(copy)["_picture"] = self
+        return copy
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,9 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from streamproc.events import Rgb
 from streamproc.frames import Size
+
+Rgb = NDArray[np.uint8]  # (height, width, 3)
 
 
 def fitted(size: Size, box: Size) -> Size:

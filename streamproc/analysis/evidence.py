@@ -1,8 +1,5 @@
 """The pictures behind a frame's results, taken from the same evaluation that the model used."""
 
-import threading
-from collections.abc import Callable
-
 import numpy as np
 
 from streamproc import ops
@@ -51,19 +48,3 @@ def evidence(plan: StreamPlan, evaluation: Evaluation, result: Result) -> Eviden
         return ops.Rgb().apply(ops.Cast("uint8", round=True).apply(tensor))
 
     return Evidence(picture, crop, model_input)
-
-
-class Still:
-    """A frame's JPEG. It is encoded once, by the first sink that asks, and the frame is then let go."""
-
-    def __init__(self, picture: Callable[[], Rgb]) -> None:
-        self._picture: Callable[[], Rgb] | bytes = picture
-        self._lock = threading.Lock()
-
-    def __call__(self) -> bytes:
-        from streamproc.images import still
-
-        with self._lock:
-            if not isinstance(self._picture, bytes):
-                self._picture = still(self._picture())
-            return self._picture

@@ -1,10 +1,11 @@
 """What the parts that take a stream's results are told of it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from streamproc.events import Event
 from streamproc.frames import Orientation, Rect, Size
 
 if TYPE_CHECKING:
@@ -40,6 +41,9 @@ class StreamInfo:
     has_states: bool = True  # False with `state: false`
     pixel_aspect: float = 1.0  # the width of that picture's pixels over their height
     once: bool = False  # whether it is a pipe, or a camera's frames that come from Python
+    states: Mapping[str | None, "States"] = field(default_factory=dict)  # of each region
+    # For a sink that an update has just added: the earlier events that still apply.
+    standing: Sequence[Event] = field(default=(), compare=False)
     turn: Orientation = Orientation.TOP_LEFT  # what `preprocess` turns and flips the upright picture by
 
     @property

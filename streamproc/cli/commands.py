@@ -119,30 +119,38 @@ def run(
 
 
 def _run(source: str, flags: Flags, ray: str | None = None, *, watch: bool = False) -> None:
-    from streamproc.api import supervisor_for
+    from streamproc.api import create_output
     from streamproc.cli.findings import Findings
     from streamproc.cluster import cluster_driver
+    from streamproc.pipeline.assembly import Assembly
     from streamproc.pipeline.bench import limit_if_endless
     from streamproc.pipeline.watching import Watcher
-    from streamproc.sinks.window import WindowSink, has_display
+    from streamproc.sinks.window import WindowSink, can_open, has_display
 
-    document, findings = document_for(source, flags), Findings()
+    document, windows = document_for(source, flags), list[WindowSink]()
+
+    def create(sink: Any, run: Any, editor: Any) -> Any:
+        """The command's window keeps a lone photo on screen."""
+        if sink.kind != "window":
+            return create_output(sink, run, editor)
+        if not can_open():
+            return None
+        windows.append(WindowSink(sink.keys, run, keeps_photos=not flags.keys() & {"frames", "seconds"}))
+        return windows[-1]
+
     unseen = (
         source == "demo" and not {"web", "edit"} & {*flags} and ("headless" in flags or not has_display())
     )
     if unseen and limit_if_endless(document, DEMO_SECONDS):
         say(f"The demo runs for {DEMO_SECONDS:g} seconds. To see it, add --web 8080 or --record demo.mp4")
-    watcher, producer = None, None
-    if ray is None:
-        producer = supervisor = supervisor_for(document, sinks=[findings])
-        watcher = Watcher(supervisor, document.file, lambda: document_for(source, flags)) if watch else None
-    running = producer or cluster_driver(document, str(ray), [findings])
-    sinks = producer.draft.sinks.values() if producer else ()
-    windows = [sink for sink in sinks if isinstance(sink, WindowSink)]
-    for window in windows:
-        window.keeps_photos = not flags.keys() & {"frames", "seconds"}
+    findings = Findings(logs_changes=not (live_line := progress.has_live_line(document)))
+    assembly = Assembly(document, create, sinks=[findings]) if ray is None else None
+    running = assembly.supervisor if assembly else cluster_driver(document, str(ray), [findings])
+    watcher = (
+        Watcher(assembly, document.file, lambda: document_for(source, flags)) if assembly and watch else None
+    )
     try:
-        progress.run(running, findings, watcher)
+        progress.run(running, live_line, watcher)
     finally:
         stats = running.router.stats()
         if stats.seconds or stats.captured:  # Windows' clock may not tick while one photo is classified
@@ -168,12 +176,14 @@ def bench(
 
     A source with no end runs for five seconds.
     """
+    from streamproc.api import create_output
     from streamproc.pipeline.bench import bench_supervisor, hold_to
 
-    with bench_supervisor(document_for(source, flags)) as supervisor:
-        if as_json and any(sink and sink.uses_stdout for sink in supervisor.draft.sinks.values()):
-            raise ArgumentError("--json and a jsonl sink cannot both write to stdout: add --jsonl PATH")
-        progress.run(supervisor)
+    document = document_for(source, flags)
+    if as_json and progress.writes_to_stdout(document):
+        raise ArgumentError("--json and a jsonl sink cannot both write to stdout: add --jsonl PATH")
+    with bench_supervisor(document, create_output) as supervisor:
+        progress.run(supervisor, progress.has_live_line(document))
     stats = supervisor.router.stats()
     models = list(dict.fromkeys(f"{each.name} on {each.runs_on}" for each in supervisor.classifiers))
     if as_json:
@@ -191,10 +201,11 @@ def explain(
     format: Annotated[str, typer.Option(metavar="text|dot", help="How to print it.")] = "text",
 ) -> None:
     """Print the steps that take a frame to the model, and which of them are fused."""
-    from streamproc.api import supervisor_for
+    from streamproc.api import create_output
+    from streamproc.pipeline.assembly import Assembly
     from streamproc.runtime.explain import explain
 
-    supervisor = supervisor_for(document_for(source, flags))
+    supervisor = Assembly(document_for(source, flags), create_output).supervisor
     print(progress.interruptible(lambda: explain(supervisor, format)))
 
 

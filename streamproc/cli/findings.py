@@ -1,7 +1,7 @@
 """The terminal as a sink: it logs changes of state, and counts what was seen for the summary."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from streamproc.analysis.stream_info import StreamInfo
@@ -25,10 +25,9 @@ class _Seen:
 
 class Findings(Output):
     name = "the terminal"
-    lossless = attended = True
 
-    def __init__(self) -> None:
-        self.logs_changes: Callable[[], bool] = lambda: False
+    def __init__(self, logs_changes: bool) -> None:
+        self._logs_changes = logs_changes
         self._streams: set[str] = set()
         self._visits: dict[tuple[str, str | None], Counter[str]] = {}  # of the regions that are followed
         self._seen: defaultdict[tuple[str, str | None], _Seen] = defaultdict(_Seen)
@@ -46,10 +45,14 @@ class Findings(Output):
                 self._visits[event.stream, event.region][what] += 1
             verb = "came" if event.kind == "enter" else f"left after {in_units(event.duration or 0.0)}"
             what = f"subject {event.track} {verb}: {what}"
-        if (event.track is not None or (event.kind == "change" and not event.reason)) and self.logs_changes():
+        if (event.track is not None or (event.kind == "change" and not event.reason)) and self._logs_changes:
             say(f"{event.time:8.1f} s  {place(event.stream, event.region, len(self._streams) > 1)}{what}")
 
-    def write(self, result: Result) -> None:
+    def write(self, results: Sequence[Result]) -> None:
+        for result in results:
+            self._count(result)
+
+    def _count(self, result: Result) -> None:
         seen = self._seen[result.stream, result.region]
         seen.last, seen.had_state = result, seen.had_state or result.state is not None
         seen.states[state_name(result)] += 1

@@ -20,7 +20,7 @@ from rich.text import Text
 from streamproc.cli.terminal import MOST_ROWS, place, plain, stderr
 
 if TYPE_CHECKING:
-    from streamproc.cli.findings import Findings
+    from streamproc.config.document import Document
     from streamproc.pipeline.watching import Watcher
     from streamproc.runtime.handle import Producer
     from streamproc.runtime.router import Router
@@ -54,25 +54,30 @@ def interruptible(work: Callable[[], Value]) -> Value:
     return future.result()
 
 
-def run(producer: "Producer", findings: "Findings | None" = None, watcher: "Watcher | None" = None) -> None:
-    """Until it ends or is interrupted. Where there is no live line, `findings` logs each change of state."""
+def writes_to_stdout(document: "Document") -> bool:
+    from streamproc.config.checking import check
+
+    config = check(document)
+    sinks = (sink for stream in (config, *config.streams.values()) for sink in stream.sinks)
+    return any(getattr(sink.settings, "path", None) == "-" for sink in sinks)
+
+
+def has_live_line(document: "Document") -> bool:
+    return stderr.is_terminal and not (sys.stdout.isatty() and writes_to_stdout(document))
+
+
+def run(producer: "Producer", live_line: bool, watcher: "Watcher | None" = None) -> None:
+    """Run it until it ends or is interrupted."""
     from streamproc.runtime.handle import Handle
 
     pipeline, router = Handle(producer), producer.router
     router.results.close()  # nobody iterates, so no source may wait for that
     on_interrupt(lambda: pipeline.stop() if producer.life.began < math.inf else leave_now())
-
-    def is_live() -> bool:
-        prints = any(output.uses_stdout for output in router.outlets)
-        return stderr.is_terminal and not (prints and sys.stdout.isatty())
-
-    if findings:
-        findings.logs_changes = lambda: not is_live()
     interruptible(pipeline.start)
     display = Live(
         console=stderr, get_renderable=lambda: _lines(router), transient=True, redirect_stdout=False
     )
-    with display if is_live() else nullcontext(), watcher or nullcontext():
+    with display if live_line else nullcontext(), watcher or nullcontext():
         pipeline.run()
 
 

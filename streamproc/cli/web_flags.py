@@ -5,7 +5,7 @@ import os
 
 from streamproc.config import edits
 from streamproc.config.document import Document
-from streamproc.web.sink import TOKEN_VARIABLE, Web
+from streamproc.config.web_schema import TOKEN_VARIABLE, Web
 
 log = logging.getLogger(__name__)
 

@@ -3,11 +3,14 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from streamproc.alerts.when import Chosen
+from streamproc.analysis.spec import SinkSpec
 from streamproc.config import schema
 from streamproc.config.specs import classifiers
 from streamproc.errors import ConfigError, SourceError
-from streamproc.sinks.registry import SINKS
 from streamproc.sources.locations import IMAGE_SUFFIXES, files_in, media_files
+
+ON_WORKERS = ("record", "snapshots", "save_input")  # the sinks that need video. There is no window
 
 Streams = dict[str, schema.StreamKeys]
 
@@ -19,8 +22,8 @@ def for_workers(config: schema.Config) -> Streams:
     if len(streams) > 1 and any("{stream}" not in str(path) for path in shared):
         raise ConfigError("with several streams, a shared `record` path needs {stream} in it")
     for name, stream in streams.items():
-        sinks = [sink for sink in config.sinks + stream.sinks if SINKS[sink.kind].with_ray == "worker"]
-        for sink in (sink for sink in config.sinks + stream.sinks if SINKS[sink.kind].with_ray == "refused"):
+        sinks = [sink for sink in config.sinks + stream.sinks if sink.kind in ON_WORKERS]
+        for sink in (sink for sink in config.sinks + stream.sinks if sink.kind == "clips"):
             raise ConfigError(f"`{sink.kind}` does not work with --ray: leave out one of them")
         if any(settings.teach for settings in classifiers(stream).values()):
             raise ConfigError("`teach` does not work with --ray: run `streamproc train`, and name its file")
@@ -35,6 +38,13 @@ def for_workers(config: schema.Config) -> Streams:
             raise ConfigError(f"`{what}` does not apply to a folder that --ray spreads over many workers")
         streams[name] = _reading(stream, stream.source.uri).model_copy(update={"sinks": sinks})
     return streams
+
+
+def needs_stream_time(sink: SinkSpec) -> bool:
+    """Whether it measures lengths, `for` or `cooldown`, so that stream time must never go back."""
+    keys = sink.keys
+    waits = isinstance(keys, Chosen) and bool(keys.cooldown or (keys.when and keys.when.seconds))
+    return waits or sink.kind in ("history", "timeline")
 
 
 def is_spread(stream: schema.StreamKeys) -> bool:

@@ -6,8 +6,9 @@ import os
 import threading
 import time
 from collections import defaultdict, deque
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,8 @@ import ray
 from ray.exceptions import ActorUnavailableError, GetTimeoutError, RayActorError, RayError, RayTaskError
 
 from streamproc.analysis.changes import Changes
+from streamproc.analysis.stream_info import StreamInfo
+from streamproc.api import create_output
 from streamproc.cluster import division
 from streamproc.cluster.connecting import connect
 from streamproc.cluster.remote import RemoteStream
@@ -23,13 +26,12 @@ from streamproc.cluster.worker import CORES, Assignment, Batch, Progress, Worker
 from streamproc.config.checking import check
 from streamproc.config.document import Document
 from streamproc.config.specs import classifiers, pipeline_spec
-from streamproc.errors import ConfigError, ModelError, SourceError, StreamprocError
+from streamproc.errors import ConfigError, DiskError, ModelError, SourceError, StreamprocError
 from streamproc.models import find_model, model_files
 from streamproc.models.hub import download_address
 from streamproc.runtime.lifetime import Grace, Lifetime
 from streamproc.runtime.router import Router
 from streamproc.sinks.base import Output
-from streamproc.sinks.registry import SINKS
 from streamproc.sources import redact
 from streamproc.sources.addresses import tag_key
 
@@ -53,17 +55,19 @@ class Driver:
         self._remote = {name: RemoteStream(spec) for name, spec in self._spec.streams.items()}
         infos = {name: stream.route.info for name, stream in self._remote.items()}
         sinks = dict.fromkeys(sink for stream in self._spec.streams.values() for sink in stream.sinks)
-        self._served = {
-            output: {name: info for name, info in infos.items() if sink.stream in (None, name)}
-            for sink in sinks
-            if SINKS[sink.kind].with_ray == "driver" and (output := SINKS[sink.kind].create(sink.keys))
-        } | dict.fromkeys(own_sinks, infos)
-        for output, served in self._served.items():
-            if output.needs_clock and any(division.is_spread(self._streams[name]) for name in served):
+        self._served: dict[Output, Mapping[str, StreamInfo]] = {}
+        for sink in (sink for sink in sinks if sink.kind not in ("window", *division.ON_WORKERS)):
+            served = {name: info for name, info in infos.items() if sink.stream in (None, name)}
+            output = create_output(sink, self.router.context, None)
+            assert output
+            if division.needs_stream_time(sink) and any(division.is_spread(self._streams[n]) for n in served):
                 raise ConfigError(
                     f"{output.name} needs one stream time, for lengths, `for` or `cooldown`, "
                     "which a folder that --ray spreads over many workers does not have"
                 )
+            self._served[output] = served
+        self._unattended = list(self._served)
+        self._served |= dict.fromkeys(own_sinks, infos)
         self._threads: list[threading.Thread] = []
         self._go = threading.Event()
         self._actors: list[Any] = []
@@ -73,7 +77,7 @@ class Driver:
         sources = [s.source.uri for s in self._streams.values() if isinstance(s.source.uri, Path)]
         routes = [stream.route for stream in self._remote.values()]
         with ExitStack() as undo:
-            outlets = self.router.open(self._served, [*sources, *self._spec.reads], undo)
+            outlets = self.router.open(self._served, self._unattended, [*sources, *self._spec.reads], undo)
             for ready in self._start_workers():
                 ready.wait()
             errors = [route.error for route in routes]
@@ -81,7 +85,10 @@ class Driver:
                 if error and (isinstance(error, ValueError) or all(errors)):
                     raise error
             for output, served in self._served.items():
-                output.check_states({name: self._remote[name].states for name in served})
+                with suppress(DiskError):  # `open` has dealt with that. Only now are the states known
+                    output.check(
+                        {n: replace(info, states=self._remote[n].states) for n, info in served.items()}
+                    )
             undo.pop_all()
         self.router.start(routes, outlets, self._served)
         for route in routes:
@@ -115,7 +122,12 @@ class Driver:
         answers, threads = [], []
         for labels, streams in places.items():
             for parts, workers in division.divide(streams, _workers_on(dict(labels))):
-                shared = several, self._frames, files, any(output.takes_stills for output in self._served)
+                shared = (
+                    several,
+                    self._frames,
+                    files,
+                    any(output.takes_event_pictures for output in self._served),
+                )
                 queue = deque(Assignment(next(numbers), part, *shared, tag_key()) for part in parts)
                 for name in (name for part in parts for name in part):
                     self._remote[name].expect_part()

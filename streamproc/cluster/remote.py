@@ -6,7 +6,7 @@ from dataclasses import replace
 from streamproc.analysis.changes import Changes
 from streamproc.analysis.spec import StreamSpec
 from streamproc.analysis.stream_info import RegionStates, States, StreamInfo
-from streamproc.events import Result
+from streamproc.events import EventPicture, Result
 from streamproc.runtime.route import Route
 from streamproc.sources import redact
 
@@ -17,10 +17,10 @@ class RemoteStream:
     def __init__(self, spec: StreamSpec) -> None:
         source, self.name = spec.source, spec.name
         self.stopping = threading.Event()
+        self.states: RegionStates = dict.fromkeys(spec.regions, States(None))  # until its worker says
         info = StreamInfo(spec.name, redact(source.uri), tuple(spec.regions), source.endless, source.fps)
         info = replace(info, settling=spec.state.settling, has_states=spec.state.enabled)
-        self.route = Route(info, self.stopping.set)
-        self.states: RegionStates = dict.fromkeys(spec.regions, States(None))  # until its worker says
+        self.route = Route(replace(info, states=self.states), self.stopping.set)
         self.skipped: BaseException | None = None  # why a file of its folder was skipped
         self._lock = threading.Lock()  # several workers may be on a folder's files
         self._parts = 0
@@ -44,4 +44,4 @@ class RemoteStream:
     ) -> None:
         for _ in range(before.frame + 1 if before else 0, results[0].frame):
             self.route.meter.count("dropped")
-        self.route.publish(results, changes=changes, jpeg=(lambda: jpeg) if jpeg else None)
+        self.route.publish(results, changes=changes, picture=EventPicture(jpeg) if jpeg else None)

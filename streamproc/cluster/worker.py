@@ -15,11 +15,11 @@ from streamproc.config import schema
 from streamproc.config.specs import classifiers, pipeline_spec
 from streamproc.events import Event, Result
 from streamproc.host import usable_cores
-from streamproc.runtime.draft import Draft
 from streamproc.runtime.handle import Handle
 from streamproc.runtime.stream import Stream
 from streamproc.runtime.supervisor import Supervisor
 from streamproc.sinks.base import Output
+from streamproc.sinks.registry import create_sink
 from streamproc.sources.addresses import use_tag_key
 
 CORES = 8  # for one worker; a larger node has several, since Python's lock limits one process
@@ -60,8 +60,8 @@ class Batch:
 class _Pictures(Output):
     """Keeps the JPEG of each frame that caused an event, until that frame's results are sent."""
 
-    name, takes_results = "the events' pictures", False
-    lossless = takes_stills = True
+    name = "the events' pictures"
+    takes_event_pictures = True
 
     def __init__(self) -> None:
         self.kept: dict[tuple[str, float], bytes] = {}
@@ -92,8 +92,12 @@ class Worker:
         config = schema.Config.model_construct(streams=streams, frames=assignment.frames)
         spec = replace(pipeline_spec(config), several=assignment.among_others)
         self._pictures = _Pictures() if assignment.pictures else None
-        draft = Draft(user_sinks=[self._pictures] if self._pictures else []).revised(spec)
-        self._supervisor = Supervisor(draft, cores=min(CORES, usable_cores()))
+        self._supervisor = Supervisor(
+            spec,
+            lambda sink, run: create_sink(sink, replace(run, owner=None)),  # workers share their folders
+            sinks=[self._pictures] if self._pictures else [],
+            cores=min(CORES, usable_cores()),
+        )
         self._handle = Handle(self._supervisor)
         self._handle.start()
         self._number, self._resumed = assignment.number, time.time()

@@ -8,6 +8,7 @@ from streamproc.analysis.following.rules import FollowRules
 from streamproc.analysis.gate import GateRules
 from streamproc.analysis.state import StateRules
 from streamproc.config.classifier_schema import Classifier
+from streamproc.config.web_schema import Web
 from streamproc.settings import values
 from streamproc.settings.section import ListItem, Section
 from streamproc.settings.values import File, Filter, Fit, Name, Positive, Rectangle, Size, must, one_of
@@ -125,15 +126,17 @@ class Queue(Section):
     size: Annotated[int, Field(ge=1, le=256)] | None = None
 
 
+SINK_KEYS: dict[str, type[Section]] = {kind: sink.keys for kind, sink in SINKS.items()} | {"web": Web}
+
 if TYPE_CHECKING:
     SinkItem = ListItem
 else:
-    _kinds = {kind: (sink.keys | None, None) for kind, sink in SINKS.items()}
+    _kinds = {kind: (keys | None, None) for kind, keys in SINK_KEYS.items()}
     SinkItem = create_model("SinkItem", __base__=ListItem, __doc__="Where results and pictures go.", **_kinds)
     SinkItem.bare = tuple(
         kind
-        for kind, sink in SINKS.items()
-        if not any(key.is_required() for key in sink.keys.model_fields.values())
+        for kind, keys in SINK_KEYS.items()
+        if not any(key.is_required() for key in keys.model_fields.values())
     )
 
 

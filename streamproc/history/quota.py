@@ -23,7 +23,6 @@ from weakref import WeakValueDictionary
 from streamproc.disk import claim, make_private_folder, private, write_whole, writing
 from streamproc.errors import SinkError
 from streamproc.history.file_names import own_names
-from streamproc.sinks.base import PipelineView
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock
@@ -44,6 +43,7 @@ class QuotaFolder:
     """Counts and deletes only files that have our names and lie directly in `subfolders`.
 
     `kind` is the sink's key. `quota_mb` is None unless the user wrote it, and only then lowers the limit.
+    `owner` stands for the pipeline. With None, the folder is shared, as among the workers of one run on Ray.
     """
 
     def __init__(
@@ -53,6 +53,7 @@ class QuotaFolder:
         suffixes: Sequence[str],
         quota_mb: float | None,
         default_mb: float,
+        owner: Hashable,
         subfolders: Sequence[str] = ("",),
     ) -> None:
         self.trouble: str | None = None  # why the folder cannot take files now
@@ -60,7 +61,7 @@ class QuotaFolder:
         self._names = [own_names(suffix) for suffix in suffixes]
         self._given_mb, self._default_mb, self._limit_mb = quota_mb, default_mb, default_mb
         self._list = folder / ".streamproc" / f"{kind}.list"
-        self._pipeline: Hashable = None
+        self._pipeline = owner
         self._lock: BaseFileLock | None = None
         self._mount_point: Path | None = None
         self._header, self._read_to = b"", 0  # the list's first line, and how much of the list is counted
@@ -68,10 +69,8 @@ class QuotaFolder:
         self._bytes = 0
         self._counted_at = self._watched_at = -math.inf
 
-    def open(self, run: PipelineView) -> None:
+    def open(self) -> None:
         """Raise SinkError if another pipeline uses the folder."""
-        # Ray's workers have no editor. They are parts of one run, so they share the folder and its quota.
-        self._pipeline = run.stop if run.editor else None
         real = Path(os.path.realpath(self._folder))
         self._mount_point = next(filter(os.path.ismount, (real, *real.parents)), None)
         with suppress(OSError):  # `start` reports it

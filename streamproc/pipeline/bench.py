@@ -1,26 +1,25 @@
 """Headless frame-rate tests."""
 
-import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
 from streamproc.analysis.spec import SinkSpec
-from streamproc.api import as_document, supervisor_for
 from streamproc.config import edits
 from streamproc.config.checking import check
 from streamproc.config.document import Document
+from streamproc.config.schema import SINK_KEYS
 from streamproc.errors import StreamprocError
 from streamproc.events import Stats
 from streamproc.frames import Frame
-from streamproc.pipeline.stand_ins import stand_in
-from streamproc.runtime.draft import create_sink
-from streamproc.runtime.handle import Handle
+from streamproc.pipeline.assembly import Assembly, CreateOutput
+from streamproc.pipeline.editor import Editor
+from streamproc.pipeline.stand_ins import Unsent, harmless_keys
 from streamproc.runtime.supervisor import Supervisor
-from streamproc.sinks.base import Output
-from streamproc.sinks.registry import SINKS
+from streamproc.sinks.base import Output, RunContext
+from streamproc.sinks.choosing import Sent
 
 USUAL_SECONDS = 5.0
 
@@ -36,48 +35,31 @@ class TargetMissed(StreamprocError, AssertionError):
         return str(self.args[0])
 
 
-def bench(
-    config: Mapping[str, Any] | str | os.PathLike[str] | None = None,
-    *,
-    source: Iterable[Frame] | None = None,
-    seconds: float | None = None,
-    min_fps: float | None = None,
-    max_latency_ms: float | None = None,
-) -> Stats:
-    """Run a configuration, a YAML file or a source with no window, and return its figures.
-
-    It raises TargetMissed if any stream gives fewer than `min_fps` results a second, or has a 95th
-    percentile of latency above `max_latency_ms`. A source with no end runs for five seconds by default.
-    """
-    __tracebackhide__ = True  # pytest shows the user's line, not ours
-    document = (
-        edits.document_at(os.fspath(config)) if isinstance(config, str | os.PathLike) else as_document(config)
-    )
-    if seconds is not None:
-        edits.set_key(document, ("seconds",), seconds, "seconds")
-    with bench_supervisor(document, source) as supervisor:
-        stats = Handle(supervisor).run()
-    hold_to(supervisor, min_fps, max_latency_ms)
-    return stats
-
-
 @contextmanager
-def bench_supervisor(document: Document, source: Iterable[Frame] | None = None) -> Iterator[Supervisor]:
+def bench_supervisor(
+    document: Document, create: CreateOutput, source: Iterable[Frame] | None = None
+) -> Iterator[Supervisor]:
     """Its sinks are stand-ins, except those that a flag has asked for in this very run."""
     edits.remove_sinks(document, lambda kind, _: kind == "window")
     if source is None:
         limit_if_endless(document, USUAL_SECONDS)
     flagged = {
-        kind for kind in SINKS for at, _ in edits.sinks_of_kind(document, kind) if at[:2] in document.flags
+        kind
+        for kind in SINK_KEYS
+        for at, _ in edits.sinks_of_kind(document, kind)
+        if at[:2] in document.flags
     }
     with TemporaryDirectory(prefix="streamproc-bench-", ignore_cleanup_errors=True) as scratch:
 
-        def create(sink: SinkSpec) -> Output | None:
-            return (
-                create_sink(sink) if sink.kind in flagged else stand_in(sink.kind, sink.keys, Path(scratch))
-            )
+        def harmless(sink: SinkSpec, run: RunContext, editor: Editor | None) -> Output | None:
+            if sink.kind in flagged:
+                return create(sink, run, editor)
+            if isinstance(sink.keys, Sent) and sink.keys.lone != "folder":
+                return Unsent(sink.kind, sink.keys, run, identity=None)
+            keys = harmless_keys(sink.kind, sink.keys, Path(scratch))
+            return create(replace(sink, keys=keys), run, editor) if keys else None
 
-        yield supervisor_for(document, source, create=create)
+        yield Assembly(document, harmless, frames=source).supervisor
 
 
 def limit_if_endless(document: Document, seconds: float) -> bool:

@@ -3,7 +3,7 @@
 import logging
 import threading
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -11,10 +11,8 @@ from typing import Any
 
 from streamproc.config.checking import check
 from streamproc.config.document import Document
-from streamproc.config.specs import read_spec
 from streamproc.errors import ConfigError, suggest
 from streamproc.pipeline.regions import Drawing, redrawn, shared_regions, surroundings
-from streamproc.runtime.supervisor import Supervisor
 from streamproc.sinks.base import DrawnRegion, Regions, Snippet
 
 log = logging.getLogger(__name__)
@@ -48,8 +46,9 @@ class _Edition:
 class Editor:
     """Every change of a running pipeline's configuration comes through here. It is safe on any thread."""
 
-    def __init__(self, supervisor: Supervisor, document: Document) -> None:
-        self._supervisor, self._edition = supervisor, _Edition(_copied(document))
+    def __init__(self, document: Document, apply: Callable[[Document, bool], None]) -> None:
+        """`apply(document, reread)` puts a configuration in force, or raises and changes nothing."""
+        self._apply, self._edition = apply, _Edition(_copied(document))
         self._lock = threading.Lock()
 
     def update(self, document: Document) -> None:
@@ -123,8 +122,7 @@ class Editor:
         return _Edition(self._edition.base, unsaved | ({stream: drawing} if drawing != written else {}))
 
     def _run(self, edition: _Edition, *, reread: bool = True) -> None:
-        has_source = self._supervisor.draft.frames is not None
-        self._supervisor.update(read_spec(edition.document(), has_source=has_source), reread=reread)
+        self._apply(edition.document(), reread)
         self._edition = edition
 
     @contextmanager
@@ -135,12 +133,6 @@ class Editor:
             yield
         finally:
             self._lock.release()
-
-
-def editor_of(supervisor: Supervisor) -> Editor:
-    editor = supervisor.router.editor
-    assert isinstance(editor, Editor)
-    return editor
 
 
 def _copied(document: Document) -> Document:

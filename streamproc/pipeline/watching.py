@@ -14,8 +14,7 @@ from streamproc.config.document import Document
 from streamproc.config.specs import read_spec
 from streamproc.errors import ConfigError, in_words
 from streamproc.host import file_stamp
-from streamproc.pipeline.editor import editor_of
-from streamproc.runtime.supervisor import Supervisor
+from streamproc.pipeline.assembly import Assembly
 
 log = logging.getLogger(__name__)
 
@@ -27,9 +26,10 @@ SHRUNK_SECONDS = 2.0  # the same, when the pipeline file is shorter than it was:
 class Watcher:
     """It watches inside `with`. `read` gives the configuration as it is now."""
 
-    def __init__(self, supervisor: Supervisor, file: Path | None, read: Callable[[], Document]) -> None:
-        self._supervisor, self._file, self._read = supervisor, file, read
-        self._paths = supervisor.draft.spec.reads
+    def __init__(self, assembly: Assembly, file: Path | None, read: Callable[[], Document]) -> None:
+        self._supervisor, self._editor = assembly.supervisor, assembly.editor
+        self._file, self._read = file, read
+        self._paths = self._supervisor.draft.spec.reads
         self._tried, self._in_force = self._stamps(), self._content()
         self._stop = threading.Event()
 
@@ -61,7 +61,7 @@ class Watcher:
             self._paths = (*self._supervisor.draft.spec.reads, *spec.reads)
             self._tried = {path: self._tried.get(path) or file_stamp(path) for path in self._paths}
             before = self._supervisor.draft.spec
-            editor_of(self._supervisor).reload(document)
+            self._editor.reload(document)
             changed = self._supervisor.draft.spec != before
         except Exception as error:
             if not self._supervisor.life.over:

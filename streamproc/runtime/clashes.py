@@ -7,9 +7,14 @@ from pathlib import Path
 from streamproc.errors import ConfigError
 
 
-def refuse_clashes(reads: Iterable[Path], writes: Iterable[Path]) -> None:
-    inputs, outputs = set(map(_identity, reads)), set()
-    for path in writes:
+def refuse_clashes(reads: Iterable[Path], claims: Iterable[Path | str]) -> None:
+    inputs, outputs = set(map(_identity, reads)), set[Hashable]()
+    for path in claims:
+        if isinstance(path, str):
+            if path in outputs:
+                raise ConfigError(f"two outputs would both use {path}")
+            outputs.add(path)
+            continue
         if os.path.exists(path) and not os.path.isfile(path):  # noqa: PTH110, PTH113  # these never raise
             continue  # a device or a pipe holds nothing to damage
         identity = _identity(path)

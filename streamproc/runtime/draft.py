@@ -7,20 +7,15 @@ from streamproc.analysis.spec import PipelineSpec, SinkSpec, StreamSpec
 from streamproc.errors import ConfigError
 from streamproc.frames import Frame
 from streamproc.sinks.base import Output
-from streamproc.sinks.registry import SINKS
 from streamproc.sources import IterableSource, Source, SourceOptions, make_source
 from streamproc.sources.locations import url_scheme
 
 
-def create_sink(spec: SinkSpec) -> Output | None:
-    return SINKS[spec.kind].create(spec.keys)
-
-
 @dataclass(frozen=True)
 class Draft:
-    frames: Iterable[Frame] | None = None  # the user's, in place of the configuration's source
-    user_sinks: Sequence[Output] = ()  # they serve every stream
-    create: Callable[[SinkSpec], Output | None] = create_sink
+    create: Callable[[SinkSpec], Output | None]  # None leaves a sink out
+    frames: Iterable[Frame] | None  # the user's, in place of the configuration's source
+    user_sinks: Sequence[Output]  # they serve every stream
     spec: PipelineSpec = field(default_factory=lambda: PipelineSpec({}, None, ()))
     sources: dict[str, Source] = field(default_factory=dict)  # a restart replaces one
     sinks: Mapping[SinkSpec, Output | None] = field(default_factory=dict)
@@ -46,6 +41,11 @@ class Draft:
         # If the only camera is missing, the run ends and systemd can restart it. One of several is retried.
         source.patient = self.spec.several and not url_scheme(options.uri)
         return source
+
+    @property
+    def unattended(self) -> list[Output]:
+        """The sinks that are of use while nobody is at the machine."""
+        return [output for sink, output in self.sinks.items() if output and sink.kind != "window"]
 
     def outputs(self, stream: StreamSpec) -> list[Output]:
         return [*filter(None, (self.sinks[sink] for sink in stream.sinks)), *self.user_sinks]

@@ -1,6 +1,7 @@
 """Each sink on a thread of its own, behind a mailbox, so that none can hold up another."""
 
 import logging
+import math
 import threading
 import time
 from collections import Counter
@@ -11,10 +12,10 @@ from typing import NamedTuple, Protocol
 
 from streamproc.analysis.stream_info import StreamInfo
 from streamproc.errors import DiskError
-from streamproc.events import Event, Evidence, Picture, Result, with_picture
+from streamproc.events import Event, EventPicture, Evidence, Picture, Result
 from streamproc.runtime.mailbox import Mailbox
 from streamproc.runtime.warnings import Warnings
-from streamproc.sinks.base import Output
+from streamproc.sinks.base import Output, TakesEvidence, TakesResults, TakesTicks, TakesVideo
 
 log = logging.getLogger(__name__)
 
@@ -50,16 +51,19 @@ class Outlet:
 
     def __init__(self, output: Output) -> None:
         self.output = output
+        self._results = output if isinstance(output, TakesResults) else None
+        self._ticks = output if isinstance(output, TakesTicks) else None
+        self._video = output if isinstance(output, TakesVideo) else None
+        self._evidence = output if isinstance(output, TakesEvidence) else None
         self.errors: dict[tuple[str, str], BaseException] = {}  # of each stream's latest call of each kind
         self.losses: Counter[str] = Counter()  # by stream
         self.seconds, self.results = 0.0, 0
         self.progress = 0.0  # when it last took an item of a file
-        self._next_tick = 0.0
+        self._next_tick = math.inf  # until the sink has started
         self.closing = self._retiring = False
         self._streams: set[str] = set()  # that send to it
         self._opening: Callable[[], None] | None = None  # set until a sink that could not be opened is
         self._mailbox: Mailbox[_Item] = Mailbox()
-        self._gathers = not output.takes_pictures
         self._ended: set[str] = set()  # the streams that it has failed
         self._warnings, self._closed = Warnings(), threading.Event()
         self.thread = threading.Thread(
@@ -100,31 +104,38 @@ class Outlet:
         if not self._streams:
             self.close()
 
-    def hear(self, sender: Sender, events: Sequence[Event], jpeg: Callable[[], bytes] | None = None) -> None:
+    def hear(self, sender: Sender, events: Sequence[Event], picture: EventPicture | None = None) -> None:
         """Queue events. Each picture keeps a frame in memory, so a sink that is far behind gets none."""
-        if jpeg and self.output.takes_stills:
-            most = VISIT_STILLS if any(event.track for event in events) else LIMITS["still"]
-            if sender.backpressure or self._mailbox.waiting(("still", sender.name)) < most:
-                events = [with_picture(event, jpeg) for event in events]
-            else:
-                self.lose(sender.name)
-                jpeg = None
+        if not self.output.takes_event_pictures:
+            picture = None
+        most = VISIT_STILLS if any(event.track for event in events) else LIMITS["still"]
+        if picture and not sender.backpressure and self._mailbox.waiting(("still", sender.name)) >= most:
+            self.lose(sender.name)
+            picture = None
         for event in events:
-            self._post(sender, "event", partial(self.output.on_event, event))
-        if jpeg and self.output.takes_stills:  # an empty item, which counts the frames that are held
+            self._post(
+                sender, "event", partial(self.output.on_event, picture.on(event) if picture else event)
+            )
+        if picture:  # an empty item, which counts the frames that are held
             self._mailbox.put(("still", sender.name), _Item("still", sender.name, lambda: None))
 
-    def write(self, sender: Sender, results: list[Result]) -> None:
-        if self.output.takes_results:
-            size = len(results) * self.output.keeps_results
-            self._post(sender, "results", partial(self.output.write_frame, results), size)
+    def write(
+        self, sender: Sender, results: list[Result], evidence: Callable[[Result], Evidence] | None
+    ) -> None:
+        """Queue one frame's results. The sink asks again for evidence that it missed, so that is no loss."""
+        if self._results:
+            self._post(sender, "results", partial(self._results.write, results), len(results))
+        if evidence and (sink := self._evidence):
+            asked = [(result, evidence(result)) for result in results if sink.wants_evidence(result)]
+            if asked:
+                self._post(sender, "evidence", lambda: list(starmap(sink.take_evidence, asked)), size=0)
 
-    def take_evidence(self, sender: Sender, asked: list[tuple[Result, Evidence]]) -> None:
-        """The sink asks again for as long as it needs evidence, so none counts as lost."""
-        self._post(sender, "evidence", lambda: list(starmap(self.output.take_evidence, asked)), size=0)
+    def watches(self, stream: str) -> bool:
+        return self._video is not None and self._video.watches(stream)
 
     def show(self, sender: Sender, picture: Picture) -> None:
-        self._post(sender, "picture", partial(self.output.show, picture))
+        if self._video:
+            self._post(sender, "picture", partial(self._video.show, picture))
 
     def wait_for_room(self, stream: str, stop: threading.Event | None = None) -> None:
         if self.output.lossless and len(self._mailbox) >= _LEAST_LIMIT:
@@ -162,6 +173,7 @@ class Outlet:
             self._opening = None
             log.info("%s is working now", self.output.name)
         self.output.start()
+        self._next_tick = 0.0
 
     def _clear(self, stream: str) -> None:
         self.errors = {key: error for key, error in self.errors.items() if key[0] != stream}
@@ -177,11 +189,11 @@ class Outlet:
             self.errors["", "close"] = error
 
     def _next(self) -> _Item | None:
-        if self.output.ticks:
+        if self._ticks and self._next_tick < math.inf:
             left = self._next_tick - time.monotonic()
             if left <= 0 or not self._mailbox.wait(left):
                 self._next_tick = time.monotonic() + TICK_SECONDS
-                return _Item("tick", "", self.output.tick)
+                return _Item("tick", "", self._ticks.tick)
         return self._mailbox.get()
 
     def _deliver(self, item: _Item | None) -> bool:
@@ -209,7 +221,7 @@ class Outlet:
             self.progress = time.monotonic()
         self.seconds += time.perf_counter() - began
         self.results += item.size if item.kind == "results" else 0
-        if item.needed_by and item.kind == "results" and self._gathers and not len(self._mailbox):
+        if item.needed_by and item.kind == "results" and not self._video and not len(self._mailbox):
             self._closed.wait(GATHER_SECONDS)
         return True
 

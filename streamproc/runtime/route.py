@@ -5,15 +5,13 @@ import threading
 import time
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
-from functools import partial
 
 from streamproc.analysis.changes import Changes
-from streamproc.analysis.evidence import Still
 from streamproc.analysis.following.visits import Visits
 from streamproc.analysis.spec import RegionName
 from streamproc.analysis.stream_info import StreamInfo
 from streamproc.errors import in_words
-from streamproc.events import Event, Evidence, Picture, Result, new_id
+from streamproc.events import Event, EventPicture, Evidence, Picture, Result, new_id
 from streamproc.runtime.mailbox import Mailbox
 from streamproc.runtime.outlet import Outlet
 from streamproc.runtime.statistics import Meter
@@ -58,13 +56,11 @@ class Route:
                 if outlet not in outlets:
                     outlet.remove_stream(self.name)
             for outlet in outlets:
-                if outlet not in self.outlets or info != self.info:
+                if outlet not in self.outlets:
+                    standing = [*self._changes.standing.values(), *self._visits.standing, self.outage]
+                    outlet.add_stream(replace(info, standing=list(filter(None, standing))))
+                elif info != self.info:
                     outlet.add_stream(info)
-                if outlet not in self.outlets and outlet.output.catches_up:
-                    for event in filter(
-                        None, [*self._changes.standing.values(), *self._visits.standing, self.outage]
-                    ):
-                        outlet.call(partial(outlet.output.catch_up, event), self.name)
             self.info, self.outlets, self.backpressure = info, outlets, backpressure
             self.latest = [result for result in self.latest if result.region in info.regions]
 
@@ -80,13 +76,13 @@ class Route:
         results: list[Result],
         evidence: Callable[[Result], Evidence] | None = None,
         changes: Changes | None = None,
-        jpeg: Callable[[], bytes] | None = None,
+        picture: EventPicture | None = None,
         tracks: Collection[int | None] = (),
         ran_model: bool = False,
     ) -> None:
         """One frame's results. A file that runs beside others of its folder brings its own `changes`.
 
-        A frame from another machine has no `evidence`, and brings its `jpeg` if it changed a state.
+        A frame from another machine has no `evidence`, and brings its `picture` if it changed a state.
         `tracks` are the subjects whose visits go on. With `ran_model`, the frame counts as classified
         even if every result is reused, as when only a detector ran.
         """
@@ -101,25 +97,27 @@ class Route:
             self.online, self.has_worked, self.error = True, True, None
             self.latest, followed = results, self.info.followed
             events = (changes or self._changes).among(r for r in results if r.region not in followed)
-            if evidence and (events or tracks) and any(outlet.output.takes_stills for outlet in self.outlets):
-                jpeg = Still(evidence(first).picture)
+            if (
+                evidence
+                and (events or tracks)
+                and any(outlet.output.takes_event_pictures for outlet in self.outlets)
+            ):
+                picture = EventPicture(evidence(first).picture)
             if events:
-                self._tell(events, jpeg)
-            for event, picture in self._visits.among(results, tracks, jpeg) if followed else ():
-                self._tell([event], picture)
+                self._tell(events, picture)
+            for event, its_own in self._visits.among(results, tracks, picture) if followed else ():
+                self._tell([event], its_own)
             for outlet in self.outlets:
-                outlet.write(self, results)
-                if evidence and (wanted := [each for each in results if outlet.output.wants_evidence(each)]):
-                    outlet.take_evidence(self, [(each, evidence(each)) for each in wanted])
+                outlet.write(self, results, evidence)
             self._caller.put(self.name, results, None if self.backpressure else FRAMES_FOR_CALLER)
 
     def end_visits(self, reason: str | None = None, keep: Collection[RegionName] = ()) -> None:
         with self._lock:
-            for event, picture in self._visits.end(reason, keep):
-                self._tell([event], picture)
+            for event, its_own in self._visits.end(reason, keep):
+                self._tell([event], its_own)
 
     def watchers(self) -> list[Outlet]:
-        return [outlet for outlet in self.outlets if outlet.output.watches(self.name)]
+        return [outlet for outlet in self.outlets if outlet.watches(self.name)]
 
     def show(self, picture: Picture, wanted: Callable[[], bool]) -> None:
         with self._lock:
@@ -210,9 +208,9 @@ class Route:
         )
         self._tell([replace(online, frame=first.frame, time=first.time, timestamp=first.timestamp)])
 
-    def _tell(self, events: list[Event], jpeg: Callable[[], bytes] | None = None) -> None:
+    def _tell(self, events: list[Event], picture: EventPicture | None = None) -> None:
         for outlet in self.outlets:
-            outlet.hear(self, events, jpeg)
+            outlet.hear(self, events, picture)
 
     def __str__(self) -> str:
         return self.info.source if self.name == "main" else f"{self.name} ({self.info.source})"

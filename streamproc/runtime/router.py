@@ -3,14 +3,14 @@
 import logging
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from streamproc.analysis.stream_info import StreamInfo
-from streamproc.errors import DiskError
+from streamproc.errors import DiskError, SinkError
 from streamproc.events import Pace, Result, Stats
 from streamproc.runtime.clashes import refuse_clashes
 from streamproc.runtime.lifetime import Grace, Lifetime, join_all, wait_for_turns
@@ -18,7 +18,7 @@ from streamproc.runtime.mailbox import Mailbox
 from streamproc.runtime.outlet import Outlet
 from streamproc.runtime.route import Route
 from streamproc.runtime.statistics import Tally
-from streamproc.sinks.base import Output, PipelineView, RegionEditor
+from streamproc.sinks.base import Claim, Output, RunContext
 
 log = logging.getLogger(__name__)
 
@@ -28,67 +28,70 @@ Served = Mapping[Output, Mapping[str, StreamInfo]]  # each sink's streams
 
 
 class Router:
-    def __init__(self, life: Lifetime, names: Iterable[str]) -> None:
-        self._life, self._names = life, list(names)  # of the streams, for the figures before the start
+    """`teach_errors` gives a stream's value of that field of `Stats`."""
+
+    def __init__(
+        self,
+        life: Lifetime,
+        names: Iterable[str],
+        teach_errors: Callable[[str], dict[str, str]] = lambda stream: {},
+    ) -> None:
+        self._life, self._teach_errors = life, teach_errors
+        self._names = list(names)  # of the streams, for the figures before the start
         self.results: Mailbox[list[Result]] = Mailbox()  # for the caller; closed once everything has ended
-        self.editor: RegionEditor | None = None  # for sinks to change regions with
-        self.teach_errors: Callable[[str], dict[str, str]] = lambda stream: {}  # for that field of `Stats`
+        self.context = RunContext(self.stats, self._pace, life.stop, lambda: life.stopped < math.inf)
         # These are replaced and never altered, since other threads read them.
         self.routes: Mapping[str, Route] = {}
         self.outlets: Mapping[Output, Outlet] = {}
         self._served: Served = {}
         self._leaving: list[Outlet] = []  # removed, and perhaps still closing
         self._new: list[Outlet] = []  # in the last update
-        self._written: set[Path] = set()
+        self._claims: list[Claim] = []  # of the last configuration that was checked
         self._missed: Counter[str] = Counter()  # by sinks that are gone
         self._removed = Tally()  # of streams that are gone, so that the totals never fall
 
-    def open(self, served: Served, reads: Iterable[Path], undo: ExitStack) -> dict[Output, Outlet]:
-        """Check every sink and open the new ones. Nothing is damaged, and `undo` closes them again."""
-        refuse_clashes(reads, (path for output, streams in served.items() for path in output.files(streams)))
-        broken = self._check(served)
+    def open(
+        self, served: Served, unattended: Collection[Output], reads: Iterable[Path], undo: ExitStack
+    ) -> dict[Output, Outlet]:
+        """Check every sink and open the new ones. Nothing is damaged, and `undo` closes them again.
+
+        A camera's alerts must go out after a reboot that leaves a disk unmounted. So at the start, a sink
+        with a broken folder is opened later, if one of the `unattended` sinks can work meanwhile.
+        """
+        self._claims, broken = self._check(served)
+        refuse_clashes(reads, self._claims)
+        for output, error in broken.items():
+            live = all(stream.live for stream in served[output].values())
+            if self.routes or not live or broken.keys() >= set(unattended):
+                raise error
         outlets = {output: outlet for output, outlet in self.outlets.items() if output in served}
         for output in (output for output in served if output not in outlets):
             outlets[output] = outlet = Outlet(output)
             undo.callback(join_all, [outlet.thread], Grace.SINKS)
             undo.callback(outlet.close)
-            replaces = [old.output for old in self._replaced_by(output, served)]
-            view = PipelineView(
-                self.stats,
-                self._pace,
-                self._life.stop,
-                replaces,
-                frozenset(self._written),
-                stopping=lambda: self._life.stopped < math.inf,
-                sinks=lambda: self.outlets,
-                editor=self.editor,
-            )
             if output in broken:
-                outlet.open_later(partial(_check_and_open, output, served[output], view), broken[output])
+                outlet.open_later(partial(_check_and_open, output, served[output]), broken[output])
             else:
-                output.open(view)
+                output.open()
         return outlets
 
-    def _check(self, served: Served) -> dict[Output, DiskError]:
-        """Raise for a sink that cannot work. Return those whose broken folders must not stop the others.
+    def _check(self, served: Served) -> tuple[list[Claim], dict[Output, DiskError]]:
+        """All that the sinks would use, and the new ones whose folders are broken.
 
-        A camera's alerts must go out after a reboot that leaves a disk unmounted. An update is refused for
-        a broken sink that it adds, but never for one that was there before.
+        A sink that has broken while it ran does not stop an update, unless that gives it more streams.
         """
+        claims: list[Claim] = []
         broken = {}
         for output, streams in served.items():
-            if output in self.outlets and streams.keys() <= self._served[output].keys():
-                continue
             try:
-                output.check(streams)
-            except DiskError as error:
-                if output not in self.outlets:
+                claims += output.check(streams)
+            except SinkError as error:
+                if not isinstance(error, DiskError):
+                    if not streams.keys() <= self._served.get(output, {}).keys():
+                        raise
+                elif output not in self.outlets:
                     broken[output] = error
-        others = [each for each in served if each not in broken and not each.attended]
-        for output, fault in broken.items():
-            if self.routes or not others or not all(stream.live for stream in served[output].values()):
-                raise fault
-        return broken
+        return claims, broken
 
     def start(self, routes: Iterable[Route], outlets: Mapping[Output, Outlet], served: Served) -> None:
         """These are all the streams and sinks from now on. Each route is then attached to its sinks."""
@@ -98,7 +101,9 @@ class Router:
             outlet.call(partial(join_all, older, HANDOVER_SECONDS))
             outlet.start()
         self._served = served
-        self._written |= {path.resolve() for output in served for path in output.files(served[output])}
+        self.context.claimed.update(
+            each.resolve() if isinstance(each, Path) else each for each in self._claims
+        )
         self._leaving = [
             old for old in self._every_outlet() if old.output not in served and old.thread.is_alive()
         ]
@@ -176,7 +181,7 @@ class Router:
                 if count and stream in each:
                     each[stream].sink_losses[sink] = each[stream].sink_losses.get(sink, 0) + count
         for name, stats in each.items():
-            stats.teach_errors.update(self.teach_errors(name))
+            stats.teach_errors.update(self._teach_errors(name))
             whole.teach_errors.update(stats.teach_errors)
         return replace(whole, streams=each, sink_losses=dict(+losses))
 
@@ -196,6 +201,6 @@ class Router:
         self._life.wake()
 
 
-def _check_and_open(output: Output, streams: Mapping[str, StreamInfo], view: PipelineView) -> None:
+def _check_and_open(output: Output, streams: Mapping[str, StreamInfo]) -> None:
     output.check(streams)
-    output.open(view)
+    output.open()

@@ -5,12 +5,11 @@ import math
 import threading
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import partial, reduce
 
 from streamproc.analysis.following.regions import Followers
 from streamproc.analysis.plan import Planner, StreamPlan
-from streamproc.analysis.spec import RegionName, StreamSpec
+from streamproc.analysis.spec import RegionName
 from streamproc.analysis.stream_info import StreamInfo, Taught
 from streamproc.analysis.target import Target
 from streamproc.errors import StreamprocError
@@ -25,13 +24,15 @@ from streamproc.runtime.painter import Painter
 from streamproc.runtime.reader import Reader
 from streamproc.runtime.route import Route
 from streamproc.runtime.scheduler import STUCK_SECONDS, Lane, Scheduler
+from streamproc.sinks.base import TakesPackets
 from streamproc.sources.base import Capture, Item, Offline, Source, Undecoded
 from streamproc.sources.iterable import IterableSource
 
 log = logging.getLogger(__name__)
 
 
-def describe(spec: StreamSpec, source: Source, plan: StreamPlan | None = None) -> StreamInfo:
+def describe(planner: Planner, source: Source, plan: StreamPlan | None = None) -> StreamInfo:
+    spec = planner.spec
     length = min(filter(None, [source.length, spec.frames]), default=None)
     drawn_on = plan.drawn_on if plan else None
     turns = (step.move for step in spec.preprocess if isinstance(step, Orient))
@@ -51,6 +52,8 @@ def describe(spec: StreamSpec, source: Source, plan: StreamPlan | None = None) -
         size=plan.size if plan else None,
         pixel_aspect=plan.pixel_aspect if plan else 1.0,
         once=source.once and not (isinstance(source, IterableSource) and spec.backpressure(live=False)),
+        taught=_taught(planner),
+        states=planner.states(plan),
         turn=reduce(Orientation.then, turns, Orientation.TOP_LEFT),
     )
 
@@ -77,7 +80,7 @@ class Stream:
     ) -> None:
         self.planner, self.reader, self._restart = planner, reader, restart
         self.plan: StreamPlan | None = None
-        self.route = Route(describe(planner.spec, reader.source), reader.stop)
+        self.route = Route(describe(planner, reader.source), reader.stop)
         self.route.online = reader.first is not None
         self.painter = Painter(self.route)
         self._followers = Followers()
@@ -196,10 +199,10 @@ class Stream:
         for region, branch in plan.regions.items() if plan else ():
             self._targets[region].aim_gate(branch)
         self._needs.adopt(source.demand, spec, plan, self._targets, self._backpressure)
-        info = replace(describe(spec, source, plan), taught=_taught(self.planner))
+        info = describe(self.planner, source, plan)
         for outlet in outlets:  # a file may be read far ahead before a sink's own thread hears of it
-            if source.ring and outlet.output.takes_packets:
-                source.ring.hold(outlet.output)
+            if source.ring and isinstance(outlet.output, TakesPackets):
+                outlet.output.hold_packets(source.ring)
         self.lane.then(partial(self.route.attach, info, outlets, self._backpressure))
 
     def _job(self, source: Source, capture: Capture, seconds_reading: float) -> Job:

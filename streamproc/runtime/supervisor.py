@@ -17,6 +17,7 @@ from streamproc.analysis.plan import Planner, StreamPlan
 from streamproc.analysis.spec import ModelSpec, PipelineSpec, StreamSpec
 from streamproc.analysis.stream_info import StreamInfo
 from streamproc.errors import ConfigError, SourceError, StreamprocError, in_words
+from streamproc.frames import Frame
 from streamproc.graph.passes import Pass
 from streamproc.host import usable_cores
 from streamproc.runtime.draft import Draft
@@ -28,7 +29,8 @@ from streamproc.runtime.router import Router
 from streamproc.runtime.scheduler import Scheduler
 from streamproc.runtime.stream import Stream, describe
 from streamproc.runtime.teacher import Teacher
-from streamproc.sinks.base import Output
+from streamproc.sinks.base import Output, TakesVideo
+from streamproc.sinks.registry import CreateSink
 
 if TYPE_CHECKING:
     from streamproc.sinks.overlay import Overlay
@@ -50,14 +52,25 @@ class _Prepared(NamedTuple):
 
 
 class Supervisor:
-    def __init__(self, draft: Draft, passes: Iterable[Pass] = (), cores: int | None = None) -> None:
-        self.draft, self._passes, self._cores = draft, tuple(passes), cores or usable_cores()
-        self.life = Lifetime(draft.spec.seconds)
-        self.router = Router(self.life, draft.spec.streams)
+    """`frames` replace the source, and `sinks` serve every stream, whatever an update changes."""
+
+    def __init__(
+        self,
+        spec: PipelineSpec,
+        create: CreateSink,
+        *,
+        frames: Iterable[Frame] | None = None,
+        sinks: Sequence[Output] = (),
+        passes: Iterable[Pass] = (),
+        cores: int | None = None,
+    ) -> None:
+        self._passes, self._cores = tuple(passes), cores or usable_cores()
+        self.life = Lifetime(spec.seconds)
+        self.router = router = Router(self.life, spec.streams, self._teach_errors)
+        self.draft = Draft(lambda sink: create(sink, router.context), frames, sinks).revised(spec)
         self.streams: Mapping[str, Stream] = {}
         self._models: Models = {}
         self._scheduler, self._teacher = Scheduler(), Teacher(self._swap)
-        self.router.teach_errors = self._teach_errors
         self._readers: list[Reader] = []  # all that may still be running
         self._workers = 1  # the scheduler's, while it runs
         self._read_once: set[str] = set()
@@ -104,7 +117,7 @@ class Supervisor:
         for model in (region.model for region in spec.regions.values() if region.model not in loaded):
             loaded[model] = self._models.get(model) or self._teacher.load(model, can_wait=can_wait)
         classifiers = {name: loaded[region.model] for name, region in spec.regions.items()}
-        picture = any(output.takes_pictures or output.takes_stills for output in draft.outputs(spec))
+        picture = any(map(_takes_pictures, draft.outputs(spec)))
         running = self.streams[spec.name].planner if spec.name in self.streams else None
         return Planner(spec, classifiers, self._passes, picture, load_detectors(spec, running))
 
@@ -123,21 +136,16 @@ class Supervisor:
             self._readers = [*{*readers.values(), *(r for r in self._readers if r.thread.is_alive())}]
             if self.life.stopped < math.inf and not self.streams:
                 return
-            served: defaultdict[Output, dict[str, StreamInfo]] = defaultdict(dict)
-            for name, spec in draft.spec.streams.items():
-                for output in draft.outputs(spec):
-                    served[output][name] = describe(spec, readers[name].source)
-            reads = [
-                *draft.spec.reads,
-                *(path for reader in readers.values() for path in reader.source.files),
-            ]
-            outlets = self.router.open(served, reads, undo)
             prepared = [
                 self._prepare(draft, s, readers[n], loaded, undo) for n, s in draft.spec.streams.items()
             ]
-            states = {each.planner.spec.name: each.planner.states(each.plan) for each in prepared}
-            for output, streams in served.items():
-                output.check_states({name: states[name] for name in streams})
+            served: defaultdict[Output, dict[str, StreamInfo]] = defaultdict(dict)
+            for each in prepared:
+                info = describe(each.planner, each.reader.source, each.plan)
+                for output in draft.outputs(each.planner.spec):
+                    served[output][info.name] = info
+            reads = [*draft.spec.reads, *(path for each in readers.values() for path in each.source.files)]
+            outlets = self.router.open(served, draft.unattended, reads, undo)
             self._resize(prepared, undo)
 
             with self.life.lock:
@@ -175,7 +183,7 @@ class Supervisor:
         except ConfigError as error:
             raise ConfigError(f"stream {spec.name!r}: {error}") if len(draft.sources) > 1 else error from None
         overlay = None
-        if any(output.takes_pictures for output in draft.outputs(spec)):
+        if any(isinstance(output, TakesVideo) for output in draft.outputs(spec)):
             from streamproc.sinks.overlay import Overlay
 
             same_font = spec.font == stream.planner.spec.font
@@ -241,6 +249,10 @@ class Supervisor:
                 sink.close()
         patience = min(self.life.ended, self.life.stopped) + Grace.SOURCES - time.monotonic()
         join_all([reader.thread for reader in self._readers], max(0.1, patience))
+
+
+def _takes_pictures(output: Output) -> bool:
+    return output.takes_event_pictures or isinstance(output, TakesVideo)
 
 
 def _classifiers(streams: Iterable[tuple[Planner, StreamPlan | None]]) -> list["models.ImageClassifier"]:

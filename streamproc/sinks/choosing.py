@@ -2,20 +2,19 @@
 
 import logging
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, Self
 
 from streamproc.alerts.announced import AnnouncedStates
 from streamproc.alerts.former_names import rename_states
 from streamproc.alerts.retry_queue import RetryQueue
 from streamproc.alerts.selector import EventSelector
 from streamproc.alerts.when import Chosen, Seconds, When
-from streamproc.analysis.stream_info import RegionStates, StreamInfo
+from streamproc.analysis.stream_info import StreamInfo
 from streamproc.errors import SinkError
 from streamproc.events import Event, Result
 from streamproc.host import cache_folder
-from streamproc.sinks.base import Output, PipelineView
+from streamproc.sinks.base import Output, RunContext
 
 log = logging.getLogger(__name__)
 
@@ -26,20 +25,13 @@ class ChoosingSink(Output):
     `identity` identifies the sink across restarts. Without one, it does not store its announced states.
     """
 
-    lossless = catches_up = True
-    keeps_results = False  # it uses results only to tell the stream time
-
-    def __init__(self, keys: Chosen, identity: object = None) -> None:
+    def __init__(self, keys: Chosen, run: RunContext, identity: object = None) -> None:
+        super().__init__(keys, run)
         self._when, self._cooldown, self._identity = keys.when or When(), keys.cooldown, identity
-        self.needs_clock |= bool(self._when.seconds or self._cooldown)
         self.selectors: dict[str, EventSelector] = {}
         self._chosen: deque[tuple[Event, bool]] = deque()
         self._last_heard = ""
         self._warned: set[str] = set()
-
-    @classmethod
-    def create(cls, keys: Any) -> Self:
-        return cls(keys)
 
     def take(self, event: Event, news: bool) -> None:
         """Act on a chosen event, and call `dealt_with` when done. After a SinkError it comes again."""
@@ -53,17 +45,12 @@ class ChoosingSink(Output):
     def memory_folder(self) -> Path:
         return cache_folder() / "announced"
 
-    def check_states(self, streams: Mapping[str, RegionStates]) -> None:
-        warnings = set(self._when.check(self.name, streams))
+    def check(self, streams: Mapping[str, StreamInfo]) -> list[Path]:
+        warnings = set(self._when.check(self.name, {name: stream.states for name, stream in streams.items()}))
         for warning in sorted(warnings - self._warned):
             log.warning("%s", warning)
         self._warned = warnings
-
-    def open(self, run: PipelineView) -> None:
-        self.run = run
-
-    def start(self) -> None:
-        self.ticks = True
+        return []
 
     def add_stream(self, stream: StreamInfo) -> None:
         if stream.name not in self.selectors:
@@ -77,6 +64,8 @@ class ChoosingSink(Output):
         elif stream.source != (selector := self.selectors[stream.name]).info.source:
             selector.memory = self._memory(stream)
         self.selectors[stream.name].describe(stream)
+        for event in stream.standing:
+            self.catch_up(event)
 
     def remove_stream(self, name: str) -> None:
         if memory := self.selectors.pop(name).memory:
@@ -94,7 +83,11 @@ class ChoosingSink(Output):
             self.selectors[event.stream].catch_up(event)
         self._take_chosen()
 
-    def write(self, result: Result) -> None:
+    def write(self, results: Sequence[Result]) -> None:
+        for result in results:
+            self.advance(result)
+
+    def advance(self, result: Result) -> None:
         self.selectors[result.stream].advance(result)
         self._take_chosen()
 
@@ -142,9 +135,9 @@ class Retried(Sent):
 class SendingSink(ChoosingSink):
     """Calls `send` on its own thread with each chosen event, unless that only repeats a known state."""
 
-    def __init__(self, name: str, keys: Sent, identity: object) -> None:
-        super().__init__(keys, identity)
-        self.name, self.takes_stills = name, keys.picture
+    def __init__(self, name: str, keys: Sent, run: RunContext, identity: object) -> None:
+        super().__init__(keys, run, identity)
+        self.name, self.takes_event_pictures = name, keys.picture
         self._queue = RetryQueue(name, self._deliver, keys.retry_for if isinstance(keys, Retried) else 0.0)
 
     def send(self, event: Event) -> None:
@@ -164,7 +157,7 @@ class SendingSink(ChoosingSink):
         return dict(self._queue.losses)
 
     def close(self) -> None:
-        self._queue.close(lambda: self.run.stopping())
+        self._queue.close(self.run.stopping)
         super().close()
 
     def _deliver(self, event: Event) -> None:

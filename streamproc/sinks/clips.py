@@ -23,9 +23,8 @@ from streamproc.frames import Orientation
 from streamproc.history.file_names import Origins, name_parts
 from streamproc.history.quota import QuotaFolder
 from streamproc.settings.values import File, Positive
-from streamproc.sinks.base import PipelineView
+from streamproc.sinks.base import RunContext
 from streamproc.sinks.choosing import ChoosingSink
-from streamproc.sinks.history import HistorySink
 from streamproc.sources.ring import MOST_BYTES, PacketRing
 
 if TYPE_CHECKING:
@@ -93,14 +92,12 @@ class _Camera:
 
 class ClipSink(ChoosingSink):
     keys = Clips
-    with_ray = "refused"
-    takes_packets = True
-    takes_stills = True  # for a camera that has no packets
+    takes_event_pictures = True  # for a camera that has no packets
 
-    def __init__(self, keys: Clips) -> None:
-        super().__init__(keys, identity=())
+    def __init__(self, keys: Clips, run: RunContext) -> None:
+        super().__init__(keys, run, identity=())
         self.name, self._keys = f"clips {keys.folder}", keys
-        self._store = QuotaFolder(keys.folder, "clips", _SUFFIXES, keys.quota_mb, DEFAULT_QUOTA_MB)
+        self._store = QuotaFolder(keys.folder, "clips", _SUFFIXES, keys.quota_mb, DEFAULT_QUOTA_MB, run.owner)
         self._cameras: dict[str, _Camera] = {}
         self._ended: list[_Clip] = []  # they wait to be converted, or for the folder to work again
         self._retry_at = -math.inf
@@ -108,16 +105,16 @@ class ClipSink(ChoosingSink):
         self._losses: Counter[str] = Counter()
         self._trouble: str | None = None
 
-    def check(self, streams: Mapping[str, StreamInfo]) -> None:
+    def check(self, streams: Mapping[str, StreamInfo]) -> list[Path]:
+        super().check(streams)
         check_folder(self._keys.folder)
+        return []
 
-    def open(self, run: PipelineView) -> None:
+    def open(self) -> None:
         import_module("streamproc.sinks.clip_video")  # later, that would cost a camera its first frames
-        super().open(run)
-        self._store.open(run)
+        self._store.open()
 
     def start(self) -> None:
-        super().start()
         self._store.start()
 
     def trouble(self) -> str | None:
@@ -125,6 +122,9 @@ class ClipSink(ChoosingSink):
 
     def losses(self) -> Mapping[str, int]:
         return dict(self._losses)
+
+    def hold_packets(self, ring: PacketRing) -> None:
+        ring.hold(self)
 
     def add_stream(self, stream: StreamInfo) -> None:
         super().add_stream(stream)
@@ -170,8 +170,8 @@ class ClipSink(ChoosingSink):
             if event.kind == "offline":
                 self._finish(camera, list(camera.clips))
 
-    def write(self, result: Result) -> None:
-        super().write(result)
+    def advance(self, result: Result) -> None:
+        super().advance(result)
         if self._origins.needs_results:
             self._origins.of(result)
         camera = self._cameras[result.stream]
@@ -351,10 +351,10 @@ class ClipSink(ChoosingSink):
     def _link(self, events: list[Event], path: Path) -> None:
         for event in events:
             self.dealt_with(event)
-        for sink in self.run.sinks():
-            if isinstance(sink, HistorySink) and events[0].stream in sink.selectors:
+        for history, streams in self.run.histories.all().items():
+            if events[0].stream in streams:
                 try:
-                    sink.link(events, path)
+                    history.link(events, path)
                 except SinkError as error:
                     log.warning("%s is not linked from the history: %s", path, error)
 

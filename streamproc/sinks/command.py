@@ -18,6 +18,7 @@ from streamproc.analysis.stream_info import StreamInfo
 from streamproc.errors import SinkError
 from streamproc.events import Event
 from streamproc.settings.values import Positive, listed, typed
+from streamproc.sinks.base import RunContext
 from streamproc.sinks.choosing import SendingSink, Sent
 from streamproc.text import to_json
 
@@ -50,19 +51,20 @@ class CommandSink(SendingSink):
 
     keys = Command
 
-    def __init__(self, keys: Command) -> None:
+    def __init__(self, keys: Command, run: RunContext) -> None:
         (self._folder, self._words), self._timeout = keys.run, keys.timeout
         self._written_as_one_line = not Path(self._words[0]).exists() and " " in self._words[0].removeprefix(
             str(self._folder)
         )
         program = "" if self._written_as_one_line else f" {Path(self._words[0]).name}"  # it may hold a token
-        super().__init__(f"command{program}", keys, [str(self._folder), self._words])
+        super().__init__(f"command{program}", keys, run, [str(self._folder), self._words])
         self._running: tuple[subprocess.Popen[bytes], tempfile.TemporaryDirectory[str]] | None = None
         self._lock, self._closed = threading.Lock(), False
 
-    def check(self, streams: Mapping[str, StreamInfo]) -> None:
+    def check(self, streams: Mapping[str, StreamInfo]) -> list[Path]:
+        super().check(streams)
         if shutil.which(program := self._words[0]):
-            return
+            return []
         if self._written_as_one_line:
             cause = "there is no such program. No shell is used, so list its words: [./sort.sh, --fast]"
         elif Path(program).is_absolute():

@@ -1,7 +1,6 @@
 """A record of events in SQLite, with their pictures beside it."""
 
 import logging
-import os
 import time
 from collections import Counter, deque
 from collections.abc import Mapping, Sequence
@@ -13,7 +12,7 @@ from streamproc.errors import SinkError
 from streamproc.events import Event, Result
 from streamproc.history.spans import Span, Spans
 from streamproc.settings.values import File, Positive
-from streamproc.sinks.base import PipelineView
+from streamproc.sinks.base import RunContext
 from streamproc.sinks.choosing import ChoosingSink, Sent
 
 log = logging.getLogger(__name__)
@@ -39,15 +38,17 @@ class HistorySink(ChoosingSink):
     """While the history is broken, a live stream's events wait, and `trouble` says why."""
 
     keys = History
-    needs_clock = True
 
-    def __init__(self, keys: History) -> None:
-        from streamproc.history.writer import (
-            HistoryWriter,
-        )  # SQLite is loaded only if it is used
+    def __init__(self, keys: History, run: RunContext) -> None:
+        from streamproc.history.writer import HistoryWriter  # SQLite is loaded only if it is used
 
-        super().__init__(keys, identity=())
-        self.name, self.takes_stills, self.folder = f"history {keys.folder}", keys.picture, keys.folder
+        super().__init__(keys, run, identity=())
+        self._started = self.closed = False
+        self.name, self.takes_event_pictures, self.folder = (
+            f"history {keys.folder}",
+            keys.picture,
+            keys.folder,
+        )
         self._writer = HistoryWriter(keys.folder, keys.days, keys.quota_mb)
         self._spans = Spans()
         self._ended: dict[str, Span] = {}  # by their events' ids, until their lengths are stored
@@ -59,23 +60,28 @@ class HistorySink(ChoosingSink):
     def memory_folder(self) -> Path:
         return self.folder / "states"
 
-    def files(self, streams: Mapping[str, StreamInfo]) -> list[Path]:
-        return [self._writer.path]
-
-    def check(self, streams: Mapping[str, StreamInfo]) -> None:
-        if not self.ticks and all(stream.repeatable for stream in streams.values()):
+    def check(self, streams: Mapping[str, StreamInfo]) -> list[Path]:
+        super().check(streams)
+        if all(stream.repeatable for stream in streams.values()):
             check_folder(self.folder)
             self._writer.check()
+        return [self._writer.path]
 
-    def open(self, run: PipelineView) -> None:
-        super().open(run)
-        replaced = [old.folder for old in run.replaces if isinstance(old, HistorySink)]
-        if os.path.realpath(self.folder) not in map(os.path.realpath, replaced):
+    def open(self) -> None:
+        if self._writer.path.resolve() not in self.run.claimed:  # else an earlier sink hands it over
             self._writer.reserve()
 
     def start(self) -> None:
-        super().start()
+        self._started = True
         self._save(upkeep=True)
+
+    def add_stream(self, stream: StreamInfo) -> None:
+        super().add_stream(stream)
+        self.run.histories.keep(self, frozenset(self.selectors))
+
+    def remove_stream(self, name: str) -> None:
+        super().remove_stream(name)
+        self.run.histories.keep(self, frozenset(self.selectors))
 
     def trouble(self) -> str | None:
         return str(error) if (error := self._error) else None
@@ -103,9 +109,9 @@ class HistorySink(ChoosingSink):
             self._losses[lost.stream] += 1
             self._ended.pop(lost.id, None)
 
-    def write(self, result: Result) -> None:
+    def advance(self, result: Result) -> None:
         self._spans.advance(result)
-        super().write(result)
+        super().advance(result)
         self._fail_without_cameras()
 
     def tick(self) -> None:
@@ -119,7 +125,7 @@ class HistorySink(ChoosingSink):
 
     def close(self) -> None:
         try:
-            if self.ticks:
+            if self._started:
                 self._take_chosen()
                 self._save(upkeep=True)
                 self._losses.update(event.stream for event, _, _ in self._waiting)
@@ -127,6 +133,7 @@ class HistorySink(ChoosingSink):
         finally:
             super().close()
             self._writer.close()
+            self.closed = True
 
     def _save(self, *, upkeep: bool = False) -> None:
         """Store what is waiting. After a failure, only the next upkeep tries again."""

@@ -8,7 +8,7 @@ from streamproc.analysis.stream_info import StreamInfo
 from streamproc.events import Event, Result
 from streamproc.settings.section import Section
 from streamproc.settings.values import FileOrStdout
-from streamproc.sinks.base import Output, PipelineView
+from streamproc.sinks.base import Output, RunContext
 from streamproc.sinks.lines import Append, LineFile
 from streamproc.text import to_json
 
@@ -32,27 +32,21 @@ class Events(Jsonl):
 
 
 class _LineSink(Output):
-    lossless = True
+    def __init__(self, keys: Jsonl, run: RunContext) -> None:
+        super().__init__(keys, run)
+        self.name, self._path = f"{self.keys.__name__.lower()} {keys.path}", keys.path
+        self._file = LineFile(keys.path, keys.append, run)
 
-    def __init__(self, path: Path | str, append: bool | None = None) -> None:
-        self.name, self.uses_stdout = f"{self.keys.__name__.lower()} {path}", str(path) == "-"
-        self._file = LineFile(path, append)
+    def check(self, streams: Mapping[str, StreamInfo]) -> list[Path]:
+        return self._file.check()
 
-    def files(self, streams: Mapping[str, StreamInfo]) -> list[Path]:
-        return self._file.paths
-
-    def check(self, streams: Mapping[str, StreamInfo]) -> None:
-        self._file.check()
-
-    def open(self, run: PipelineView) -> None:
-        self._file.open(run)
+    def open(self) -> None:
+        self._file.open()
 
     def start(self) -> None:
         self._file.start()
-        self.ticks = True
-        for path in self._file.paths:
-            if path.suffix.lower() in _TABLE_SUFFIXES:
-                log.warning("%s will hold JSON lines, not a table. For CSV, use --timeline", path)
+        if Path(self._path).suffix.lower() in _TABLE_SUFFIXES:
+            log.warning("%s will hold JSON lines, not a table. For CSV, use --timeline", self._path)
 
     def add_stream(self, stream: StreamInfo) -> None:
         self._file.serve(stream)
@@ -70,10 +64,7 @@ class _LineSink(Output):
 class JsonlSink(_LineSink):
     keys = Jsonl
 
-    def write(self, result: Result) -> None:
-        self._add([result])
-
-    def write_frame(self, results: Sequence[Result]) -> None:
+    def write(self, results: Sequence[Result]) -> None:
         self._add(results)
 
 
@@ -83,7 +74,10 @@ class EventSink(_LineSink):
     def on_event(self, event: Event) -> None:
         self._add([event])
 
-    def write(self, result: Result) -> None:
-        """A run that has results and no events must not leave an earlier run's in the file."""
-        self._add([])
-        self.takes_results = False
+    def close(self) -> None:
+        """A run that had results and no events must not leave an earlier run's in the file."""
+        try:
+            if self._file.awaits_first_line and (stats := self.run.stats()).classified + stats.reused:
+                self._add([])
+        finally:
+            super().close()

@@ -12,7 +12,7 @@ from pydantic import Field
 from streamproc.analysis.stream_info import StreamInfo
 from streamproc.disk import check_writable, is_marked_as_live, mark_as_live, writing
 from streamproc.host import is_closed_pipe
-from streamproc.sinks.base import PipelineView
+from streamproc.sinks.base import RunContext
 
 log = logging.getLogger(__name__)
 
@@ -30,22 +30,21 @@ class LineFile:
     `heading` goes before the first line of an empty file.
     """
 
-    def __init__(self, path: Path | str, append: bool | None, heading: bytes = b"") -> None:
+    def __init__(self, path: Path | str, append: bool | None, run: RunContext, heading: bytes = b"") -> None:
         self._path = None if str(path) == "-" else Path(path)
-        self.paths = [self._path] if self._path else []
-        self._append, self._heading = append, heading
+        self._append, self._run, self._heading = append, run, heading
         self._replace = not append  # the file's old lines go when the first new one comes
         self._file: FileIO | None = None
         self._lead: bytes | None = None  # what goes before the next line; None until the file is looked at
         self._live = self._reader_left = self._started = self._unused = False
 
-    def check(self) -> None:
+    def check(self) -> list[Path]:
         if self._path:
             check_writable(self._path)
+        return [self._path] if self._path else []
 
-    def open(self, run: PipelineView) -> None:
-        self._stop = run.stop
-        if not self._path or self._path.resolve() in run.written:
+    def open(self) -> None:
+        if not self._path or self._path.resolve() in self._run.claimed:
             self._replace = False
         elif self._append is None:
             self._replace = not is_marked_as_live(self._path)
@@ -56,6 +55,10 @@ class LineFile:
     def start(self) -> None:
         self._started, self._unused = True, False
         self._opened()
+
+    @property
+    def awaits_first_line(self) -> bool:
+        return self._started and self._file is not None and self._lead is None
 
     def serve(self, stream: StreamInfo) -> None:
         """This stream's lines will come."""
@@ -75,7 +78,7 @@ class LineFile:
                 if not is_closed_pipe(error, file.fileno()):  # else its reader has had enough, as `head` does
                     raise
                 self._reader_left = True
-                self._stop()
+                self._run.stop()
         self._lead = b""
 
     def heading(self) -> bytes:

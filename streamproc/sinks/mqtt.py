@@ -5,7 +5,7 @@ import ssl
 from base64 import b64encode
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any
 
 from pydantic import Field
 
@@ -16,7 +16,7 @@ from streamproc.events import Event, Result, state_name
 from streamproc.names import slug
 from streamproc.settings.values import File, Port
 from streamproc.sinks import home_assistant
-from streamproc.sinks.base import PipelineView
+from streamproc.sinks.base import RunContext
 from streamproc.sinks.choosing import Retried, SendingSink
 from streamproc.text import to_json
 
@@ -46,69 +46,44 @@ class Mqtt(Retried):
 
 
 class MqttSink(SendingSink):
-    """Publishes under `topic`. `discovery` is Home Assistant's prefix, or None to announce nothing.
-
-    `ca` is the authority to trust in place of the system's, and `cert` and `key` identify this client.
-    Any of them turns `tls` on. `choosing` has the keys of `Retried`.
-    """
-
     keys = Mqtt
-    keeps_results = True
 
-    def __init__(
-        self,
-        host: str = "127.0.0.1",
-        port: int | None = None,
-        topic: str = "streamproc",
-        username: str | None = None,
-        password: str | None = None,
-        tls: bool = False,
-        ca: Path | None = None,
-        cert: Path | None = None,
-        key: Path | None = None,
-        discovery: str | None = "homeassistant",
-        **choosing: Any,
-    ) -> None:
+    def __init__(self, keys: Mqtt, run: RunContext) -> None:
         from streamproc.sinks.broker import Address, Broker
 
-        if not host or re.search(r"[/@\s]", host) or host.count(":") == 1:
+        if not keys.host or re.search(r"[/@\s]", keys.host) or keys.host.count(":") == 1:
             raise ArgumentError(
                 "mqtt's host must be a bare name or address: port and username are other keys"
             )
-        if port is not None and not 0 < port < 65536:
-            raise ArgumentError(f"mqtt's port must be from 1 to 65535, not {port}")
-        if password is not None and username is None:
+        if keys.port == 0:
+            raise ArgumentError("mqtt's port must be from 1 to 65535, not 0")
+        if keys.password is not None and keys.username is None:
             raise ArgumentError("mqtt's password needs a username")
-        if key and not cert:
+        if keys.key and not keys.cert:
             raise ArgumentError("mqtt's key needs a cert")
-        self._topic = _prefix("topic", topic)
-        self._discovery = None if discovery is None else _prefix("discovery", discovery)
-        context = _tls_context(ca, cert, key) if tls or ca or cert else None
-        address = Address(host, port or (8883 if context else 1883), username, password, context)
-        super().__init__(f"mqtt {host}:{address.port}", Retried(**choosing), self._topic)
+        self._topic = _prefix("topic", keys.topic)
+        self._discovery = None if keys.discovery is None else _prefix("discovery", keys.discovery)
+        context = _tls_context(keys.ca, keys.cert, keys.key) if keys.tls or keys.ca or keys.cert else None
+        port = keys.port or (8883 if context else 1883)
+        address = Address(keys.host, port, keys.username, keys.password, context)
+        super().__init__(f"mqtt {keys.host}:{port}", keys, run, self._topic)
         self._broker = Broker(address, f"{self._topic}/status")
         self._regions: dict[str, tuple[str | None, ...]] = {}  # of each stream
         self._present: dict[tuple[str, str | None], dict[int | None, Event]] = {}  # in each followed region
         self._sent: dict[str, dict[str, Any]] = {}  # by topic
 
-    @classmethod
-    def create(cls, keys: Any) -> Self:
-        return cls(**dict(keys))
-
-    def open(self, run: PipelineView) -> None:
-        super().open(run)
+    def open(self) -> None:
         self._broker.start()
 
     def start(self) -> None:
-        super().start()
         self._broker.retain(f"{self._topic}/status", _ONLINE)
 
     def add_stream(self, stream: StreamInfo) -> None:
-        super().add_stream(stream)
         if stream.ended or stream.name not in self._regions:
             self._broker.retain(self._status_topic(stream.name), _OFFLINE)
         self._set_regions(stream.name, stream.regions)
         self._set_followed(stream.name, stream.followed)
+        super().add_stream(stream)
 
     def remove_stream(self, name: str) -> None:
         super().remove_stream(name)
@@ -159,7 +134,7 @@ class MqttSink(SendingSink):
         values = event.state, event.display_name, score, event.time, event.timestamp, event.timestamp
         self._send(self._state_topic(event.stream, event.region), dict(zip(_UNKNOWN, values, strict=True)))
 
-    def write(self, result: Result) -> None:
+    def advance(self, result: Result) -> None:
         if (present := self._present.get((result.stream, result.region))) is None:
             self._refresh(result)
         elif (entered := present.get(result.track)) and result.state not in (None, entered.state):
@@ -168,7 +143,7 @@ class MqttSink(SendingSink):
                 replace(entered, state=result.state, display_name=name, score=result.state_score)
             )
         self._broker.retain(self._status_topic(result.stream), _ONLINE)
-        super().write(result)
+        super().advance(result)
 
     def _refresh(self, result: Result) -> None:
         """Keeps the score and the time fresh while a state holds."""
@@ -199,7 +174,7 @@ class MqttSink(SendingSink):
         for region in (region for region in regions if region not in before):
             state, picture = self._state_topic(stream, region), self._topic_of(stream, region, "picture")
             self._announce("sensor", state, stream, home_assistant.state_sensor(state, region))
-            if self.takes_stills:
+            if self.takes_event_pictures:
                 self._announce("image", picture, stream, home_assistant.image(picture, region))
             elif self._discovery:  # an earlier run may have left it
                 self._withdraw("image", picture)

@@ -16,6 +16,7 @@ from streamproc.alerts.retry_queue import Undelivered
 from streamproc.errors import ArgumentError, SinkError, suggest
 from streamproc.events import Event
 from streamproc.settings.values import typed
+from streamproc.sinks.base import RunContext
 from streamproc.sinks.choosing import Retried, SendingSink
 from streamproc.text import OUTAGES, UNKNOWN, in_units
 
@@ -68,7 +69,7 @@ class Notify(Retried):
 class NotifySink(SendingSink):
     keys = Notify
 
-    def __init__(self, keys: Notify) -> None:
+    def __init__(self, keys: Notify, run: RunContext) -> None:
         try:
             import apprise
         except ImportError:
@@ -83,8 +84,8 @@ class NotifySink(SendingSink):
                 "Apprise cannot use notify's url: expected one such as ntfys://ntfy.example.com/topic "
                 "(`apprise --details` lists them)"
             )
-        super().__init__(f"notify {service.service_name}", keys, keys.url)
-        self.takes_stills &= bool(service.attachment_support)
+        super().__init__(f"notify {service.service_name}", keys, run, keys.url)
+        self.takes_event_pictures &= bool(service.attachment_support)
         self._keys, self._apprise = keys, apprise.Apprise(service, asset=asset)
         self._display_names: dict[tuple[str, str | None, str | None], str | None] = {}
 

@@ -15,7 +15,7 @@ from streamproc.events import Picture
 from streamproc.names import slug
 from streamproc.settings.section import Section
 from streamproc.settings.values import File, Positive
-from streamproc.sinks.base import Output, PipelineView
+from streamproc.sinks.base import Output, RunContext
 
 if TYPE_CHECKING:
     from streamproc.sinks.video_file import VideoFile
@@ -45,28 +45,20 @@ class RecordSink(Output):
     """
 
     keys = Record
-    with_ray = "worker"
-    lossless = takes_pictures = True
-    takes_results = False
 
-    def __init__(self, path: Path | str, segment: float | None = None) -> None:
+    def __init__(self, keys: Record, run: RunContext) -> None:
         from streamproc.sinks.video_file import CONTAINERS
 
-        self.name = f"record {path}"
-        self._path, self._segment = Path(path), segment
+        super().__init__(keys, run)
+        self.name, self._path, self._segment = f"record {keys.path}", keys.path, keys.segment
         self._streams: dict[str, StreamInfo] = {}
         self._recorders: dict[str, _Recorder] = {}
         if self._path.suffix.lower() not in CONTAINERS:
             raise ArgumentError(
-                f"cannot record to {path}: the name must end in one of {', '.join(CONTAINERS)}"
+                f"cannot record to {self._path}: the name must end in one of {', '.join(CONTAINERS)}"
             )
-        if segment is not None and not segment > 0:
-            raise ArgumentError(f"a recording's segment must be a positive number of seconds, not {segment}")
 
-    def files(self, streams: Mapping[str, StreamInfo]) -> list[Path]:
-        return [] if self._segment else [self._path_of(stream) for stream in streams]
-
-    def check(self, streams: Mapping[str, StreamInfo]) -> None:
+    def check(self, streams: Mapping[str, StreamInfo]) -> list[Path]:
         if len(streams) > 1 and "{stream}" not in str(self._path):
             raise SinkError(f"several streams would record to {self._path}: put {{stream}} in the path")
         for path in map(self._path_of, streams):
@@ -74,9 +66,10 @@ class RecordSink(Output):
                 disk.check_folder(path.parent)
             else:
                 disk.check_writable(path)
+        return [] if self._segment else [self._path_of(stream) for stream in streams]
 
-    def open(self, run: PipelineView) -> None:
-        self._written = set(run.written)
+    def open(self) -> None:
+        self._written = set(self.run.claimed)
 
     def add_stream(self, stream: StreamInfo) -> None:
         self._streams[stream.name] = stream
@@ -85,6 +78,9 @@ class RecordSink(Output):
         del self._streams[name]
         if recorder := self._recorders.pop(name, None):
             recorder.finish()
+
+    def watches(self, stream: str) -> bool:
+        return True
 
     def show(self, picture: Picture) -> None:
         from streamproc.images import with_square_pixels

@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated
 
@@ -18,7 +18,7 @@ from streamproc.history.quota import QuotaFolder
 from streamproc.names import slug
 from streamproc.settings.section import Section
 from streamproc.settings.values import File, Positive, Score
-from streamproc.sinks.base import Output, PipelineView
+from streamproc.sinks.base import Output, RunContext
 
 log = logging.getLogger(__name__)
 
@@ -56,41 +56,29 @@ class SnapshotSink(Output):
     """
 
     keys = Snapshots
-    with_ray = "worker"
-    lossless = takes_stills = True
-    keeps_results = False
+    takes_event_pictures = True
 
-    def __init__(
-        self,
-        folder: Path | str,
-        changes: bool = True,
-        uncertain: tuple[float, float] | None = None,
-        interval: float = 10.0,
-        quota_mb: float | None = None,
-        subjects: bool = True,
-    ) -> None:
-        if uncertain is not None and not (len(uncertain) == 2 and uncertain[0] <= uncertain[1]):
-            raise ArgumentError(f"uncertain must be two scores, the lower first, not {uncertain}")
-        if not (interval >= 0 and (quota_mb is None or quota_mb > 0)):
-            raise ArgumentError(f"interval and quota_mb must be positive, not {interval} and {quota_mb}")
-        self.name = f"snapshots {folder}"
-        self._folder = Path(folder)
-        self._store = QuotaFolder(self._folder, "snapshots", [".jpg"], quota_mb, DEFAULT_QUOTA_MB, _KINDS)
-        self._changes, self._uncertain, self._interval = changes, uncertain, interval
-        self._subjects, self._aspects = subjects, dict[str, float]()  # each stream's shape of pixel
+    def __init__(self, keys: Snapshots, run: RunContext) -> None:
+        if keys.uncertain and keys.uncertain[0] > keys.uncertain[1]:
+            raise ArgumentError(f"uncertain must be two scores, the lower first, not {keys.uncertain}")
+        self.name, self._keys = f"snapshots {keys.folder}", keys
+        self._store = QuotaFolder(
+            keys.folder, "snapshots", [".jpg"], keys.quota_mb, DEFAULT_QUOTA_MB, run.owner, _KINDS
+        )
+        self._aspects: dict[str, float] = {}  # each stream's pixel aspect ratio
         self._crop_due: dict[_Key, float] = {}
         self._origins = Origins()
 
-    def check(self, streams: Mapping[str, StreamInfo]) -> None:
+    def check(self, streams: Mapping[str, StreamInfo]) -> list[Path]:
         for kind in _KINDS:
-            check_folder(self._folder / kind)
+            check_folder(self._keys.folder / kind)
+        return []
 
-    def open(self, run: PipelineView) -> None:
-        self._store.open(run)
+    def open(self) -> None:
+        self._store.open()
 
     def start(self) -> None:
         self._store.start()
-        self.ticks = True
 
     def tick(self) -> None:
         self._store.watch()
@@ -104,19 +92,19 @@ class SnapshotSink(Output):
     def add_stream(self, stream: StreamInfo) -> None:
         self._aspects[stream.name] = stream.pixel_aspect
         self._origins.add_stream(stream)
-        self.takes_results = self._origins.needs_results
 
-    def write(self, result: Result) -> None:
-        self._origins.of(result)
+    def write(self, results: Sequence[Result]) -> None:
+        if self._origins.needs_results:
+            self._origins.of(results[0])
 
     def remove_stream(self, name: str) -> None:
         self._aspects.pop(name, None)
         self._crop_due = {key: due for key, due in self._crop_due.items() if key[0] != name}
 
     def on_event(self, event: Event) -> None:
-        if self._changes and event.kind == "change" and (jpeg := event.jpeg()):
+        if self._keys.changes and event.kind == "change" and (jpeg := event.jpeg()):
             self._save("changes", event, jpeg)
-        elif self._subjects and event.kind == "leave" and event.box and (jpeg := event.jpeg()):
+        elif self._keys.subjects and event.kind == "leave" and event.box and (jpeg := event.jpeg()):
             from streamproc.images import decoded, still
 
             rgb = decoded(jpeg)
@@ -126,17 +114,20 @@ class SnapshotSink(Output):
             self._save("subjects", event, still(rgb[y : y + height, x : x + width]))
 
     def wants_evidence(self, result: Result) -> bool:
-        if self._uncertain is None or result.reused or not result.categories:
+        if self._keys.uncertain is None or result.reused or not result.categories:
             return False
         due = self._crop_due.get((result.stream, result.region), -math.inf)
-        return self._uncertain[0] <= result.categories[0].score <= self._uncertain[1] and result.time >= due
+        return (
+            self._keys.uncertain[0] <= result.categories[0].score <= self._keys.uncertain[1]
+            and result.time >= due
+        )
 
     def take_evidence(self, result: Result, evidence: Evidence) -> None:
         from streamproc.images import still
 
         if self.wants_evidence(result):  # several results may have been asked for before the first was saved
             self._save("uncertain", result, still(evidence.crop()))
-            self._crop_due[result.stream, result.region] = result.time + self._interval
+            self._crop_due[result.stream, result.region] = result.time + self._keys.interval
 
     def _save(self, kind: str, of: Result | Event, jpeg: bytes) -> None:
         ending = self._origins.of(of) + name_parts(of) + ".jpg"
@@ -155,26 +146,22 @@ class ModelInputSink(Output):
     """Saves the model's first input. Several streams or regions add their names to `path`."""
 
     keys = SaveInput
-    with_ray = "worker"
-    lossless = True
-    takes_results = False
 
-    def __init__(self, path: Path | str) -> None:
-        self.name, self._path = f"save-input {path}", Path(path)
+    def __init__(self, keys: SaveInput, run: RunContext) -> None:
+        self.name, self._path = f"save-input {keys.path}", keys.path
         self._streams: dict[str, StreamInfo] = {}
         self._saved: set[_Key] = set()
         if self._path.suffix.lower() not in _LOSSLESS_SUFFIXES:
             raise ArgumentError(
-                f"cannot save the model's exact input as {path}: "
+                f"cannot save the model's exact input as {self._path}: "
                 f"the name must end in one of {', '.join(_LOSSLESS_SUFFIXES)}"
             )
 
-    def files(self, streams: Mapping[str, StreamInfo]) -> list[Path]:
-        return [self._path_of(streams, name, region) for name in streams for region in streams[name].regions]
-
-    def check(self, streams: Mapping[str, StreamInfo]) -> None:
-        for path in self.files(streams):
+    def check(self, streams: Mapping[str, StreamInfo]) -> list[Path]:
+        paths = [self._path_of(streams, name, region) for name in streams for region in streams[name].regions]
+        for path in paths:
             check_writable(path)
+        return paths
 
     def add_stream(self, stream: StreamInfo) -> None:
         self._streams[stream.name] = stream

@@ -11,7 +11,7 @@ from streamproc.analysis.stream_info import StreamInfo
 from streamproc.events import Event, Result
 from streamproc.history.spans import Span, Spans
 from streamproc.settings.values import FileOrStdout
-from streamproc.sinks.base import PipelineView
+from streamproc.sinks.base import RunContext
 from streamproc.sinks.choosing import ChoosingSink
 from streamproc.sinks.lines import Append, LineFile
 
@@ -34,34 +34,27 @@ class TimelineKeys(Chosen):
 
 class TimelineSink(ChoosingSink):
     keys = TimelineKeys
-    needs_clock = True
 
-    def __init__(self, keys: TimelineKeys) -> None:
-        super().__init__(keys)
-        self.name, self.uses_stdout = f"timeline {keys.path}", keys.path == "-"
-        self._file = LineFile(
-            keys.path, keys.append, _HEADINGS if self.uses_stdout else _UTF8_MARK + _HEADINGS
-        )
+    def __init__(self, keys: TimelineKeys, run: RunContext) -> None:
+        super().__init__(keys, run)
+        self.name = f"timeline {keys.path}"
+        self._file = LineFile(keys.path, keys.append, run, _UTF8_MARK * (keys.path != "-") + _HEADINGS)
         self._spans, self._unwritten, self._begun = Spans(), list[_Row](), False
         self._dated: dict[str, bool] = {}  # by stream: whether the clock tells when its pictures were taken
 
-    def files(self, streams: Mapping[str, StreamInfo]) -> list[Path]:
-        return self._file.paths
+    def check(self, streams: Mapping[str, StreamInfo]) -> list[Path]:
+        return super().check(streams) + self._file.check()
 
-    def check(self, streams: Mapping[str, StreamInfo]) -> None:
-        self._file.check()
-
-    def open(self, run: PipelineView) -> None:
-        self._file.open(run)
+    def open(self) -> None:
+        self._file.open()
 
     def start(self) -> None:
-        super().start()
         self._file.start()
 
     def add_stream(self, stream: StreamInfo) -> None:
-        super().add_stream(stream)
         self._file.serve(stream)
         self._dated[stream.name] = not stream.repeatable
+        super().add_stream(stream)
 
     def tick(self) -> None:
         super().tick()
@@ -82,9 +75,9 @@ class TimelineSink(ChoosingSink):
             end, seconds = event.time or 0.0, event.duration or 0.0
             self._unwritten.append(self._row(event, end - seconds, end, event.timestamp, event.score))
 
-    def write(self, result: Result) -> None:
+    def advance(self, result: Result) -> None:
         self._spans.advance(result)
-        super().write(result)
+        super().advance(result)
         if not self._begun:  # a run with results and no span must not leave an earlier run's rows
             self._file.add(b"")
             self._begun = True

@@ -2,43 +2,54 @@
 
 import asyncio
 import inspect
-import sys
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import closing
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 from streamproc.errors import ArgumentError
 from streamproc.events import Event, Picture, Result
 from streamproc.sinks.base import Output
 
 
+@runtime_checkable
+class Sink(Protocol):
+    """Anything that takes results. Its methods are called on one thread of its own, in order.
+
+    It may also have `on_event(event)`, with or without `write`; `show(picture)`, to get each upright
+    picture with the overlay; and `close()`.
+    """
+
+    def write(self, result: Result) -> None:
+        """Take one result."""
+
+
 class UserSink(Output):
-    """An `async` method runs on `loop` if there is one, and else on a loop of this sink's own thread."""
+    """An `async` method runs on the `caller_loop` if there is one, and else on a loop of its own thread."""
 
-    lossless = attended = True
-
-    def __init__(self, sink: Any) -> None:
-        self._sink, self.name = sink, type(sink).__name__
-        self.takes_results, self.takes_stills = hasattr(sink, "write"), hasattr(sink, "on_event")
-        self.takes_pictures = hasattr(sink, "show")
-        if not (self.takes_results or self.takes_stills) or isinstance(sink, type):
+    def __init__(self, sink: Any, caller_loop: Callable[[], asyncio.AbstractEventLoop | None]) -> None:
+        self._sink, self.name, self._caller_loop = sink, type(sink).__name__, caller_loop
+        self.takes_event_pictures = hasattr(sink, "on_event")
+        if not (hasattr(sink, "write") or self.takes_event_pictures) or isinstance(sink, type):
             raise ArgumentError(
                 f"a sink must be an object with a write(result) or on_event(event) method, not {sink!r}"
             )
-        self.loop: asyncio.AbstractEventLoop | None = None
+        # The runtime looks for these methods, and does no work for a sink that lacks them.
+        if hasattr(sink, "write"):
+            self.write = self._write
+        if hasattr(sink, "show"):
+            self.watches, self.show = lambda stream: True, self._show
         self._runner = asyncio.Runner()  # it makes its loop when first used
 
     def on_event(self, event: Event) -> None:
-        if self.takes_stills:
-            holders = sys.getrefcount(event)
+        if self.takes_event_pictures:
+            event.jpeg()  # the user may keep the event, which must then own its JPEG, and not a frame
             self._finish(self._sink.on_event(event))
-            if sys.getrefcount(event) > holders:
-                event.jpeg()  # an event that the sink has kept must not hold on to a frame and a model
 
-    def write(self, result: Result) -> None:
-        self._finish(self._sink.write(result))
+    def _write(self, results: Sequence[Result]) -> None:
+        for result in results:
+            self._finish(self._sink.write(result))
 
-    def show(self, picture: Picture) -> None:
+    def _show(self, picture: Picture) -> None:
         self._finish(self._sink.show(picture))
 
     def close(self) -> None:
@@ -51,8 +62,8 @@ class UserSink(Output):
         """Wait for what an `async` method returned, so that calls stay in order and its errors are seen."""
         if not inspect.isawaitable(returned):
             return
-        if self.loop and self.loop.is_running():
-            asyncio.run_coroutine_threadsafe(_awaited(returned), self.loop).result()
+        if (loop := self._caller_loop()) and loop.is_running():
+            asyncio.run_coroutine_threadsafe(_awaited(returned), loop).result()
         else:
             self._runner.run(_awaited(returned))
 

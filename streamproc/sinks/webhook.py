@@ -12,6 +12,7 @@ from pydantic import Field, model_validator
 from streamproc.alerts.retry_queue import Undelivered
 from streamproc.events import Event
 from streamproc.settings.values import Positive, typed
+from streamproc.sinks.base import RunContext
 from streamproc.sinks.choosing import Retried, SendingSink
 from streamproc.text import to_json
 
@@ -60,14 +61,12 @@ class Webhook(Retried):
 class WebhookSink(SendingSink):
     keys = Webhook
 
-    def __init__(self, keys: Webhook) -> None:
-        super().__init__(f"webhook {urlsplit(keys.url).netloc.rpartition('@')[2]}", keys, keys.url)
+    def __init__(self, keys: Webhook, run: RunContext) -> None:
+        super().__init__(f"webhook {urlsplit(keys.url).netloc.rpartition('@')[2]}", keys, run, keys.url)
         self._keys = keys
 
     def start(self) -> None:
         import aiohttp  # noqa: F401  # now, so that the first message does not wait for it
-
-        super().start()
 
     def send(self, event: Event) -> None:
         import aiohttp

@@ -7,7 +7,7 @@ import sys
 import threading
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Self
+from pathlib import Path
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from streamproc.events import Event, Picture, Rgb
 from streamproc.frames import Size
 from streamproc.settings.section import Section
 from streamproc.sinks import window_process
-from streamproc.sinks.base import Output, PipelineView
+from streamproc.sinks.base import Output, RunContext
 
 log = logging.getLogger(__name__)
 
@@ -30,6 +30,12 @@ def has_display() -> bool:
         return probe.ready()
 
 
+def can_open() -> bool:
+    if not (possible := has_display()):
+        log.info("There is no display, so running headless")
+    return possible
+
+
 class Window(Section):
     """A window on the screen. It is left out where there is no display."""
 
@@ -38,42 +44,34 @@ class WindowSink(Output):
     """Shows every stream. q, Esc or closing the window ends the run; losing the display does not."""
 
     keys = Window
-    with_ray = "none"
-    attended = True
     name = "window"
-    takes_pictures = catches_up = True
-    takes_results = False
+    lossless = False
 
-    def __init__(self) -> None:
+    def __init__(self, keys: Window, run: RunContext, keeps_photos: bool = False) -> None:
+        """With `keeps_photos`, a lone photo outlasts `close`. Then call `wait_until_closed`."""
+        super().__init__(keys, run)
+        self._keeps_photos = keeps_photos
         self._viewer: _Viewer | None = None
         self._listener: threading.Thread | None = None
         self._showing = False
-        self._run: PipelineView | None = None
         self._streams: dict[str, StreamInfo] = {}
-        self.keeps_photos = False  # whether a lone photo outlasts `close`. Then call `wait_until_closed`
         self._tile: Size | None = None
         self._title = "streamproc"
         self._latest: dict[str, tuple[Rgb, bool]] = {}  # what each stream's tile shows, and if it is video
 
-    @classmethod
-    def create(cls, keys: Section) -> Self | None:
-        if has_display():
-            return cls()
-        log.info("There is no display, so running headless")
-        return None
-
-    def check(self, streams: Mapping[str, StreamInfo]) -> None:
+    def check(self, streams: Mapping[str, StreamInfo]) -> list[Path]:
         if len(streams) == 1:
             self._title = f"streamproc - {next(iter(streams.values())).source}"
+        return []
 
-    def open(self, run: PipelineView) -> None:
+    def open(self) -> None:
         self._viewer = _Viewer(self._title.encode(errors="replace").decode())
         if not self._viewer.ready():
             raise SinkError(
                 "cannot open a window: there is no display (run with --headless, or try --web 8080)"
             )
-        self._showing, self._run = True, run
-        self._listener = threading.Thread(target=self._listen, args=(run,), name="window", daemon=True)
+        self._showing = True
+        self._listener = threading.Thread(target=self._listen, name="window", daemon=True)
         self._listener.start()
 
     def watches(self, stream: str) -> bool:
@@ -83,6 +81,8 @@ class WindowSink(Output):
         self._streams[stream.name] = stream
         if stream.name not in self._latest:
             self._send(stream.name, _notice(stream.name, "waiting for video", "", (640, 360)), video=False)
+        for event in stream.standing:
+            self.on_event(event)
 
     def remove_stream(self, name: str) -> None:
         del self._latest[name], self._streams[name]
@@ -105,7 +105,7 @@ class WindowSink(Output):
     def close(self) -> None:
         photos = all(each.length == 1 and not each.live for each in self._streams.values())
         shown = any(video for _, video in self._latest.values())
-        if not (self.keeps_photos and photos and shown and self._run and not self._run.stopping()):
+        if not (self._keeps_photos and photos and shown and not self.run.stopping()):
             self._end()
 
     @property
@@ -128,13 +128,13 @@ class WindowSink(Output):
         if self._viewer and self._showing:
             self._viewer.send(list(self._latest).index(stream), len(self._latest), rgb, video)
 
-    def _listen(self, run: PipelineView) -> None:
+    def _listen(self) -> None:
         while self._viewer and (words := self._viewer.hear()):
             if words[0] == "tile":
                 self._tile = int(words[1]), int(words[2])
             elif words[0] == "quit":
                 self._showing = False
-                run.stop()
+                self.run.stop()
         if self._showing:
             self._showing = False
             log.warning("The window is lost, perhaps with its display: carrying on without it")

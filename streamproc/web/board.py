@@ -11,7 +11,7 @@ from typing import Any
 from streamproc.analysis.stream_info import StreamInfo
 from streamproc.events import Event, Picture, Result, Stats, state_name
 from streamproc.frames import Size
-from streamproc.sinks.base import PipelineView
+from streamproc.sinks.base import RunContext
 from streamproc.text import UNKNOWN
 from streamproc.web.panel import Panel
 
@@ -37,7 +37,7 @@ class _Stream:
 class Board:
     """Written by the sink's thread and read by the server's."""
 
-    def __init__(self, run: PipelineView, panels: Sequence[Panel], has_token: bool) -> None:
+    def __init__(self, run: RunContext, panels: Sequence[Panel], has_token: bool) -> None:
         self._run, self._panels, self._has_token = run, panels, has_token
         self._streams: dict[str, _Stream] = {}
         self._ids = itertools.count()

@@ -17,10 +17,10 @@ from streamproc.frames import Rect
 from streamproc.frames.geometry import square_around
 from streamproc.frames.pictures import read_picture
 from streamproc.history.database import FILE_NAME, HistoryReader, Query, Stretch, version_of
+from streamproc.history.directory import KeptHistory
 from streamproc.images import encoded, shrunk
 from streamproc.kernels import to_rgb
-from streamproc.sinks.base import PipelineView
-from streamproc.sinks.history import HistorySink
+from streamproc.sinks.base import RunContext
 from streamproc.web.panel import Panel, json_response
 from streamproc.web.past import CELLS, Json, Recent, bars
 from streamproc.web.worker import PanelThread, number
@@ -35,7 +35,7 @@ _KEEP = {"Cache-Control": "private, max-age=3600"}
 class HistoryPanel(Panel):
     name = "history"
 
-    def __init__(self, run: PipelineView) -> None:
+    def __init__(self, run: RunContext) -> None:
         super().__init__(run)
         self._recent, self._started = Recent(), time.time()
         # Both are replaced and never altered, since other threads read them.
@@ -64,7 +64,7 @@ class HistoryPanel(Panel):
         elif event.kind == "online":
             self._offline_since = _without(self._offline_since, event.stream)
 
-    def write_frame(self, results: Sequence[Result]) -> None:
+    def write(self, results: Sequence[Result]) -> None:
         self._recent.advance(results)
 
     def close(self) -> None:
@@ -110,14 +110,14 @@ class HistoryPanel(Panel):
         since, until = number(request, "since", 0.0), number(request, "until", math.inf)
         return Query(since, until, **names)
 
-    def _histories(self) -> list[HistorySink]:
-        return [sink for sink in self.run.sinks() if isinstance(sink, HistorySink)]
+    def _histories(self) -> dict[KeptHistory, frozenset[str]]:
+        return {each: streams for each, streams in self.run.histories.all().items() if not each.closed}
 
     def _sources(self, query: Query) -> Iterator[tuple[HistoryReader | Recent, Query]]:
         """Each stream is read from the first history that keeps it, or else from memory."""
         left = list(query.stream)
-        for history in self._histories():
-            if kept := [name for name in left if name in history.selectors]:
+        for history, streams in self._histories().items():
+            if kept := [name for name in left if name in streams]:
                 left = [name for name in left if name not in kept]
                 if version_of(history.folder / FILE_NAME):
                     yield HistoryReader(history.folder), replace(query, stream=kept)

@@ -6,7 +6,7 @@ from prometheus_client import CollectorRegistry, Metric, ProcessCollector, gener
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from streamproc.sinks.base import PipelineView
+from streamproc.sinks.base import RunContext
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
@@ -23,7 +23,7 @@ _COUNTERS = {
 class Metrics(Collector):
     """Reads the statistics when scraped, so it costs nothing in between."""
 
-    def __init__(self, run: PipelineView, served: Callable[[], Collection[str]]) -> None:
+    def __init__(self, run: RunContext, served: Callable[[], Collection[str]]) -> None:
         self._run, self._served, self._registry = run, served, CollectorRegistry()
         self._registry.register(self)
         ProcessCollector(registry=self._registry)

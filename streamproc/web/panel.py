@@ -1,27 +1,46 @@
 """How a part of the page adds routes to the server, and hears what the web sink hears."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
+from streamproc.analysis.stream_info import StreamInfo
 from streamproc.errors import StreamprocError, in_words
-from streamproc.sinks.base import Output, PipelineView
+from streamproc.events import Event, Evidence, Result
+from streamproc.sinks.base import RunContext
 from streamproc.text import to_json
 
 MOST_BYTES = 64 * 1024  # of a request's body, unless its route says otherwise
 
 
-class Panel(Output):
+class Panel:
     """The server's side of one tab.
 
-    On the sink's thread it gets `add_stream`, `remove_stream`, `on_event`, `write_frame`, `take_evidence` and
+    On the sink's thread it gets `add_stream`, `remove_stream`, `on_event`, `write`, `take_evidence` and
     `close`. `wants_evidence` is asked on busy threads. The rest runs on the server's, and must not block it.
     """
 
-    def __init__(self, run: PipelineView) -> None:
+    name: str
+
+    def __init__(self, run: RunContext) -> None:
         self.run = run
+
+    def add_stream(self, stream: StreamInfo) -> None: ...
+
+    def remove_stream(self, name: str) -> None: ...
+
+    def on_event(self, event: Event) -> None: ...
+
+    def write(self, results: Sequence[Result]) -> None: ...
+
+    def wants_evidence(self, result: Result) -> bool:
+        return False
+
+    def take_evidence(self, result: Result, evidence: Evidence) -> None: ...
+
+    def close(self) -> None: ...
 
     def routes(self) -> Iterable[web.RouteDef]:
         """Each is a `web.get(path, handler)` or a `self.writing(path, handler)`."""

@@ -11,7 +11,8 @@ from aiohttp import web
 from streamproc.analysis.stream_info import StreamInfo
 from streamproc.errors import ArgumentError, StreamprocError
 from streamproc.frames import as_rect
-from streamproc.sinks.base import DrawnRegion, PipelineView, RegionEditor
+from streamproc.pipeline.editor import Editor
+from streamproc.sinks.base import DrawnRegion, RunContext
 from streamproc.web.panel import Panel, json_fields, json_response
 
 T = TypeVar("T")
@@ -25,7 +26,7 @@ _MOST_BYTES = 256 * 1024
 class RegionsPanel(Panel):
     name = "regions"
 
-    def __init__(self, run: PipelineView, editor: RegionEditor, edit: bool) -> None:
+    def __init__(self, run: RunContext, editor: Editor, edit: bool) -> None:
         super().__init__(run)
         self._editor, self._edit = editor, edit
         self._streams: dict[str, StreamInfo] = {}

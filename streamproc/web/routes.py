@@ -10,7 +10,7 @@ from typing import TypeVar
 from aiohttp import web
 
 from streamproc.errors import suggest
-from streamproc.sinks.base import PipelineView
+from streamproc.sinks.base import RunContext
 from streamproc.text import to_json
 from streamproc.web.board import Board, teach_errors
 from streamproc.web.gallery import (
@@ -44,7 +44,7 @@ _BOUNDARY = "streamproc-6f1c0b7e52d94a38"
 class Routes:
     """The handlers. Everything here runs on the server's thread."""
 
-    def __init__(self, run: PipelineView, board: Board, gallery: Gallery) -> None:
+    def __init__(self, run: RunContext, board: Board, gallery: Gallery) -> None:
         self._run, self._board, self._gallery = run, board, gallery
         self._metrics = Metrics(run, board.statuses)
         self._news = asyncio.Event()

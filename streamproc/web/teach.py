@@ -9,7 +9,7 @@ from aiohttp import web
 
 from streamproc.analysis.stream_info import StreamInfo
 from streamproc.events import Event, Evidence, Result
-from streamproc.sinks.base import PipelineView
+from streamproc.sinks.base import RunContext
 from streamproc.web.history import HistoryPanel
 from streamproc.web.panel import Panel, json_fields, json_response
 from streamproc.web.worker import PanelThread, number
@@ -30,7 +30,7 @@ _KEEP = {"Cache-Control": "private, max-age=3600"}  # an id stands for one versi
 class TeachPanel(Panel):
     name = "teach"
 
-    def __init__(self, run: PipelineView, history: HistoryPanel) -> None:
+    def __init__(self, run: RunContext, history: HistoryPanel) -> None:
         super().__init__(run)
         self._history = history
         self._rooms: dict[tuple[str, str | None], Classroom] = {}  # replaced and never altered
@@ -82,7 +82,7 @@ class TeachPanel(Panel):
         if room and event.kind == "leave" and event.track is not None:
             room.moments.subject_left(event.track)
 
-    def write_frame(self, results: Sequence[Result]) -> None:
+    def write(self, results: Sequence[Result]) -> None:
         for key in {(result.stream, result.region) for result in results} & self._rooms.keys():
             self._rooms[key].keep_present([result.track for result in results if result.region == key[1]])
 

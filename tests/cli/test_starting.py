@@ -11,12 +11,13 @@ import typer
 from typer.testing import CliRunner
 
 import streamproc as sp
-from streamproc.api import supervisor_for
+from streamproc.api import create_output
 from streamproc.cli.commands import app
 from streamproc.cli.flags import document_for
 from streamproc.cluster import cluster_driver
 from streamproc.config.checking import check
 from streamproc.config.document import read_document
+from streamproc.pipeline.assembly import Assembly
 from streamproc.runtime.handle import Handle
 from tests.support.onnx_models import linear_onnx
 from tests.support.scenes import RED, write_clip
@@ -46,7 +47,7 @@ def test_the_starting_file_runs_as_it_is_from_another_folder(model):
     assert "streamproc run new/p.yaml" in call("init", "clip.mp4", "-o", "new/p.yaml")
     document = document_for("new/p.yaml", {"model": str(model), "headless": True})
     assert document.data["source"] == "../clip.mp4"
-    assert Handle(supervisor_for(document)).run().classified == 5
+    assert Handle(Assembly(document, create_output).supervisor).run().classified == 5
 
 
 def test_each_setting_is_valid_when_it_is_uncommented(monkeypatch):

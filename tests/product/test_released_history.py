@@ -17,9 +17,9 @@ from PIL import Image
 import streamproc as sp
 from streamproc.history import retention
 from streamproc.text import KINDS
-from tests.sinks.alerts.helpers import play, sink_of
+from tests.sinks.alerts.helpers import play
 from tests.sinks.browsing import web_sink
-from tests.sinks.helpers import running
+from tests.sinks.helpers import running, sink_of
 from tests.sinks.panels import ask
 from tests.support.models import colour_model
 from tests.support.scenes import RED, camera, read_jsonl, until

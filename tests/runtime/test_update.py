@@ -315,7 +315,6 @@ def test_a_results_file_that_cannot_be_opened_is_refused_and_none_is_left_behind
 
 
 def test_moving_a_region_does_not_take_in_a_model_that_was_overwritten(tmp_path):
-    from streamproc.pipeline.editor import editor_of
     from streamproc.sinks.base import DrawnRegion
     from tests.following.test_detector import OUTPUTS, fixed_detector
 
@@ -330,7 +329,7 @@ def test_moving_a_region_does_not_take_in_a_model_that_was_overwritten(tmp_path)
     with sp.Pipeline(config, sinks=[sink := Listener()]) as pipeline:
         colour_model(model, ["rot", "grün", "blau"])
         fixed_detector(detector, outputs=OUTPUTS | {"classes": [[0, 0, 0]]})
-        editor = editor_of(pipeline._supervisor)
+        editor = pipeline._editor
         moved = [DrawnRegion(name, sp.Rect(2, 2, 90, 60), name) for name in "ab"]
         editor.draw("main", moved, editor.regions("main").version)
         assert seen() == ({"red"}, "bird")

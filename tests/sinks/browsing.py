@@ -4,7 +4,7 @@ import json
 from contextlib import closing, contextmanager
 from http.client import HTTPConnection
 
-from streamproc.web import WebSink
+from streamproc.web.sink import WebSink
 
 DESKTOP = {"viewport": {"width": 1280, "height": 800}}
 PHONE = {"viewport": {"width": 375, "height": 740}, "has_touch": True, "is_mobile": True}

@@ -7,15 +7,19 @@ import threading
 import time
 from collections import defaultdict
 from contextlib import contextmanager
+from types import SimpleNamespace
 
 import numpy as np
 
 from streamproc.analysis.changes import Changes
-from streamproc.analysis.stream_info import StreamInfo
-from streamproc.events import Event, Evidence, Latency, Pace, Picture, Result, Stats, with_picture
-from streamproc.images import still
+from streamproc.analysis.spec import SinkSpec
+from streamproc.analysis.stream_info import States, StreamInfo
+from streamproc.api import create_output
+from streamproc.config.schema import SINK_KEYS
+from streamproc.events import Event, EventPicture, Evidence, Latency, Pace, Picture, Result, Stats
 from streamproc.ops import Category
-from streamproc.sinks.base import PipelineView
+from streamproc.sinks.base import RunContext, TakesResults
+from streamproc.sinks.window import WindowSink
 from tests.support import ROOT, need
 
 EPOCH = 1798200000.0  # 2026-12-25 12:00:00 UTC
@@ -76,23 +80,42 @@ def stats(**fields):
     return Stats(**usual | fields)
 
 
+def context():
+    """What a pipeline shares with its sinks. `running` fills in its `figures`, and gives its `stopped`."""
+    own = SimpleNamespace(figures=stats, stopped=threading.Event())
+    run = RunContext(
+        lambda: own.figures(), lambda stream: Pace(30.0, 22.0, 41.0), own.stopped.set, lambda: True
+    )
+    vars(run)["own"] = own
+    return run
+
+
+def sink_of(kind, lone=None, run=None, **keys):
+    """A sink with these keys, as a file would give them."""
+    section = SINK_KEYS[kind]
+    keys = section.model_validate(keys if lone is None else keys | {section.lone: lone})
+    run = run or context()
+    sink = (
+        WindowSink(keys, run) if kind == "window" else create_output(SinkSpec(kind, keys, None, 0), run, None)
+    )
+    sink.run = run
+    return sink
+
+
 @contextmanager
 def running(sink, streams=("main",), regions=(None,), live=True, figures=None, fps=20.0, **told):
     """Check, open and close a sink as the runtime does. Gives the event that `run.stop` sets."""
-    stopped, sink.changes, sink.outages = threading.Event(), defaultdict(Changes), {}
+    sink.changes, sink.outages = defaultdict(Changes), {}
+    told.setdefault("states", dict.fromkeys(regions, States(None)))
     infos = {name: StreamInfo(name, "clip.mp4", tuple(regions), live, fps, **told) for name in streams}
-    run = PipelineView(
-        figures or (lambda: stats(streams={name: stats() for name in streams})),
-        lambda stream: Pace(30.0, 22.0, 41.0),
-        stopped.set,
-    )
+    sink.run.own.figures = figures or (lambda: stats(streams={name: stats() for name in streams}))
     try:
         sink.check(infos)
-        sink.open(run)
+        sink.open()
         sink.start()
         for info in infos.values():
             sink.add_stream(info)
-        yield stopped
+        yield sink.run.own.stopped
     finally:
         sink.close()
 
@@ -103,8 +126,9 @@ def tell(sink, result, rgb=None):
         lasted = time.time() - sink.outages.pop(result.stream)
         sink.on_event(Event(kind="online", stream=result.stream, timestamp=result.timestamp, duration=lasted))
     for event in sink.changes[result.stream].among([result]):
-        sink.on_event(event if rgb is None else with_picture(event, lambda: still(rgb)))
-    sink.write(result)
+        sink.on_event(event if rgb is None else EventPicture(lambda: rgb).on(event))
+    if isinstance(sink, TakesResults):
+        sink.write([result])
 
 
 def lose(sink, stream, reason, **fields):

@@ -10,9 +10,8 @@ from urllib.parse import urlencode
 import numpy as np
 
 import streamproc as sp
-from streamproc.sinks.history import History, HistorySink
 from tests.sinks.browsing import web_sink
-from tests.sinks.helpers import flat, result, running, tell
+from tests.sinks.helpers import flat, result, running, sink_of, tell
 from tests.support.scenes import until
 from tests.teaching.helpers import patch_model, tinted
 
@@ -84,7 +83,7 @@ def start_again(sink, folder):
 
 def write_history(folder, states, events=(), stream="main", region="door", picture=None):
     """`states` are (Unix time, state), and the last only ends the one before."""
-    sink = HistorySink(History(folder=folder, days=FOR_EVER))
+    sink = sink_of("history", folder, days=FOR_EVER)
     with running(sink, [stream], [region], live=False):
         for timestamp, state in states:
             times = {"timestamp": timestamp, "time": timestamp - states[0][0]}

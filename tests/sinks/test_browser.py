@@ -7,9 +7,9 @@ from contextlib import ExitStack, closing
 import pytest
 from playwright.sync_api import expect
 
-from streamproc.web import WebSink, routes
+from streamproc.web import routes
 from tests.sinks.browsing import PHONE, visiting
-from tests.sinks.helpers import flat, lose, playing, result, running, stats
+from tests.sinks.helpers import flat, lose, playing, result, running, sink_of, stats
 from tests.sinks.test_web import start
 from tests.support.scenes import until
 
@@ -60,7 +60,7 @@ def test_one_stream_through_changes_an_outage_and_a_restart(browser):
     markup = '<img src=x onerror="document.title=1">' + "W" * 80
     scenes = {"main": (flat((200, 40, 10)), result(names={"cat": "chat"}))}
     with ExitStack() as server:
-        server.enter_context(running(sink := WebSink(0)))
+        server.enter_context(running(sink := sink_of("web", 0)))
         with visiting(browser, sink, **PHONE) as page:
             with playing(sink, scenes):
                 shows(page, "#detail", (200, 40, 10), (200, 40, 10))  # the video, and what the model sees
@@ -77,7 +77,7 @@ def test_one_stream_through_changes_an_outage_and_a_restart(browser):
             server.close()
             is_stale(page, "disconnected", "has stopped")
             scenes = {"main": (flat(77), result(None, scores={"fox": 0.99}))}
-            with running(sink := WebSink(sink.port), has_states=False), playing(sink, scenes):
+            with running(sink := sink_of("web", sink.port), has_states=False), playing(sink, scenes):
                 shows(page, "#video", (77, 77, 77))
                 expect(page.locator(".state")).to_have_text("fox 99%")
                 is_live(page, "fox")
@@ -87,7 +87,7 @@ def test_whatever_is_old_says_why(browser, monkeypatch):
     monkeypatch.setattr(routes, "MOST_VIEWERS", 3)
     scenes, awake = {"main": (flat(99), result())}, threading.Event()
     awake.set()
-    sink = WebSink(0)
+    sink = sink_of("web", 0)
     with (
         running(sink, figures=lambda: awake.wait(60) and stats()),
         playing(sink, scenes),
@@ -121,7 +121,7 @@ def test_whatever_is_old_says_why(browser, monkeypatch):
 def test_six_cameras_fit_the_window_and_tabs_do_not_starve_one_another(browser):
     names = [f"Warehouse north, loading bay {i}" for i in range(6)]
     scenes = {name: (flat(40 * i), result(LONG, stream=name)) for i, name in enumerate(names)}
-    with running(sink := WebSink(0), names), playing(sink, scenes), visiting(browser, sink) as page:
+    with running(sink := sink_of("web", 0), names), playing(sink, scenes), visiting(browser, sink) as page:
         shows(page, "#grid", *[(40 * i,) * 3 for i in range(6)])
         expect(page.locator(".answer")).to_have_text([LONG] * 6)
         assert page.evaluate(CUT) == [] and page.evaluate("document.documentElement.scrollHeight") <= 800
@@ -138,7 +138,7 @@ def test_six_cameras_fit_the_window_and_tabs_do_not_starve_one_another(browser):
 def test_a_hundred_cameras_put_trouble_first_and_keep_the_place(browser):
     names = [f"cam #{i}&" for i in range(100)]
     scenes = {name: (flat((2 * i, 99, 99)), result(stream=name)) for i, name in enumerate(names) if i != 57}
-    with running(sink := WebSink(0), names), playing(sink, scenes, 0.4):
+    with running(sink := sink_of("web", 0), names), playing(sink, scenes, 0.4):
         lose(sink, names[57], "the password is wrong")
         with visiting(browser, sink, "#stream=gone") as page:
             expect(page.locator("#alerts")).to_contain_text("no camera named “gone”")
@@ -160,7 +160,7 @@ def test_a_hundred_cameras_put_trouble_first_and_keep_the_place(browser):
 
 
 def test_signing_in_keeps_the_link_and_results_show_with_no_video(browser):
-    sink = WebSink(0, token="é &token")
+    sink = sink_of("web", 0, token="é &token")
     scenes = {name: (None, result(stream=name)) for name in "ab"}
     with (
         running(sink, "ab"),

@@ -6,9 +6,8 @@ from playwright.sync_api import expect
 
 import streamproc as sp
 from streamproc.sinks import history
-from tests.sinks.alerts.helpers import sink_of
 from tests.sinks.browsing import visiting, web_sink
-from tests.sinks.helpers import result, running, tell
+from tests.sinks.helpers import result, running, sink_of, tell
 from tests.support.scenes import GREY, camera
 
 

@@ -7,16 +7,14 @@ import numpy as np
 import pytest
 
 from streamproc.errors import SinkError
-from streamproc.sinks.jsonl import JsonlSink
-from tests.sinks.helpers import on_small_disk, program, result, running
+from tests.sinks.helpers import on_small_disk, program, result, running, sink_of
 from tests.support.scenes import until
 
 ENDLESS = """
-from streamproc.sinks.jsonl import JsonlSink
-sink = JsonlSink(sys.argv[1])
+sink = sink_of("jsonl", sys.argv[1])
 with running(sink) as stopped:
     while not stopped.is_set():
-        sink.write(result("猫"))
+        sink.write([result("猫")])
 """
 
 
@@ -28,11 +26,11 @@ def lines(path):
 def write(sink, *results):
     with running(sink):
         for each in results:
-            sink.write(each)
+            sink.write([each])
 
 
 def test_a_line_has_the_documented_fields(tmp_path):
-    write(JsonlSink(tmp_path / "out"), result(frame=12, scores={"cat": 0.93}))
+    write(sink_of("jsonl", tmp_path / "out"), result(frame=12, scores={"cat": 0.93}))
     assert lines(tmp_path / "out") == [
         {
             "stream": "main",
@@ -56,7 +54,7 @@ def test_a_line_has_the_documented_fields(tmp_path):
 
 def test_awkward_values_stay_strict_utf8_json(tmp_path):
     source, scores = os.fsdecode(b"caf\xe9.jpg"), {"NaN": np.nan, "b": -np.inf, "c": np.float32(0.5)}
-    write(JsonlSink(tmp_path / "out"), result('猫\n"', source=source, scores=scores))
+    write(sink_of("jsonl", tmp_path / "out"), result('猫\n"', source=source, scores=scores))
     [line] = lines(tmp_path / "out")
     assert "猫" in (tmp_path / "out").read_text("utf-8")
     assert (line["state"], line["source"]) == ('猫\n"', source)
@@ -68,17 +66,16 @@ def test_awkward_values_stay_strict_utf8_json(tmp_path):
 )
 def test_it_replaces_or_appends(tmp_path, before, append, count):
     (tmp_path / "out").write_text(before)
-    write(JsonlSink(tmp_path / "out", append), result(), result())
+    write(sink_of("jsonl", tmp_path / "out", append=append), result(), result())
     assert len(lines(tmp_path / "out")) == count
 
 
 def test_checking_damages_nothing(tmp_path):
     (tmp_path / "old").write_text("precious")
     for name in ("old", "new"):
-        sink = JsonlSink(tmp_path / name)
-        sink.check(None)
+        sink = sink_of("jsonl", tmp_path / name)
+        assert sink.check(None) == [tmp_path / name]
         sink.close()
-        assert sink.files({}) == [tmp_path / name]
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"old": "precious"}
 
 
@@ -89,7 +86,7 @@ def test_checking_damages_nothing(tmp_path):
 def test_an_unwritable_path_is_named(tmp_path, name, cause):
     (tmp_path / "file").touch()
     with pytest.raises(SinkError, match=cause):
-        JsonlSink(tmp_path / name).check(None)
+        sink_of("jsonl", tmp_path / name).check(None)
 
 
 def test_a_reader_that_leaves_ends_the_run_quietly():
@@ -115,21 +112,20 @@ def test_lines_are_whole_after_a_kill(tmp_path):
 
 def test_a_full_disk_is_reported_and_leaves_whole_lines(tmp_path):
     code = """
-from streamproc.sinks.jsonl import JsonlSink
 (disk / "ballast").write_bytes(bytes(1_000_000))
-with running(sink := JsonlSink(disk / "out")):
+with running(sink := sink_of("jsonl", disk / "out")):
     with pytest.raises(SinkError, match="out: the disk is full"):
         for frame in range(10_000):
-            sink.write(result(frame=frame))
+            sink.write([result(frame=frame)])
     (disk / "ballast").unlink()
-    sink.write(result(frame=frame))
+    sink.write([result(frame=frame)])
 """
     frames = [line["frame"] for line in lines(on_small_disk(code, tmp_path) / "out")]
     assert frames == list(range(max(len(frames), 50)))
 
 
 def test_a_name_that_promises_a_table_gets_a_hint(tmp_path, caplog):
-    with running(sink := JsonlSink(tmp_path / "out.CSV")):
-        sink.write(result("cat"))
+    with running(sink := sink_of("jsonl", tmp_path / "out.CSV")):
+        sink.write([result("cat")])
     assert "not a table" in caplog.text and "--timeline" in caplog.text
     assert json.loads((tmp_path / "out.CSV").read_text())["state"] == "cat"

@@ -9,8 +9,7 @@ import pytest
 
 from streamproc.errors import ArgumentError, SinkError
 from streamproc.sinks import broker as connection
-from streamproc.sinks.mqtt import MqttSink
-from tests.sinks.helpers import EPOCH, lose, program, result, running, tell
+from tests.sinks.helpers import EPOCH, lose, program, result, running, sink_of, tell
 from tests.support import need
 from tests.support.mqtt import Mosquitto
 from tests.support.scenes import until
@@ -34,7 +33,7 @@ def says(state):
 
 
 def test_states_are_retained_and_sent_on_change_and_every_ten_seconds(broker):
-    with running(sink := MqttSink(port=broker.port)):
+    with running(sink := sink_of("mqtt", port=broker.port)):
         for time in range(25):
             tell(
                 sink,
@@ -58,7 +57,7 @@ def test_states_are_retained_and_sent_on_change_and_every_ten_seconds(broker):
 
 
 def test_an_offline_stream_is_unavailable_and_unknown_until_it_returns(broker):
-    with running(sink := MqttSink(port=broker.port), ["main", "yard"]):
+    with running(sink := sink_of("mqtt", port=broker.port), ["main", "yard"]):
         for stream in ("main", "yard"):
             tell(sink, result(stream=stream))
         broker.wait_for("streamproc/yard/status", "online")
@@ -75,7 +74,7 @@ def test_an_offline_stream_is_unavailable_and_unknown_until_it_returns(broker):
 
 def test_discovery_follows_home_assistants_rules_whatever_the_names(broker):
     streams, regions = ["yard", "a/b", "a+b", "#", "車庫", "status"], ["door", "état {{ x }}", "state"]
-    with running(sink := MqttSink(port=broker.port, topic="home/cams/"), streams, regions):
+    with running(sink := sink_of("mqtt", port=broker.port, topic="home/cams/"), streams, regions):
         for stream in streams:
             for region in regions:
                 tell(sink, result(f"{stream} {region}", stream=stream, region=region))
@@ -99,14 +98,14 @@ def test_discovery_follows_home_assistants_rules_whatever_the_names(broker):
 
 
 def test_discovery_can_be_off(broker):
-    with running(MqttSink(port=broker.port, discovery=None)):
+    with running(sink_of("mqtt", port=broker.port, discovery=None)):
         broker.wait_for(STATUS, "online")
         assert set(broker.retained()) == {STATE, STREAM, STATUS}
 
 
 def test_a_broker_that_is_down_or_restarted_gets_the_current_state_alone(broker, caplog):
     broker.kill()
-    with running(sink := MqttSink(port=broker.port)):
+    with running(sink := sink_of("mqtt", port=broker.port)):
         assert "Cannot reach the MQTT broker" in caplog.text
         for last in ("dog", "fox"):
             for state in ("cat", None, last):
@@ -122,7 +121,7 @@ def test_a_broker_that_is_down_or_restarted_gets_the_current_state_alone(broker,
 
 
 def test_a_frozen_broker_blocks_nothing_and_learns_of_the_end(broker):
-    with running(sink := MqttSink(port=broker.port)):
+    with running(sink := sink_of("mqtt", port=broker.port)):
         broker.wait_for(STATUS, "online")
         broker.process.send_signal(signal.SIGSTOP)
         for frame in range(200):
@@ -134,9 +133,9 @@ def test_a_frozen_broker_blocks_nothing_and_learns_of_the_end(broker):
 def test_the_will_tells_of_a_kill_and_a_stale_will_is_contradicted(broker):
     code = (
         "import time\nfrom streamproc.sinks.mqtt import *\n"
-        "with running(MqttSink(port=int(sys.argv[1]))): time.sleep(99)"
+        "with running(sink_of('mqtt', port=int(sys.argv[1]))): time.sleep(99)"
     )
-    with running(MqttSink(port=broker.port)):
+    with running(sink_of("mqtt", port=broker.port)):
         broker.wait_for(STATUS, "online")
         broker.publish(STATUS, "offline")
         until(lambda: broker.history(STATUS)[-2:] == ["offline", "online"])
@@ -152,12 +151,12 @@ def test_the_will_tells_of_a_kill_and_a_stale_will_is_contradicted(broker):
 def test_credentials(tmp_path, caplog):
     caplog.set_level("DEBUG")
     with Mosquitto(tmp_path, users={"camera": "sésame"}) as broker:
-        with pytest.raises(SinkError, match="wants a username"), running(MqttSink(port=broker.port)):
+        with pytest.raises(SinkError, match="wants a username"), running(sink_of("mqtt", port=broker.port)):
             pass
-        wrong = MqttSink(port=broker.port, username="camera", password="hunter2")
+        wrong = sink_of("mqtt", port=broker.port, username="camera", password="hunter2")
         with pytest.raises(SinkError, match="refused the username or password") as error, running(wrong):
             pass
-        with running(MqttSink(port=broker.port, username="camera", password="sésame")):
+        with running(sink_of("mqtt", port=broker.port, username="camera", password="sésame")):
             broker.wait_for(STATUS, "online")
     assert not re.search("hunter2|sésame", caplog.text + str(error.value) + wrong.name)
 
@@ -173,18 +172,18 @@ def test_tls_checks_the_broker_and_identifies_the_client(tmp_path, caplog):
         for options in ({"tls": True}, {"ca": cert, "host": "localhost"}):
             with (
                 pytest.raises(SinkError, match="not trusted"),
-                running(MqttSink(port=broker.port, **options)),
+                running(sink_of("mqtt", port=broker.port, **options)),
             ):
                 pass
-        with running(MqttSink(port=broker.port)):
+        with running(sink_of("mqtt", port=broker.port)):
             assert "check the port, tls and cert" in caplog.text
         assert not broker.messages
-        with running(MqttSink(port=broker.port, ca=cert, cert=cert, key=key)):
+        with running(sink_of("mqtt", port=broker.port, ca=cert, cert=cert, key=key)):
             broker.wait_for(STATUS, "online")
     with pytest.raises(SinkError, match=r"ca .*key\.pem: expected"):
-        MqttSink(ca=key)
+        sink_of("mqtt", ca=key)
     with pytest.raises(SinkError, match=r"cert .*nope: No such file"):
-        MqttSink(cert=tmp_path / "nope")
+        sink_of("mqtt", cert=tmp_path / "nope")
 
 
 @pytest.mark.parametrize(
@@ -202,5 +201,5 @@ def test_tls_checks_the_broker_and_identifies_the_client(tmp_path, caplog):
 )
 def test_mistakes_are_named(options, cause):
     with pytest.raises(ArgumentError, match=cause) as error:
-        MqttSink(**options)
+        sink_of("mqtt", **options)
     assert "hunter2" not in str(error.value)

@@ -12,16 +12,15 @@ from PIL import Image
 
 import streamproc as sp
 from streamproc.analysis.stream_info import StreamInfo
-from streamproc.events import Event, with_picture
+from streamproc.events import Event, EventPicture
 from streamproc.frames import Rect
 from streamproc.history.database import Query, Stretch
-from streamproc.images import still
-from streamproc.web import WebSink, moments
+from streamproc.web import moments
 from streamproc.web.history import _seen_part
 from streamproc.web.moments import Moments
 from streamproc.web.past import CELLS, bars
 from tests.sinks.browsing import web_sink
-from tests.sinks.helpers import EPOCH, flat, lose, noise, result, running, tell
+from tests.sinks.helpers import EPOCH, flat, lose, noise, result, running, sink_of, tell
 from tests.sinks.panels import ask, counts, examples, start_again, teaching, write_history
 from tests.support.scenes import until
 from tests.teaching.conftest import own_cache  # noqa: F401
@@ -59,7 +58,7 @@ def as_file(image, kind, **options):
 
 
 def test_nothing_can_be_written_without_teach():
-    with running(sink := WebSink(0)):
+    with running(sink := sink_of("web", 0)):
         assert {ask(sink, f"teach/{route}", {})[0] for route in WRITING.split()} == {404}
         assert ask(sink, "teach/examples")[0] == 404 and not sink.wants_evidence(result(None, scores={}))
 
@@ -238,7 +237,7 @@ def test_a_visit_is_cropped_to_its_subject(server, door, home):
     where = {"stream": "main", "region": "door", "track": 1, "box": Rect(40, 20, 10, 10)}
     leave = Event(kind="leave", state="robin", duration=90.0, timestamp=EPOCH - 86400 * 3, **where)
     server.pipeline.update(server.config | {"sinks": server.config["sinks"][:1]})  # it lets go of the history
-    write_history(home / "history", [], [with_picture(leave, lambda: still(picture))])
+    write_history(home / "history", [], [EventPicture(lambda: picture).on(leave)])
     server.pipeline.update(server.config)
     until(lambda: ask(server, "history/picture", id=leave.id)[0] == 200)
     bar = ask(server, "history/bars", since=leave.timestamp - 100, until=leave.timestamp - 40)[1]["bars"][0]
@@ -254,10 +253,10 @@ def test_a_subject_in_wide_pixels_is_cropped_as_the_model_saw_it():
 
 
 def test_without_a_history_it_tells_what_happened_since_the_start():
-    with running(sink := WebSink(0), ["main", "yard"]):
+    with running(sink := sink_of("web", 0), ["main", "yard"]):
         for second, state in enumerate(["cat", "cat", "dog", "dog", "dog"]):
             tell(sink, result(state, time=second))
-            sink.write_frame([result(state, time=second)])
+            sink.write([result(state, time=second)])
         lose(sink, "yard", "no route")
         events = ask(sink, "history/events", stream="main")[1]["events"]
         assert [(each["state"], each["lasted"], each["picture"]) for each in events] == [

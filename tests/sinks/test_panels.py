@@ -11,9 +11,8 @@ from PIL import Image
 from playwright.sync_api import expect
 
 import streamproc as sp
-from streamproc.web import WebSink
 from tests.sinks.browsing import PHONE, visiting
-from tests.sinks.helpers import flat, lose, result, running, tell
+from tests.sinks.helpers import flat, lose, result, running, sink_of, tell
 from tests.sinks.panels import counts, examples, start_again, teaching, write_history
 from tests.support.scenes import until
 from tests.teaching.conftest import own_cache  # noqa: F401
@@ -241,7 +240,10 @@ def test_history_of_a_day_when_the_clocks_go_back(browser, server, door):
 
 def test_history_with_no_sink_for_all_cameras(browser):
     markup, now = "<img src=x onerror=alert(1)>", datetime.now().timestamp()
-    with running(sink := WebSink(0), ["yard", markup]), visiting(browser, sink, "#panel=history") as page:
+    with (
+        running(sink := sink_of("web", 0), ["yard", markup]),
+        visiting(browser, sink, "#panel=history") as page,
+    ):
         expect(page.get_by_text("--history FOLDER")).to_be_visible()
         expect(page.get_by_text("There are no events")).to_be_visible()
         tell(sink, result(markup, stream="yard", timestamp=now))

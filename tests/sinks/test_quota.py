@@ -9,8 +9,7 @@ import pytest
 import streamproc as sp
 from streamproc.errors import SinkError
 from streamproc.sinks import snapshots
-from streamproc.sinks.snapshots import SnapshotSink
-from tests.sinks.helpers import EPOCH, noise, on_small_disk, program, result, running, tell
+from tests.sinks.helpers import EPOCH, context, noise, on_small_disk, program, result, running, sink_of, tell
 from tests.support.scenes import BLUE, RED, camera, read_clip, until, write_clip
 
 DAY = 86_400
@@ -30,7 +29,7 @@ def held(folder):
 
 def save(folder, numbers, ahead=0, **keys):
     """One run, which saves a still of about 3 kB for each number."""
-    with running(sink := SnapshotSink(folder, **keys)):
+    with running(sink := sink_of("snapshots", folder, **keys)):
         for number in numbers:
             tell(sink, result(str(number), frame=number, timestamp=EPOCH + number + ahead), noise(0))
 
@@ -86,12 +85,13 @@ def test_the_oldest_go_first_whatever_the_clock_says(tmp_path, jump):
 
 
 def test_the_writers_of_one_run_share_the_quota_and_the_list_stays_short(tmp_path):
-    sinks = [SnapshotSink(tmp_path, quota_mb=0.02) for _ in range(2)]
+    run = context()
+    sinks = [sink_of("snapshots", tmp_path, run, quota_mb=0.02) for _ in range(2)]
     with running(sinks[0]), running(sinks[1]):
         for number in range(150):
             tell(sinks[number % 2], result(str(number), frame=number), noise(0))
             assert held(tmp_path) <= 20_000
-        save(tmp_path, [150], quota_mb=0.02)
+        save(tmp_path, [150], run=run, quota_mb=0.02)
         tell(sinks[0], result("151", frame=151), noise(0))
     assert 16_000 < held(tmp_path) <= 20_000 and {"149", "150", "151"} <= labels(tmp_path)
     assert (tmp_path / ".streamproc/snapshots.list").read_text().count("\n") < 20
@@ -114,9 +114,7 @@ def test_a_second_pipeline_is_refused_but_an_update_and_a_twin_are_not(model, tm
 
 def test_a_restart_takes_over_at_once_after_a_kill(model, tmp_path):
     code = """
-import types
-from streamproc.sinks.snapshots import SnapshotSink
-(sink := SnapshotSink(sys.argv[1])).open(types.SimpleNamespace(stop=print, editor=True))
+(sink := sink_of("snapshots", sys.argv[1])).open()
 sink.start()
 print(flush=True)
 time.sleep(60)

@@ -6,8 +6,7 @@ from PIL import Image
 
 from streamproc.errors import ArgumentError, SinkError
 from streamproc.events import Evidence
-from streamproc.sinks.snapshots import ModelInputSink, SnapshotSink
-from tests.sinks.helpers import evidence, flat, lose, noise, on_small_disk, result, running, tell
+from tests.sinks.helpers import evidence, flat, lose, noise, on_small_disk, result, running, sink_of, tell
 
 
 def feed(sink, results, rgb=None):
@@ -28,7 +27,7 @@ def names(folder):
 
 
 def test_each_change_of_state_is_saved_once(tmp_path):
-    with running(sink := SnapshotSink(tmp_path / "new")):
+    with running(sink := sink_of("snapshots", tmp_path / "new")):
         feed(sink, states(None, "cat", "cat", None, "tabby cat"), flat((200, 40, 10)))
         assert not sink.wants_evidence(result("tabby cat"))
         lose(sink, "main", "unplugged")
@@ -46,9 +45,9 @@ def test_each_change_of_state_is_saved_once(tmp_path):
 def test_the_files_do_not_depend_on_how_far_the_sink_lags(tmp_path):
     rng = random.Random(5)
     results = [result(rng.choice(["cat", "cat", "dog", None]), frame=frame) for frame in range(60)]
-    with running(prompt := SnapshotSink(tmp_path / "a", uncertain=(0, 1), interval=0.5)):
+    with running(prompt := sink_of("snapshots", tmp_path / "a", uncertain=(0, 1), interval=0.5)):
         feed(prompt, results)
-    with running(late := SnapshotSink(tmp_path / "b", uncertain=(0, 1), interval=0.5)):
+    with running(late := sink_of("snapshots", tmp_path / "b", uncertain=(0, 1), interval=0.5)):
         for each in results:
             tell(late, each, noise(0))
         for each in [each for each in results if late.wants_evidence(each)]:
@@ -58,7 +57,7 @@ def test_the_files_do_not_depend_on_how_far_the_sink_lags(tmp_path):
 
 def test_uncertain_crops_are_rationed_by_region(tmp_path):
     scores = {"door": 0.4, "lamp": 0.6, "sure": 0.61, "none": 0.1}
-    with running(sink := SnapshotSink(tmp_path, changes=False, uncertain=(0.3, 0.6)), regions=scores):
+    with running(sink := sink_of("snapshots", tmp_path, changes=False, uncertain=(0.3, 0.6)), regions=scores):
         for time in range(25):
             feed(
                 sink, [result(scores={"on": score}, region=name, time=time) for name, score in scores.items()]
@@ -72,10 +71,10 @@ def test_uncertain_crops_are_rationed_by_region(tmp_path):
 
 def test_any_label_stays_inside_the_folder_and_the_quota(tmp_path):
     labels = ["../../up", "/etc", "", "a\0b", "猫" * 300, "a.b", "\udcff", "CON:"]
-    with running(sink := SnapshotSink(tmp_path / "in")):
+    with running(sink := sink_of("snapshots", tmp_path / "in")):
         feed(sink, [result(label, stream=label, region=label) for label in labels])
     assert len(names(tmp_path)) == len(list((tmp_path / "in" / "changes").iterdir())) == len(labels)
-    with running(sink := SnapshotSink(tmp_path / "in", quota_mb=0.005)):
+    with running(sink := sink_of("snapshots", tmp_path / "in", quota_mb=0.005)):
         feed(sink, states("cat", start=99))
     assert len(names(tmp_path)) == 1
 
@@ -90,7 +89,7 @@ def test_the_quota_holds_across_restarts_and_spares_other_files(tmp_path):
     for name in others:
         (tmp_path / name).write_bytes(bytes(50_000))
     for run in range(3):
-        with running(sink := SnapshotSink(tmp_path, quota_mb=0.02)):
+        with running(sink := sink_of("snapshots", tmp_path, quota_mb=0.02)):
             feed(sink, states(*["cat", "dog"] * 5, start=20 * run))
         own = sorted(tmp_path.glob("changes/2026*"))
         assert 15_000 < sum(path.stat().st_size for path in own) <= 20_000
@@ -100,8 +99,7 @@ def test_the_quota_holds_across_restarts_and_spares_other_files(tmp_path):
 
 def test_a_full_disk_leaves_no_broken_picture(tmp_path):
     code = """
-from streamproc.sinks.snapshots import SnapshotSink
-with running(sink := SnapshotSink(disk)), pytest.raises(SinkError, match="the disk is full"):
+with running(sink := sink_of("snapshots", disk)), pytest.raises(SinkError, match="the disk is full"):
     for frame in range(99):
         tell(sink, result(str(frame), frame=frame), noise(frame, (640, 480)))
 """
@@ -114,22 +112,28 @@ def test_mistakes_are_named(tmp_path):
     (tmp_path / "file").touch()
     with (
         pytest.raises(SinkError, match="file is not a folder"),
-        running(SnapshotSink(tmp_path / "file" / "in")),
+        running(sink_of("snapshots", tmp_path / "file" / "in")),
     ):
         pass
-    with pytest.raises(SinkError, match="quota_mb"), running(sink := SnapshotSink(tmp_path, quota_mb=1e-5)):
+    with (
+        pytest.raises(SinkError, match="quota_mb"),
+        running(sink := sink_of("snapshots", tmp_path, quota_mb=1e-5)),
+    ):
         feed(sink, states("cat"))
     with pytest.raises(ArgumentError, match="the lower first"):
-        SnapshotSink(tmp_path, uncertain=(0.7, 0.3))
+        sink_of("snapshots", tmp_path, uncertain=(0.7, 0.3))
     with pytest.raises(ArgumentError, match=r"must end in one of \.png"):
-        ModelInputSink(tmp_path / "input.jpg")
-    with pytest.raises(SinkError, match="no folder"), running(ModelInputSink(tmp_path / "no" / "input.png")):
+        sink_of("save_input", tmp_path / "input.jpg")
+    with (
+        pytest.raises(SinkError, match="no folder"),
+        running(sink_of("save_input", tmp_path / "no" / "input.png")),
+    ):
         pass
 
 
 @pytest.mark.parametrize("name", ["in.png", "in.BMP", "in.ppm", "in.tif"])
 def test_the_first_model_input_is_saved_exactly(tmp_path, name):
-    with running(sink := ModelInputSink(tmp_path / name)):
+    with running(sink := sink_of("save_input", tmp_path / name)):
         for seed in range(2):
             sink.take_evidence(result(), Evidence(pytest.fail, pytest.fail, noise(seed).copy))
         assert not sink.wants_evidence(result())
@@ -137,13 +141,13 @@ def test_the_first_model_input_is_saved_exactly(tmp_path, name):
 
 
 def test_each_stream_and_region_has_its_own_model_input(tmp_path):
-    with running(sink := ModelInputSink(tmp_path / "in.png"), ["a", "b"], ["door", "lamp"]):
+    with running(sink := sink_of("save_input", tmp_path / "in.png"), ["a", "b"], ["door", "lamp"]):
         feed(sink, [result(stream=stream, region=region) for stream in "ab" for region in ("door", "lamp")])
     assert names(tmp_path) == ["in.a.door.png", "in.a.lamp.png", "in.b.door.png", "in.b.lamp.png"]
 
 
 def test_stills_that_name_their_place_in_a_file_count_against_the_quota(tmp_path):
     for start in 0, 72_000:  # a second run must know the first one's files
-        with running(sink := SnapshotSink(tmp_path, quota_mb=0.001), live=False):
+        with running(sink := sink_of("snapshots", tmp_path, quota_mb=0.001), live=False):
             feed(sink, [result("cat", frame=start + 1, source="in/" + "é" * 100 + " 7.mp4")], flat((9, 9, 9)))
     assert [name.partition("Z_")[2] for name in names(tmp_path)] == ["é" * 11 + "_7_1h00m00s050.main.cat.jpg"]

@@ -15,8 +15,8 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from streamproc.errors import ArgumentError, SinkError
 from streamproc.sinks.overlay import Overlay, Scene
-from streamproc.web import WebSink, gallery, routes
-from tests.sinks.helpers import flat, lose, noise, picture, playing, result, running, stats, tell
+from streamproc.web import gallery, routes
+from tests.sinks.helpers import flat, lose, noise, picture, playing, result, running, sink_of, stats, tell
 from tests.support.scenes import until
 
 PRIVATE = ["", "state", "health", "metrics", "events", "feed", "snapshot.jpg", "input.png", "video.mjpg"]
@@ -47,7 +47,7 @@ def event(response):
 def sink(monkeypatch):
     monkeypatch.setattr(routes, "_PICTURE_SECONDS", 30)  # for a loaded machine
     monkeypatch.setattr(gallery, "_LEASE_SECONDS", 30)
-    with running(sink := WebSink(0), ["main", "yard"]):
+    with running(sink := sink_of("web", 0), ["main", "yard"]):
         yield sink
 
 
@@ -67,7 +67,9 @@ def test_state_and_health_follow_the_streams(sink):
 
 
 def test_a_failing_sink_is_unhealthy():
-    with running(sink := WebSink(0), figures=lambda: stats(sink_errors={"record": "the disk is full"})):
+    with running(
+        sink := sink_of("web", 0), figures=lambda: stats(sink_errors={"record": "the disk is full"})
+    ):
         tell(sink, result())
         health = get(sink, "health")
     assert health.status == 503 and b"the disk is full" in health.body
@@ -94,7 +96,7 @@ def test_the_event_stream_gives_the_state_and_then_each_change(sink):
 def test_metrics_are_by_stream():
     odd = 'a "b"\\\n猫'
     figures = stats(streams={"main": stats(), odd: stats(online=False, dropped=5), "not served": stats()})
-    with running(sink := WebSink(0), ["main", odd], figures=lambda: figures):
+    with running(sink := sink_of("web", 0), ["main", odd], figures=lambda: figures):
         text = get(sink, "metrics").body.decode()
     families = list(text_string_to_metric_families(text))
     values = {
@@ -151,7 +153,7 @@ def test_pictures_are_made_only_while_asked_for_and_are_never_stale(sink, monkey
 def test_a_slow_cameras_latest_picture_is_kept_and_is_not_encoded_until_asked_for(monkeypatch, fps):
     calls, encoded = [], gallery.encoded
     monkeypatch.setattr(gallery, "encoded", lambda *arguments: calls.append(1) or encoded(*arguments))
-    with running(sink := WebSink(0), fps=fps):
+    with running(sink := sink_of("web", 0), fps=fps):
         for frame in range(3):
             if sink.watches("main"):
                 sink.show(picture(flat(50 * frame)))
@@ -226,12 +228,12 @@ def test_on_loopback_only_loopback_names_are_served(sink):
 def test_other_addresses_demand_a_token():
     for host in ("0.0.0.0", "::", "", "camera-box"):
         with pytest.raises(ArgumentError, match="needs a token"):
-            WebSink(8080, host, token="")
+            sink_of("web", port=8080, host=host)
 
 
 def test_a_token_guards_every_route_and_reaches_no_log(caplog):
     caplog.set_level("DEBUG")
-    with running(sink := WebSink(0, token="hunter2")):
+    with running(sink := sink_of("web", 0, token="hunter2")):
         assert {get(sink, route).status for route in PRIVATE} == {401}
         assert get(sink, "state?token=hunter").status == 401
         assert get(sink, "state", Authorization="Bearer é", Cookie=f"streamproc-{sink.port}=é").status == 401
@@ -245,8 +247,8 @@ def test_a_token_guards_every_route_and_reaches_no_log(caplog):
 
 def test_a_busy_port_is_named_and_closing_frees_everything():
     threads = set(threading.enumerate())
-    with running(sink := WebSink(0)):
-        with pytest.raises(SinkError, match="the port is in use"), running(WebSink(sink.port)):
+    with running(sink := sink_of("web", 0)):
+        with pytest.raises(SinkError, match="the port is in use"), running(sink_of("web", sink.port)):
             pass
         with playing(sink, {"main": (noise(0),)}):
             viewer = start(sink, "video.mjpg")

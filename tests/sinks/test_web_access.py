@@ -7,13 +7,13 @@ import pytest
 from aiohttp import web
 
 from streamproc import cached_names
-from streamproc.api import supervisor_for
+from streamproc.api import create_output
 from streamproc.cli.flags import document_for
 from streamproc.errors import ArgumentError
-from streamproc.web import WebSink
+from streamproc.pipeline.assembly import Assembly
 from streamproc.web.history import HistoryPanel
 from tests.sinks.browsing import ask
-from tests.sinks.helpers import flat, picture, result, running, tell
+from tests.sinks.helpers import flat, picture, result, running, sink_of, tell
 from tests.sinks.test_web import start
 
 WEB = {"web": "0"}
@@ -28,7 +28,7 @@ def view(tmp_path, monkeypatch):
         for name, value in variables.items():
             monkeypatch.setenv(name, value)
         (file := tmp_path / "p.yaml").write_text(f"source: synthetic\n{text}")
-        (sink,) = supervisor_for(document_for(str(file), flags)).draft.sinks.values()
+        (sink,) = Assembly(document_for(str(file), flags), create_output).supervisor.draft.sinks.values()
         return sink
 
     return make
@@ -93,7 +93,7 @@ def sign_in(sink, **headers):
 
 
 def test_signing_out_ends_that_sign_in_and_its_streams_and_no_other():
-    with running(sink := WebSink(0, token="right"), fps=0.1), ExitStack() as stack:
+    with running(sink := sink_of("web", 0, token="right"), fps=0.1), ExitStack() as stack:
         mine, theirs = sign_in(sink), sign_in(sink)
         assert sign_in(sink, Cookie=mine) == mine != theirs
         ended, other_browser, with_the_token = (
@@ -122,7 +122,7 @@ def test_signing_out_ends_a_download_and_the_server_goes_on(tmp_path, monkeypatc
     with (tmp_path / "clip.mp4").open("wb") as file:
         file.truncate(100 << 20)
     monkeypatch.setattr(HistoryPanel, "routes", lambda self: [web.get("/clip", clip)])
-    with running(sink := WebSink(0, token="right")):
+    with running(sink := sink_of("web", 0, token="right")):
         for _ in range(3):
             with closing(start(sink, "clip", Cookie=(cookie := sign_in(sink)))) as download:
                 download.read(1000)
@@ -136,7 +136,7 @@ def test_signing_out_ends_a_download_and_the_server_goes_on(tmp_path, monkeypatc
 def test_a_sign_in_and_a_sign_out_outlast_the_server_but_not_the_token(tmp_path, monkeypatch, cache):
     (tmp_path / "a file").touch()
     monkeypatch.setattr(cached_names, "parent_folder", lambda: tmp_path / cache)
-    with running(first := WebSink(0, token="right")):
+    with running(first := sink_of("web", 0, token="right")):
         gone, kept = sign_in(first), sign_in(first)
         ask(first, "sign-out", {}, Cookie=gone)
     if cache == "cache":  # as a new process would have it
@@ -144,13 +144,13 @@ def test_a_sign_in_and_a_sign_out_outlast_the_server_but_not_the_token(tmp_path,
         (file,) = (tmp_path / cache).glob("*/*")
         assert file.name not in kept and not file.read_bytes()
     for token, statuses in ("right", [401, 200]), ("new", [401, 401]):
-        with running(sink := WebSink(first.port, token=token)):
+        with running(sink := sink_of("web", first.port, token=token)):
             assert [ask(sink, "state", Cookie=cookie).status for cookie in (gone, kept)] == statuses
 
 
 def test_the_sign_ins_that_are_kept_are_bounded(tmp_path, monkeypatch):
     monkeypatch.setattr(cached_names, "parent_folder", lambda: tmp_path)
     monkeypatch.setattr(cached_names, "MOST_NAMES", 3)
-    with running(sink := WebSink(0, token="right")):
+    with running(sink := sink_of("web", 0, token="right")):
         statuses = [ask(sink, "state", Cookie=c).status for c in [sign_in(sink) for _ in range(5)]]
     assert statuses.count(200) == 3 and statuses[-1] == 200

@@ -9,9 +9,8 @@ import pytest
 
 from streamproc.kernels import to_rgb
 from streamproc.sources import SourceOptions, make_source
-from streamproc.web import WebSink
 from tests.sinks.browsing import visiting
-from tests.sinks.helpers import flat, picture, running
+from tests.sinks.helpers import flat, picture, running, sink_of
 from tests.support.scenes import until
 
 GREYS = 40, 120, 200
@@ -24,7 +23,7 @@ SHOWS = """(grey) => {
 
 @pytest.fixture
 def sink():
-    with running(sink := WebSink(0), fps=0.1):
+    with running(sink := sink_of("web", 0), fps=0.1):
         sink.show(picture(flat(GREYS[0])))
         yield sink
 

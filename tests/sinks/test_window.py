@@ -10,8 +10,8 @@ import pytest
 from PIL import Image, ImageGrab
 
 from streamproc.errors import SinkError
-from streamproc.sinks.window import WindowSink, has_display
-from tests.sinks.helpers import flat, lose, picture, running
+from streamproc.sinks.window import has_display
+from tests.sinks.helpers import flat, lose, picture, running, sink_of
 from tests.support import need
 from tests.support.scenes import start_cli, until
 
@@ -49,13 +49,13 @@ def seen(colour):
 def test_without_a_display_it_says_so(no_display):
     need(os.uname().sysname == "Linux", "other systems always have a display")
     assert not has_display()
-    with pytest.raises(SinkError, match="no display"), running(WindowSink()):
+    with pytest.raises(SinkError, match="no display"), running(sink_of("window")):
         pass
 
 
 def test_it_shows_pictures_follows_a_resize_and_quits_on_q(screen, capfd):
     assert has_display()
-    with running(sink := WindowSink()) as stopped:
+    with running(sink := sink_of("window")) as stopped:
         sink.show(picture(flat(RED, (600, 400))))
         until(lambda: seen(RED) == (200, 200, 600, 400))
         xdotool("windowsize", "300", "300")
@@ -70,7 +70,7 @@ def test_it_shows_pictures_follows_a_resize_and_quits_on_q(screen, capfd):
 
 def test_streams_share_a_grid_that_fits_the_screen_and_shows_who_is_offline(screen):
     colours = {"a": RED, "b": BLUE, "c": YELLOW}
-    with running(sink := WindowSink(), colours):
+    with running(sink := sink_of("window"), colours):
         for stream, colour in colours.items():
             sink.show(picture(flat(colour, (1920, 1080)), stream=stream))
         until(lambda: seen(YELLOW)[2])
@@ -85,7 +85,7 @@ def test_streams_share_a_grid_that_fits_the_screen_and_shows_who_is_offline(scre
 
 @pytest.mark.parametrize("action", [("windowfocus", "--sync", "key", "--window", "0", "Escape"), None])
 def test_it_ends_on_request_before_any_picture(screen, action):
-    with running(WindowSink()) as stopped:
+    with running(sink_of("window")) as stopped:
         until(lambda: seen((255, 255, 255))[2])
         xdotool(*action) if action else ask_to_close()
         assert stopped.wait(30)
@@ -104,7 +104,7 @@ def ask_to_close():
 
 
 def test_losing_the_display_does_not_end_the_run(screen, caplog):
-    with running(sink := WindowSink()) as stopped:
+    with running(sink := sink_of("window")) as stopped:
         sink.show(picture(flat(RED)))
         until(lambda: seen(RED)[2])
         screen.terminate()

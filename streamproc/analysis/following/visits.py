@@ -1,17 +1,16 @@
 """The one place where a visit's `enter` and `leave` are worked out."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from streamproc.analysis.spec import RegionName
-from streamproc.events import Event, Result, state_name
+from streamproc.events import Event, EventPicture, Result, state_name
 
 NAMING_SECONDS = 1.0  # for which `enter` waits for the subject to have a state
 _MOST_LABELS = 3  # that one visit keeps a picture for
 
-Jpeg = Callable[[], bytes] | None
-Told = tuple[Event, Jpeg]
+EventAndPicture = tuple[Event, EventPicture | None]
 
 
 class _Look(NamedTuple):
@@ -19,7 +18,7 @@ class _Look(NamedTuple):
 
     result: Result
     name: str
-    jpeg: Jpeg
+    picture: EventPicture | None
 
     @property
     def worth(self) -> float:
@@ -53,30 +52,32 @@ class Visits:
         """The `enter` of each subject that has not left."""
         return [visit.enter for visit in self._open.values() if visit.enter]
 
-    def among(self, results: Iterable[Result], tracks: Collection[int | None], jpeg: Jpeg) -> list[Told]:
+    def among(
+        self, results: Iterable[Result], tracks: Collection[int | None], picture: EventPicture | None
+    ) -> list[EventAndPicture]:
         """One frame's results. `tracks` are all that go on, even if they are out of sight in this frame."""
         told = self._leave([track for track in self._open if track not in tracks], None)
         for result in results:
             if result.track is not None:
                 visit = self._open.setdefault(result.track, _Visit(result, result))
-                look = _Look(result, state_name(result), jpeg)
+                look = _Look(result, state_name(result), picture)
                 _add(visit, look)
                 if not visit.enter and (result.state or result.time - visit.first.time >= NAMING_SECONDS):
                     visit.enter = _event("enter", visit.first, look)
-                    told.append((visit.enter, jpeg))
+                    told.append((visit.enter, picture))
         return told
 
-    def end(self, reason: str | None, keep: Collection[RegionName] = ()) -> list[Told]:
+    def end(self, reason: str | None, keep: Collection[RegionName] = ()) -> list[EventAndPicture]:
         """The visits in every other region are over."""
         return self._leave([n for n, visit in self._open.items() if visit.first.region not in keep], reason)
 
-    def _leave(self, tracks: list[int], reason: str | None) -> list[Told]:
+    def _leave(self, tracks: list[int], reason: str | None) -> list[EventAndPicture]:
         told = []
         for visit in map(self._open.pop, tracks):
             best, duration = visit.best, round(visit.last.time - visit.first.time, 6)
             if not visit.enter:
-                told.append((_event("enter", visit.first, best), best.jpeg))
-            told.append((_event("leave", visit.last, best, duration, reason), best.jpeg))
+                told.append((_event("enter", visit.first, best), best.picture))
+            told.append((_event("leave", visit.last, best, duration, reason), best.picture))
         return told
 
 

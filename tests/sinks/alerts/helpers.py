@@ -7,7 +7,6 @@ import numpy as np
 from PIL import Image
 
 import streamproc as sp
-from streamproc.sinks.registry import SINKS
 from tests.sinks.helpers import flat, lose, result, tell
 from tests.support.scenes import Listener, write_clip
 
@@ -20,10 +19,6 @@ def run_clip(folder, model, colours, *sinks, gop=10, **keys):
     config = {"source": clip, "classifier": model, "state": AT_ONCE, "sinks": list(sinks)} | keys
     stats = sp.Pipeline(config, sinks=[listener := Listener()]).run()
     return listener.events, stats
-
-
-def sink_of(kind, **keys):
-    return SINKS[kind].create(SINKS[kind].keys.model_validate(keys))
 
 
 def play(sink, story, start=0, step=1.0, **fields):

@@ -17,9 +17,9 @@ from streamproc.errors import SinkError
 from streamproc.history import retention
 from streamproc.history.database import HistoryReader, Query
 from streamproc.history.retention import SteadyClock
-from tests.sinks.alerts.helpers import AT_ONCE, play, sink_of
+from tests.sinks.alerts.helpers import AT_ONCE, play
 from tests.sinks.browsing import web_sink
-from tests.sinks.helpers import EPOCH, noise, program, result, running, tell
+from tests.sinks.helpers import EPOCH, noise, program, result, running, sink_of, tell
 from tests.sinks.panels import ask
 from tests.support.scenes import BLUE, RED, camera, fetch, until
 
@@ -173,7 +173,7 @@ def test_a_second_pipeline_is_refused_but_an_update_takes_over(model, tmp_path):
 
 def test_a_restart_after_a_kill_takes_over_at_once(tmp_path):
     code = """
-from tests.sinks.alerts.helpers import play, sink_of
+from tests.sinks.alerts.helpers import play
 with running(sink := sink_of("history", folder=sys.argv[1])):
     play(sink, "a")
     print(flush=True)

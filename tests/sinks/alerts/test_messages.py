@@ -12,8 +12,8 @@ import streamproc as sp
 from streamproc import images
 from streamproc.alerts import retry_queue as courier
 from streamproc.errors import StreamprocError
-from tests.sinks.alerts.helpers import AT_ONCE, colour_of, play, run_clip, sink_of
-from tests.sinks.helpers import flat, result, running, tell
+from tests.sinks.alerts.helpers import AT_ONCE, colour_of, play, run_clip
+from tests.sinks.helpers import flat, result, running, sink_of, tell
 from tests.support.models import colour_model
 from tests.support.mqtt import Mosquitto
 from tests.support.receiver import Receiver

@@ -17,8 +17,8 @@ from streamproc.cli.commands import app
 from streamproc.cli.flags import document_for
 from streamproc.errors import ArgumentError, SinkError
 from streamproc.history.database import HistoryReader, Query
-from tests.sinks.alerts.helpers import colour_of, play, run_clip, sink_of
-from tests.sinks.helpers import noise, on_small_disk, program, result, running, tell
+from tests.sinks.alerts.helpers import colour_of, play, run_clip
+from tests.sinks.helpers import noise, on_small_disk, program, result, running, sink_of, tell
 from tests.support.models import colour_model
 from tests.support.scenes import BLUE, GREY, RED, cli, read_jsonl, write_clip
 
@@ -175,7 +175,6 @@ def assert_whole(folder):
 
 
 WRITE = """
-from tests.sinks.alerts.helpers import sink_of
 def change(sink, n):
     tell(sink, result(f"s{n}", frame=n), noise(n, (150, 150)))
 """

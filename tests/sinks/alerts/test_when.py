@@ -7,11 +7,11 @@ import pytest
 
 import streamproc as sp
 from streamproc.alerts.when import Chosen
-from streamproc.analysis.stream_info import States
+from streamproc.analysis.stream_info import States, StreamInfo
 from streamproc.errors import ConfigError
 from streamproc.sinks.choosing import ChoosingSink
 from tests.sinks.alerts.helpers import AT_ONCE, play, run_clip
-from tests.sinks.helpers import result, running
+from tests.sinks.helpers import context, result, running
 from tests.support.models import colour_model
 from tests.support.scenes import BLUE, RED, Listener, camera, until
 
@@ -20,16 +20,16 @@ class Bell(ChoosingSink):
     """Notes what is news, with the stream time at which it was told."""
 
     def __init__(self, delivers=True, **keys):
-        super().__init__(Chosen.model_validate(keys), identity="bell")
+        super().__init__(Chosen.model_validate(keys), context(), identity="bell")
         self.rung, self.times, self._now, self._delivers = [], [], None, delivers
 
     def on_event(self, event):
         self._now = event.time
         super().on_event(event)
 
-    def write(self, result):
+    def advance(self, result):
         self._now = result.time
-        super().write(result)
+        super().advance(result)
 
     def take(self, event, news):
         if news:
@@ -120,7 +120,7 @@ def test_a_visit_must_last_too():
     with running(bell := Bell(when={"for": 2})):
         for event in (subject("enter", 1, 0), subject("enter", 2, 0), subject("leave", 1, 1, 1)):
             bell.on_event(event)
-        bell.write(result(None, time=2.2))
+        bell.write([result(None, time=2.2)])
         assert not bell.rung  # it is out of sight, and may have gone
         bell.write(replace(result(None, time=2.5), track=2))
         bell.on_event(subject("leave", 2, 3, 3))
@@ -174,7 +174,7 @@ def test_what_cannot_happen_is_refused_at_the_start(model, tmp_path, when, keys,
 def test_a_class_that_is_not_taught_yet_is_one_warning(caplog):
     bell = Bell(when={"state": "ajar"})
     for labels in (("open", "shut"), ("open", "shut"), ("ajar", "open", "shut")):
-        bell.check_states({"main": {None: States(labels, taught=True)}})
+        bell.check({"main": StreamInfo("main", "", (None,), True, 1, states={None: States(labels, True)})})
     assert caplog.text.count("once that class is taught") == 1
 
 

@@ -1,0 +1,41 @@
+"""Puts a pipeline together from its document."""
+
+from collections.abc import Callable, Iterable, Sequence
+
+from streamproc.analysis.spec import SinkSpec
+from streamproc.config.document import Document
+from streamproc.config.specs import read_spec
+from streamproc.frames import Frame
+from streamproc.graph.passes import Pass
+from streamproc.pipeline.editor import Editor
+from streamproc.runtime.supervisor import Supervisor
+from streamproc.sinks.base import Output, RunContext
+
+# It is given the editor, which the browser view needs. None leaves the sink out.
+CreateOutput = Callable[[SinkSpec, RunContext, Editor | None], Output | None]
+
+
+class Assembly:
+    """A supervisor that has not started, and the editor through which its configuration changes."""
+
+    def __init__(
+        self,
+        document: Document,
+        create: CreateOutput,
+        *,
+        frames: Iterable[Frame] | None = None,
+        sinks: Sequence[Output] = (),
+        passes: Iterable[Pass] = (),
+    ) -> None:
+        self._has_source = frames is not None
+        self.editor = editor = Editor(document, self._apply)
+        self.supervisor = Supervisor(
+            read_spec(document, has_source=self._has_source),
+            lambda sink, run: create(sink, run, editor),
+            frames=frames,
+            sinks=sinks,
+            passes=passes,
+        )
+
+    def _apply(self, document: Document, reread: bool) -> None:
+        self.supervisor.update(read_spec(document, has_source=self._has_source), reread=reread)
