@@ -90,11 +90,11 @@ def context():
     return run
 
 
-def sink_of(kind, lone=None, run=None, **keys):
+def sink_of(kind, lone=None, shared=None, **keys):
     """A sink with these keys, as a file would give them."""
     section = SINK_KEYS[kind]
     keys = section.model_validate(keys if lone is None else keys | {section.lone: lone})
-    run = run or context()
+    run = shared or context()
     sink = (
         WindowSink(keys, run) if kind == "window" else create_output(SinkSpec(kind, keys, None, 0), run, None)
     )

@@ -194,7 +194,7 @@ def test_tls_checks_the_broker_and_identifies_the_client(tmp_path, caplog):
         ({"discovery": "$SYS"}, "discovery must be"),
         ({"host": "mqtt://me:hunter2@127.0.0.1"}, "bare name"),
         ({"host": "127.0.0.1:1883"}, "bare name"),
-        ({"port": 70000}, "port must be"),
+        ({"port": 0}, "port must be"),
         ({"password": "hunter2"}, "needs a username"),
         ({"key": "key.pem"}, "needs a cert"),
     ],

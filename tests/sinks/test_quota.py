@@ -91,7 +91,7 @@ def test_the_writers_of_one_run_share_the_quota_and_the_list_stays_short(tmp_pat
         for number in range(150):
             tell(sinks[number % 2], result(str(number), frame=number), noise(0))
             assert held(tmp_path) <= 20_000
-        save(tmp_path, [150], run=run, quota_mb=0.02)
+        save(tmp_path, [150], shared=run, quota_mb=0.02)
         tell(sinks[0], result("151", frame=151), noise(0))
     assert 16_000 < held(tmp_path) <= 20_000 and {"149", "150", "151"} <= labels(tmp_path)
     assert (tmp_path / ".streamproc/snapshots.list").read_text().count("\n") < 20

@@ -9,11 +9,11 @@ from aiohttp import web
 from streamproc import cached_names
 from streamproc.api import create_output
 from streamproc.cli.flags import document_for
+from streamproc.config.specs import read_spec
 from streamproc.errors import ArgumentError
-from streamproc.pipeline.assembly import Assembly
 from streamproc.web.history import HistoryPanel
 from tests.sinks.browsing import ask
-from tests.sinks.helpers import flat, picture, result, running, sink_of, tell
+from tests.sinks.helpers import context, flat, picture, result, running, sink_of, tell
 from tests.sinks.test_web import start
 
 WEB = {"web": "0"}
@@ -28,8 +28,10 @@ def view(tmp_path, monkeypatch):
         for name, value in variables.items():
             monkeypatch.setenv(name, value)
         (file := tmp_path / "p.yaml").write_text(f"source: synthetic\n{text}")
-        (sink,) = Assembly(document_for(str(file), flags), create_output).supervisor.draft.sinks.values()
-        return sink
+        (item,) = {
+            sink for each in read_spec(document_for(str(file), flags)).streams.values() for sink in each.sinks
+        }
+        return create_output(item, context(), None)
 
     return make
 

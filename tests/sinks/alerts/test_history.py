@@ -10,13 +10,13 @@ from datetime import date
 from pathlib import Path
 
 import pytest
-from streamproc.sinks.alerts import history as history_sink
 
 import streamproc as sp
 from streamproc.errors import SinkError
 from streamproc.history import retention
 from streamproc.history.database import HistoryReader, Query
 from streamproc.history.retention import SteadyClock
+from streamproc.sinks import history as history_sink
 from tests.sinks.alerts.helpers import AT_ONCE, play
 from tests.sinks.browsing import web_sink
 from tests.sinks.helpers import EPOCH, noise, program, result, running, sink_of, tell

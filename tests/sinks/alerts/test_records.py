@@ -72,7 +72,7 @@ def test_a_timeline_has_only_what_was_seen_and_chosen(tmp_path):
     assert [(r[3], float(r[4]), float(r[5])) for r in rows(tmp_path / "t.csv")[1:]] == spans
     with running(sink := sink_of("timeline", path=tmp_path / "t.csv", append=True, when={"for": 2})):
         play(sink, "aabbb+++")
-    assert rows(tmp_path / "t.csv")[5:] == [
+    assert [row[:-1] for row in rows(tmp_path / "t.csv")[5:]] == [
         ["main", "", "", "b", "2.000", "5.000", "0.8000", "b"],
         ["main", "", "", "'+", "5.000", "7.000", "0.8000", "'+"],
     ]

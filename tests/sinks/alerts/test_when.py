@@ -40,7 +40,7 @@ class Bell(ChoosingSink):
 
 
 def hearing(story, live=True, step=1.0, **keys):
-    with running(bell := Bell(**keys), live=live):
+    with running(bell := Bell(**keys), ["main", "other"], live=live):
         play(bell, story, step=step)
     return bell
 
@@ -122,7 +122,7 @@ def test_a_visit_must_last_too():
             bell.on_event(event)
         bell.write([result(None, time=2.2)])
         assert not bell.rung  # it is out of sight, and may have gone
-        bell.write(replace(result(None, time=2.5), track=2))
+        bell.write([replace(result(None, time=2.5), track=2)])
         bell.on_event(subject("leave", 2, 3, 3))
     assert bell.rung == ["enter", "leave"]
 
