@@ -1,4 +1,4 @@
-"""A URL as people type it, and as it may be shown.
+"""Checks a URL as people type it, and hides its secrets wherever it is shown.
 
 Any part of a path or query may be a key, so only the scheme, host and port are shown. A tag stands for
 the rest, and tells a recorder's cameras apart. It is a keyed hash: a plain one would give away a short pin
@@ -45,9 +45,9 @@ def checked_url(uri: str) -> str:
         raise ConfigError(
             f"a URL must start with one of {', '.join(_SCHEMES)}, not {scheme!r}{suggest(scheme, _SCHEMES)}"
         )
-    if not rest.isprintable():  # whatever stumbled on it would quote the URL
+    if not rest.isprintable():  # a parser's own error would quote the URL
         raise ConfigError("the URL has a character that cannot be printed: write its bytes as %XX")
-    authority = re.split("[/?#]", rest)[0]
+    authority = _authority(rest)
     if "@" in rest[len(authority) :] and not _HOST.fullmatch(authority):
         if "@" in authority:
             raise ConfigError(
@@ -56,21 +56,24 @@ def checked_url(uri: str) -> str:
             )
         login, _, place = rest.rpartition("@")
         rest = f"{quote(login, safe=':%')}@{place}"
-    host = _HOST.fullmatch(re.split("[/?#]", rest)[0].rpartition("@")[2])
-    if not host or int(host[1] or 0) > 65535:
+    login, _, place = _authority(rest).rpartition("@")
+    if not (host := _HOST.fullmatch(place)) or int(host[1] or 0) > 65535:
         raise ConfigError(f"the {scheme} URL has no valid host and port")
-    authority = re.split("[/?#]", rest)[0]
-    login = authority[: authority.rfind("@") + 1]  # a URL parser would stumble on these, and then quote them
+    # Brackets or spaces in a login would make a URL parser fail, with an error that quotes the login.
     return f"{scheme}://{quote(login, safe=_PLAIN)}{rest[len(login) :]}"
+
+
+def _authority(after_scheme: str) -> str:
+    return re.split("[/?#]", after_scheme)[0]
 
 
 def shown_url(url: str) -> str:
     """The URL's scheme, host and port, and a tag for its path and query, as in rtsp://cam:554/~3fa9c2d107."""
     scheme, rest = url_scheme(url), url.partition("://")[2].strip()
-    authority = re.split("[/?#]", rest)[0]
+    authority = _authority(rest)
     if "@" not in rest[len(authority) :] or (rest.count("@") == 1 and not _HOST.fullmatch(authority)):
         rest = rest.rpartition("@")[2]
-        host = re.split("[/?#]", rest)[0]
+        host = _authority(rest)
     else:  # that @ is in the path, or ends a password whose beginning looks like a port
         host = "" if ":" in authority or "@" in authority else authority
     if not (_HOST.fullmatch(host) and rest in (host, f"{host}/")):
@@ -81,7 +84,7 @@ def shown_url(url: str) -> str:
 
 
 def url_behind(shown: str) -> str | None:
-    """The URL that this process has shown so. It must not leave the process."""
+    """The full URL that this process has shown in this form. The result must not leave the process."""
     return _urls.get(shown)
 
 

@@ -10,13 +10,13 @@ from streamproc.sources.ring import MOST_BYTES, Encoded, PacketRing
 
 MOST_DELAY = 1.0  # seconds behind, from which the decoder skips ahead to a key frame
 _SLOWEST_CLOCK = 4  # a camera's timestamps may run this many times too slowly
-_POLL, _DOZE, _BURST = 0.1, 0.3, 0.5
+_POLL, _IDLE_POLL, _BURST = 0.1, 0.3, 0.5
 
 Receive = Callable[[threading.Event], Iterator[Encoded]]  # it should end soon after the event is set
 
 
 class StreamClock:
-    """When a packet would have arrived, had nothing held it up.
+    """Estimates when a packet would have arrived, if nothing had delayed it.
 
     That is its timestamp plus the least lag seen. A camera's clock may drift, run slow or jump, so that lag
     may also creep up: by a few frames' worth for each frame, and never in the burst after a stall.
@@ -51,41 +51,42 @@ class StreamClock:
         return self.reached + self._lag
 
 
-class Arrivals:
-    """The packets that wait for the decoder. Closing it returns at once, and leaves the thread to end."""
+class PacketQueue:
+    """A queue of the packets that wait for the decoder. `close` does not wait for a blocked read."""
 
     def __init__(self, receive: Receive, ring: PacketRing) -> None:
         self._ring, self._closed, self._changed = ring, threading.Event(), threading.Condition()
         self._waiting: deque[Encoded] = deque()
         self._bytes = self._keys = self._skipped = 0
-        self.needs_key, self._dozes, self._late = True, False, False
-        self._end: BaseException | None = None
-        self.clock, self.heard = StreamClock(), 0  # packets
+        self.needs_key, self._awaits_key, self._late = True, False, False
+        self._ended = False
+        # What ended the stream. Its traceback refers to this queue, so it is removed when raised or closed.
+        self._errors: list[BaseException] = []
+        self.clock, self.received = StreamClock(), 0  # how many packets
         self.silence = 0.0  # seconds of waiting since the last packet. A stopped process does not wait
         self._thread = threading.Thread(target=self._run, args=(receive,), name="demux", daemon=True)
         self._thread.start()
 
-    def take(self, *, skips: bool, dozes: bool) -> tuple[Encoded, int] | None:
+    def take(self, *, skips: bool, awaits_key: bool) -> tuple[Encoded, int] | None:
         """The next packet, and how many were skipped to reach it; or None if there is none just now.
 
-        If the decoder `dozes`, only a key frame wakes it early. Once every packet has been taken, it raises
+        With `awaits_key`, only a key frame ends the wait early. Once every packet has been taken, this raises
         whatever ended the stream, or EOFError.
         """
         with self._changed:
-            self._dozes, patience = dozes, _DOZE if dozes else _POLL
-            if not self._changed.wait_for(lambda: self._waiting or self._end, patience):
+            self._awaits_key, patience = awaits_key, _IDLE_POLL if awaits_key else _POLL
+            if not self._changed.wait_for(lambda: self._waiting or self._ended, patience):
                 self.silence += patience
                 return None
             if not self._waiting:
-                end, self._end = self._end or EOFError(), EOFError()
-                raise end
+                raise self._errors.pop() if self._errors else EOFError()
             was_late, self._late = self._late, self._age(self._waiting[-1]) > MOST_DELAY
             if skips and self._late and not was_late:  # a stall has just ended: let its burst come in
-                self._changed.wait_for(lambda: self._end or self._is_level(), _BURST)
+                self._changed.wait_for(lambda: self._ended or self._has_caught_up(), _BURST)
             if not self._waiting:
                 return None
             oldest = self._waiting[0]
-            if skips and not self._end and (oldest.track.all_keys or self._age(oldest) > MOST_DELAY):
+            if skips and not self._ended and (oldest.track.all_keys or self._age(oldest) > MOST_DELAY):
                 while self._keys > self._waiting[0].key:  # up to the newest key frame
                     self._pop()
                     self._skipped += 1
@@ -95,10 +96,11 @@ class Arrivals:
 
     def close(self) -> None:
         self._closed.set()
-        if self._end:
+        self._errors.clear()
+        if self._ended:
             self._thread.join(_POLL)
 
-    def _is_level(self) -> bool:
+    def _has_caught_up(self) -> bool:
         return not self._waiting or self._age(self._waiting[-1]) < MOST_DELAY / 4
 
     def _age(self, packet: Encoded) -> float:
@@ -113,19 +115,21 @@ class Arrivals:
         return packet
 
     def _run(self, receive: Receive) -> None:
-        clock, end = self.clock, None
+        clock = self.clock
         try:
             for packet in receive(self._closed):
                 if self._closed.is_set():
                     break
-                self.heard, self.silence = self.heard + 1, 0.0
+                self.received, self.silence = self.received + 1, 0.0
                 packet.clock, packet.reached = clock.due(packet.stamp, time.monotonic()), clock.reached
                 self._ring.add(packet)
                 self._put(packet)
         except BaseException as error:
-            end = error
+            self._errors.append(error)
+        if self._closed.is_set():
+            self._errors.clear()
         with self._changed:
-            self._end = end or EOFError()
+            self._ended = True
             self._changed.notify()
 
     def _put(self, packet: Encoded) -> None:
@@ -136,9 +140,9 @@ class Arrivals:
                 self._bytes = self._keys = 0
             self.needs_key &= not packet.key
             if self.needs_key:
-                self._skipped += self._skipped > 0  # those before the first key frame were never ours
+                self._skipped += self._skipped > 0  # packets before the first key frame do not count
                 return
             self._waiting.append(packet)
             self._bytes, self._keys = self._bytes + packet.size, self._keys + packet.key
-            if packet.key or not self._dozes:
+            if packet.key or not self._awaits_key:
                 self._changed.notify()

@@ -68,7 +68,7 @@ class Offline:
 
 @dataclass(frozen=True)
 class Undecoded:
-    """So many frames were passed over before the next Capture. They keep their numbers."""
+    """This many frames were skipped before the next Capture. They still use up frame numbers."""
 
     count: int
 
@@ -78,7 +78,7 @@ Item = Capture | Offline | Undecoded
 
 @dataclass
 class Demand:
-    """What a stream needs of its source, so that a decoder can spare the rest. As made, it needs everything.
+    """What a stream needs of its source, so that a decoder can skip the rest. The default is every frame.
 
     The stream keeps it up to date, on the reader's thread, as each frame arrives.
     """
@@ -89,15 +89,16 @@ class Demand:
     rest: float = 0.0  # seconds after the last frame in which none will be classified
     still: bool = False  # whether the scene has not changed for a while
     lossless: bool = False  # whether it would rather be late than miss a frame
-    smallest: Size | None = None  # that frames may be shrunk to, if they may
+    smallest: Size | None = None  # the size that frames may be shrunk to, if any
     watched: Callable[[], bool] = lambda: False  # whether a sink shows or records every frame just now
     busy: Callable[[], bool] = lambda: False  # whether a fresh frame is already waiting for the model
-    differs: Callable[[Frame], bool] = lambda frame: True  # from the frame that was last classified
+    differs: Callable[[Frame], bool] = lambda frame: True  # from the frame last classified
+    changed: bool = True  # whether the next frame counts as a change of scene
     catching_up: bool = False  # set by the source, while it gives frames from the recent past
 
 
 class Source(ABC):
-    """Frames in. Making one touches nothing; `open` does. The attributes hold once it is open."""
+    """A source of frames. Its constructor does no I/O, and its attributes are valid after `open`."""
 
     name: str  # it holds no secret, and differs between cameras
     live: bool = False  # it keeps its own pace, so it must never be made to wait

@@ -1,4 +1,4 @@
-"""Packets to frames, in the decoder's own planes."""
+"""Decodes packets into frames that share the decoder's own planes."""
 
 from dataclasses import replace
 from fractions import Fraction
@@ -18,7 +18,7 @@ _EXPANDED = np.clip(np.round((np.arange(256) - 16) * 255 / 219), 0, 255).astype(
 
 
 class Decoder:
-    """Only a format that the kernels lack, such as 10-bit, is converted.
+    """Decodes one video. It converts only a format that the kernels lack, such as 10-bit.
 
     `pixel_aspect` replaces the one that the packets state.
     """
@@ -31,7 +31,7 @@ class Decoder:
         self._context, self._timed, self._pixel_aspect = context, timed, pixel_aspect
         self._matrix = "bt601" if context.name == "mjpeg" else None
         self._reformatter = VideoReformatter()
-        self._sparing = False
+        self._skips_unreferenced = False
 
     @property
     def reorders(self) -> bool:
@@ -40,8 +40,8 @@ class Decoder:
 
     def decode(self, packet: "av.Packet[Any] | None", *, only_if_referenced: bool = False) -> list[Frame]:
         """The frames that this packet completes. None asks for those still held back."""
-        if only_if_referenced != self._sparing:
-            self._sparing = only_if_referenced
+        if only_if_referenced != self._skips_unreferenced:
+            self._skips_unreferenced = only_if_referenced
             self._context.skip_frame = "NONREF" if only_if_referenced else "DEFAULT"
         try:
             pictures = self._context.decode(packet)
@@ -59,14 +59,14 @@ class Decoder:
         self._context.flush_buffers()
         return frames
 
-    def alone(self, key: "av.Packet[Any]") -> Frame | None:
+    def decode_alone(self, key: "av.Packet[Any]") -> Frame | None:
         """A key frame's picture, straight after a restart. With intra refresh, a key frame has none."""
         if picture := _whole_picture(self._context, key):
             self.count += 1
         return self._frame(picture) if picture else None
 
     def stands_alone(self, key: "av.Packet[Any]") -> bool:
-        """Whether `alone` would work, found without a restart."""
+        """Whether `decode_alone` would work, found without a restart."""
         if self._context.name not in ("h264", "hevc"):
             return True
         spare = new_context(self._context.name)
@@ -83,13 +83,13 @@ class Decoder:
         aspect = float(self._pixel_aspect or self._context.sample_aspect_ratio or 1)
         if aspect != 1 and 1 / MAX_PIXEL_ASPECT <= aspect <= MAX_PIXEL_ASPECT:  # any other is a faulty tag
             frame = replace(frame, pixel_aspect=aspect)
-        if limited and frame.format is PixelFormat.GRAY:  # ours is always full range
+        if limited and frame.format is PixelFormat.GRAY:  # our GRAY is always full range
             return replace(frame, planes=(_EXPANDED[frame.planes[0]],))
         return frame
 
 
 class JpegDecoder(Decoder):
-    """For a camera's MJPEG. It skips a picture that is cut short, and shrinks by 2, 4 or 8 where it may."""
+    """Decodes a camera's MJPEG. It skips a picture that is cut short, and shrinks by 2, 4 or 8 if it may."""
 
     def __init__(self, demand: Demand) -> None:
         # Cameras put anything in a JPEG's density, and browsers ignore it.
@@ -111,7 +111,7 @@ class JpegDecoder(Decoder):
     def restart(self) -> list[Frame]:
         return []
 
-    def alone(self, key: "av.Packet[Any]") -> Frame | None:
+    def decode_alone(self, key: "av.Packet[Any]") -> Frame | None:
         return next(iter(self.decode(key)), None)
 
     @staticmethod

@@ -6,25 +6,24 @@ from collections.abc import Callable
 from typing import Any
 
 from streamproc.errors import SourceError
+from streamproc.sources.http import CHUNK, HttpClient, Response
 from streamproc.sources.live import Lost
-from streamproc.sources.site import Site
-from streamproc.sources.web import CHUNK, Answer
 
-_TRIES = 5  # to take up a download that has dropped, with no progress between them
+_TRIES = 5  # attempts in a row to resume a dropped download
 
 
 class Download(io.RawIOBase):
-    """A file on a server. It takes up a dropped connection, and can seek even where the server cannot.
+    """A file on a server. It resumes after a dropped connection, and can seek even where the server cannot.
 
-    It starts with `answer`. FFmpeg would take an error for the end of the file, so `failed` is given it.
+    It starts with `answer`. FFmpeg would take an error for the end of the file, so errors go to `errors`.
     """
 
     def __init__(
-        self, site: Site, answer: Answer, stopped: Callable[[], bool], failed: Callable[[SourceError], None]
+        self, client: HttpClient, response: Response, stopped: Callable[[], bool], errors: list[SourceError]
     ) -> None:
-        self._site, self._url, self._stopped, self._failed = site, answer.asked, stopped, failed
-        self._answer: Answer | None = answer
-        self._size, self._position, self._received = answer.length, answer.offset, answer.offset
+        self._client, self._url, self._stopped, self._errors = client, response.asked, stopped, errors
+        self._response: Response | None = response
+        self._size, self._position, self._received = response.length, response.offset, response.offset
         self._has_failed = False
 
     def readable(self) -> bool:
@@ -46,12 +45,12 @@ class Download(io.RawIOBase):
             if self._has_failed or (self._size is not None and self._position >= self._size):
                 return 0
             try:
-                count = self._answer_at_position().readinto(buffer)
+                count = self._response_at_position().readinto(buffer)
             except SourceError as error:
                 self._hang_up()
                 if attempt == _TRIES - 1 or not isinstance(error, Lost) or self._stopped():
                     self._has_failed = True
-                    self._failed(type(error)(f"{error}, {self._position:,} bytes into the file"))
+                    self._errors.append(type(error)(f"{error}, {self._position:,} bytes into the file"))
                 else:
                     time.sleep(attempt / 2)
             else:
@@ -63,14 +62,14 @@ class Download(io.RawIOBase):
         self._hang_up()
         super().close()
 
-    def _answer_at_position(self) -> Answer:
-        if not (self._answer and 0 <= self._position - self._received < 16 * CHUNK):
+    def _response_at_position(self) -> Response:
+        if not (self._response and 0 <= self._position - self._received < 16 * CHUNK):
             self._hang_up()
-            self._answer, self._received = self._site.get(self._url, self._position), self._position
-        self._answer.skip(self._position - self._received)
-        return self._answer
+            self._response, self._received = self._client.get(self._url, self._position), self._position
+        self._response.skip(self._position - self._received)
+        return self._response
 
     def _hang_up(self) -> None:
-        if self._answer:
-            self._answer.close()
-        self._answer = None
+        if self._response:
+            self._response.close()
+        self._response = None

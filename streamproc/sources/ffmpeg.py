@@ -1,9 +1,9 @@
-"""What FFmpeg is told of a URL, and why it cannot read one."""
+"""FFmpeg's options for a URL, and clear messages for its errors."""
 
 import re
 import socket
 import ssl
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from urllib.parse import urlsplit
 
@@ -11,15 +11,15 @@ import av
 
 from streamproc.errors import ArgumentError, SourceError
 from streamproc.sources.base import SourceOptions
+from streamproc.sources.http import PATIENCE, host_of, refusal
 from streamproc.sources.live import Lost
-from streamproc.sources.trust import Trust
+from streamproc.sources.trust import TlsPolicy
 from streamproc.sources.tunnel import connect
-from streamproc.sources.web import PATIENCE, host_of, refusal
 
 
-def ffmpeg_options(url: str, options: SourceOptions, trust: Trust) -> dict[str, str]:
+def ffmpeg_options(url: str, options: SourceOptions, tls: TlsPolicy) -> dict[str, str]:
     """Timeouts are the sockets' own. PyAV's would take the GIL for every packet, even during exit."""
-    # It must fit in 31 bits.
+    # FFmpeg holds a timeout in 31 bits.
     microseconds = str(round(min(max(PATIENCE, 3 / (options.fps or 1)), 2000) * 1e6))
     chosen = {"rw_timeout": microseconds, "analyzeduration": "200000", "merge_pmt_versions": "1"}
     if not url.startswith("rtmp"):  # where `timeout` means "listen"
@@ -28,19 +28,31 @@ def ffmpeg_options(url: str, options: SourceOptions, trust: Trust) -> dict[str, 
         chosen |= {"rtsp_flags": "prefer_tcp", "allowed_media_types": "video", "probesize": "32"}
     if url.startswith("rtsps"):  # a tunnel must carry the video too
         chosen["rtsp_transport"] = "tcp"
-    if url.startswith("rtmps") and trust.pin:  # the server is told its own address, and not the tunnel's
+    if url.startswith("rtmps") and tls.pin:  # the server is told its own address, and not the tunnel's
         chosen["rtmp_tcurl"] = f"rtmps://{host_of(url)}{urlsplit(url).path.rpartition('/')[0]}"
     # PyAV's FFmpeg looks for authorities only in /etc/pki/tls/cert.pem, which Debian lacks.
-    if trust.checks and (authorities := options.ca or ssl.get_default_verify_paths().cafile):
+    if tls.checks and (authorities := options.ca or ssl.get_default_verify_paths().cafile):
         chosen["ca_file"] = str(authorities)
-    chosen["tls_verify"] = str(int(trust.checks))
-    chosen |= {"http_persistent": "0", "http_multiple": "0"}  # HLS is fetched through `Site`
+    chosen["tls_verify"] = str(int(tls.checks))
+    chosen |= {"http_persistent": "0", "http_multiple": "0"}  # HLS is fetched through `HttpClient`
     return chosen | {"live_start_index": "-1", "m3u8_hold_counters": "10"}  # HLS: join late, notice stalls
 
 
 @contextmanager
-def explained(url: str, name: str, trust: Trust) -> Iterator[None]:
-    """FFmpeg's errors in our words. Its own text has the whole URL. Only a refusal is not worth retrying."""
+def root_cause(errors: list[SourceError], unless: Callable[[], bool] = lambda: False) -> Iterator[None]:
+    """Raise the last of `errors`, if there is one. FFmpeg sees a failed read only as an early end."""
+    try:
+        yield
+    except (av.FFmpegError, SourceError):
+        if not errors:
+            raise
+    if errors and not unless():
+        raise errors.pop() from None
+
+
+@contextmanager
+def explained(url: str, name: str, tls: TlsPolicy) -> Iterator[None]:
+    """Reword FFmpeg's errors, since its own text has the whole URL. Only a refused login is not retried."""
     try:
         yield
     except (av.HTTPUnauthorizedError, av.HTTPForbiddenError):
@@ -55,9 +67,9 @@ def explained(url: str, name: str, trust: Trust) -> Iterator[None]:
     except av.InvalidDataError:
         raise Lost(f"cannot read {name}: it answers, but not with video") from None
     except av.FFmpegError as error:
-        if url.startswith(("rtsps", "rtmps")) and trust.checks and not trust.pin:
+        if url.startswith(("rtsps", "rtmps")) and tls.checks and not tls.pin:
             with suppress(OSError):  # FFmpeg reports a bad certificate as a mere I/O error. This says why
-                connect(url, trust, 3).close()
+                connect(url, tls, 3).close()
         raise Lost(f"cannot read {name}: {error.strerror}") from None
     except ArgumentError as error:
         raise Lost(f"cannot read {name}: {error}") from None

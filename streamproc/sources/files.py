@@ -1,4 +1,4 @@
-"""Sources with an end: what they share, and a file or a folder."""
+"""The base of sources that have an end, and the source for a file or a folder."""
 
 import logging
 import math
@@ -16,12 +16,12 @@ from streamproc.frames import Descriptor
 from streamproc.frames.buffers import packed_length
 from streamproc.frames.pool import Pool
 from streamproc.sources.base import Capture, Item, Source, SourceOptions, Undecoded
-from streamproc.sources.clips import Clip, image_clip, raw_descriptor, raw_frames
 from streamproc.sources.locations import IMAGE_SUFFIXES, files_in, media_files
 from streamproc.sources.options import retag
+from streamproc.sources.recordings import Recording, raw_descriptor, raw_frames
 from streamproc.sources.ring import PacketRing
 from streamproc.sources.timing import DEFAULT_FPS, Pacer, Timeline
-from streamproc.sources.transport import SteadyTransport
+from streamproc.sources.transport import TrackKeeper
 
 log = logging.getLogger(__name__)
 
@@ -30,13 +30,23 @@ _CATCH_UP = 12.0  # seconds: more than the longest wait for a key frame
 Captures = Generator[Capture | Undecoded, None, None]
 
 
-class ClipSource(Source):
-    """Plays clips one after another, on one timeline. A subclass says which, in `_read`."""
+class StopFlag:
+    """Says whether a source must stop. Its open files ask this, so that they do not keep the source alive."""
+
+    def __init__(self) -> None:
+        self.event = threading.Event()
+
+    def __call__(self) -> bool:
+        return self.event.is_set()
+
+
+class RecordedSource(Source):
+    """Plays recordings one after another, on one timeline. A subclass says which, in `_read`."""
 
     def __init__(self, options: SourceOptions) -> None:
         self.name, self.live = str(options.uri), options.realtime
         self.fps = options.fps or DEFAULT_FPS
-        self._options, self._timeline, self._stop = options, Timeline(), threading.Event()
+        self._options, self._timeline, self._stopped = options, Timeline(), StopFlag()
         self._pool = Pool()  # for headerless frames
         self._unread = self._read()
         self._first: list[Capture | Undecoded] = []  # what `open` has read
@@ -46,24 +56,27 @@ class ClipSource(Source):
 
     @abstractmethod
     def _read(self) -> Captures:
-        """Every frame, by way of `_play`. Nothing is opened until the first is asked for."""
+        """Yield every frame, using `_play`. Nothing is opened until the first frame is asked for."""
 
-    def _video(self, file: str | RawIOBase, name: str, *more: Any) -> Clip:
-        from streamproc.sources.videos import video_clip
+    def _video(self, file: str | RawIOBase, name: str, *more: Any) -> Recording:
+        from streamproc.sources.videos import open_video
 
-        return video_clip(file, name, self.demand, self._packets, *more)
+        return open_video(file, name, self.demand, self._packets, *more)
 
-    def _play(self, clip: Clip, name: str, *, whole: bool = False) -> Captures:
-        """A given `fps` replaces the clip's own timing. Unless `whole`, it plays from `start` to `end`."""
+    def _play(self, recording: Recording, name: str, *, whole: bool = False) -> Captures:
+        """A given `fps` replaces the timestamps. Unless `whole`, it plays only from `start` to `end`."""
         given, demand = self._options.fps, self.demand
         start, end = (0.0, None) if whole else (self._options.start or 0.0, self._options.end)
-        self.fps, self.ring = given or clip.fps or DEFAULT_FPS, self._packets if clip.encoded else None
-        self._timeline.cut(clip.longest_gap)
+        self.fps, self.ring = (
+            given or recording.fps or DEFAULT_FPS,
+            self._packets if recording.encoded else None,
+        )
+        self._timeline.cut(recording.longest_gap)
         first, position, began, demand.rest = None, 0.0, False, 0.0
-        with closing(clip.frames):
+        with closing(recording.frames):
             while not self._stopped():
                 try:
-                    frame = next(clip.frames)
+                    frame = next(recording.frames)
                 except StopIteration as stop:
                     if start and not began:
                         kind = "key frame" if demand.decode == "keyframes" else "frame"
@@ -92,20 +105,17 @@ class ClipSource(Source):
                     yield Capture(frame, name, at - self._lost_time, time.monotonic())
         return None
 
-    def _length_of(self, clip: Clip) -> int | None:
-        fps, options = self._options.fps or clip.fps or DEFAULT_FPS, self._options
-        if options.loop or not clip.length:
+    def _length_of(self, recording: Recording) -> int | None:
+        fps, options = self._options.fps or recording.fps or DEFAULT_FPS, self._options
+        if options.loop or not recording.length:
             return None
-        last = clip.length if options.end is None else min(clip.length, round(options.end * fps))
+        last = recording.length if options.end is None else min(recording.length, round(options.end * fps))
         return max(1, last - round((options.start or 0) * fps))
 
     def _warn(self, warning: str | None) -> None:
         if warning and warning not in self._warned and not self._stopped():  # once, however many laps
             self._warned.add(warning)
             log.warning("%s", warning)
-
-    def _stopped(self) -> bool:
-        return self._stop.is_set()
 
     def open(self) -> Descriptor | None:
         for item in self._unread:
@@ -116,7 +126,8 @@ class ClipSource(Source):
 
     def captures(self, stop: threading.Event) -> Iterator[Item]:
         # Under `auto`, frames from between two key frames come late, and must not put all later ones back.
-        self._stop, pacer = stop, Pacer(stop, _CATCH_UP) if self._options.decode == "auto" else Pacer(stop)
+        pacer = Pacer(stop, _CATCH_UP) if self._options.decode == "auto" else Pacer(stop)
+        self._stopped.event = stop
         for item in self._items():
             if isinstance(item, Capture):
                 due = pacer.wait(item.time) if self.live else math.inf
@@ -147,7 +158,7 @@ def reading(name: object) -> Iterator[None]:
         raise SourceError(f"cannot read {name}: {error}") from None
 
 
-class FileSource(ClipSource):
+class FileSource(RecordedSource):
     """A video, an image, headerless frames, or a folder of them."""
 
     def _read(self) -> Captures:
@@ -161,7 +172,7 @@ class FileSource(ClipSource):
                     return
                 try:
                     with reading(file):
-                        yield from self._play(self._clip(file), str(file), whole=file != path)
+                        yield from self._play(self._recording(file), str(file), whole=file != path)
                 except SourceError as error:
                     if len(self.files) == 1:
                         raise
@@ -184,22 +195,22 @@ class FileSource(ClipSource):
     def _is_image(self, file: Path) -> bool:
         return file.suffix.lower() in IMAGE_SUFFIXES and not self._options.raw
 
-    def _clip(self, file: Path) -> Clip:
+    def _recording(self, file: Path) -> Recording:
         if not (size := file.stat().st_size):
             raise SourceError(f"cannot read {file}: it is empty")
         if raw := self._options.raw:
             descriptor = raw_descriptor(raw)
-            frames = raw_frames(lambda: FileIO(file), str(file), descriptor, self._pool)
-            clip = Clip(frames, length=size // packed_length(descriptor.format, descriptor.size))
+            frames = raw_frames(FileIO(file), str(file), descriptor, self._pool)
+            recording = Recording(frames, length=size // packed_length(descriptor.format, descriptor.size))
         elif self._is_image(file):
-            clip = image_clip(file, upright=self._options.orientation is None)
+            from streamproc.frames.picture_file import PictureFile
+
+            image = PictureFile(file, upright=self._options.orientation is None)
+            recording = Recording(image.frames(), image.fps, len(image))
+        elif file.suffix.lower() in (".ts", ".mts", ".m2ts"):
+            recording = self._video(TrackKeeper(FileIO(file)), str(file))
         else:
-            opened = (
-                SteadyTransport(FileIO(file))
-                if file.suffix.lower() in (".ts", ".mts", ".m2ts")
-                else f"file:{file}"
-            )
-            clip = self._video(opened, str(file))  # without file:, a colon in a name would be a protocol
+            recording = self._video(f"file:{file}", str(file))  # without file:, a colon would mean a protocol
         if len(self.files) == 1:
-            self.length = self._length_of(clip)
-        return clip
+            self.length = self._length_of(recording)
+        return recording

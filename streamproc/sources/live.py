@@ -1,12 +1,10 @@
-"""What cameras and streams share: staying current until they are wanted, and coming back when lost."""
+"""The base of cameras and streams. They discard frames until they are read, and reconnect when lost."""
 
 import logging
 import math
 import threading
 from abc import abstractmethod
 from collections.abc import Generator, Iterator
-from concurrent.futures import Future
-from contextlib import closing
 
 from streamproc.errors import SourceError
 from streamproc.frames import Descriptor, Frame
@@ -25,11 +23,11 @@ _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 1.0  # seconds between attempts
 
 
 class Lost(SourceError):
-    """A fault that may pass, so it is retried even at the start."""
+    """A temporary fault, which is retried even at the start."""
 
 
 class LiveSource(Source):
-    """Reconnects for ever. Any other SourceError than Lost is fatal, but only before the first frame."""
+    """A source that reconnects for ever. Before its first frame, any SourceError but Lost is fatal."""
 
     live = may_stall = True
 
@@ -37,11 +35,13 @@ class LiveSource(Source):
         self.name, self._options = redact(options.uri), options
         self.demand.decode = options.decode
         self._link: Link | None = None
-        self._fault: SourceError | None = None  # why the link that `open` made has ended
+        self._fault: str | None = None  # why the last link has ended
+        self._fatal: list[Exception] = []  # removed when `open` raises it, since its traceback refers to us
+        self._first: Descriptor | None = None
         self._has_worked = False
-        self._idled: list[tuple[Frame, float]] = []
-        self._idler: threading.Thread | None = None
-        self._wanted, self._stop = threading.Event(), threading.Event()
+        self._kept: list[tuple[Frame, float]] = []  # the last frame that `_discard_frames` read
+        self._discarder: threading.Thread | None = None
+        self._answered, self._wanted, self._stop = threading.Event(), threading.Event(), threading.Event()
 
     @abstractmethod
     def _connect(self) -> Link:
@@ -57,12 +57,14 @@ class LiveSource(Source):
 
     def open(self) -> Descriptor | None:
         self._link = self._connect()
-        first: Future[Descriptor | None] = Future()
-        self._idler = threading.Thread(target=self._idle, args=(self._link, first), name="idle", daemon=True)
-        self._idler.start()
-        return first.result()  # unlike a wait inside a driver or FFmpeg, this one yields to Ctrl-C
+        self._discarder = threading.Thread(target=self._discard_frames, args=[self._link], daemon=True)
+        self._discarder.start()
+        self._answered.wait()  # unlike a wait inside a driver or FFmpeg, this one yields to Ctrl-C
+        if self._fatal:
+            raise self._fatal.pop()
+        return self._first
 
-    def _idle(self, link: Link, first: Future[Descriptor | None]) -> None:
+    def _discard_frames(self, link: Link) -> None:
         """Describe the first frame, then discard frames until they are wanted, so that none queue up.
 
         Hanging up instead would end a sender that serves only one connection.
@@ -70,39 +72,35 @@ class LiveSource(Source):
         try:
             for frame, clock in link:
                 if not self._has_worked and isinstance(frame, Frame):
-                    self._has_worked = True
-                    first.set_result(retag(frame.descriptor, self._options))
+                    self._has_worked, self._first = True, retag(frame.descriptor, self._options)
+                    self._answered.set()
                 if self._wanted.is_set() and isinstance(frame, Frame):
                     if not self._stop.is_set():  # a closed source must not keep a driver's buffer mapped
-                        self._idled.append((frame, clock))  # the next may be a whole key-frame interval away
+                        self._kept.append((frame, clock))  # the next may be a whole key-frame interval away
                     break
         except Exception as error:
             if self._is_fatal(error):
-                first.set_exception(error)
-            self._fault = Lost(str(error))  # a traceback would keep the driver's buffers mapped
-        if not first.done():
-            first.set_result(None)
+                self._fatal.append(error)
+            self._fault = str(error)  # a traceback would keep the driver's buffers mapped
+        self._answered.set()
 
     def captures(self, stop: threading.Event) -> Iterator[Item]:
         self._stop = stop
         self._wanted.set()
-        if self._idler:
-            self._idler.join()
-        if self._link and self._idled:
-            self._link = _starting_with(self._idled.pop(), self._link)
+        if self._discarder:
+            self._discarder.join()
         timeline, online, pause = LiveTimeline(), True, _FIRST_PAUSE
         while not stop.is_set():
-            if self._fault:
+            if self._fault is not None:
                 if online:
-                    yield Offline(str(self._fault))
+                    yield Offline(self._fault)
                 log.debug("%s; trying again in %.1f s", self._fault, pause)
                 if stop.wait(pause):
                     return
                 self._fault, self._link = None, None
                 online, pause = False, min(2 * pause, _LONGEST_PAUSE)
             try:
-                self._link = self._link or self._connect()
-                for frame, clock in self._link:
+                for frame, clock in self._frames():
                     if stop.is_set():
                         return
                     if isinstance(frame, Undecoded):
@@ -118,22 +116,23 @@ class LiveSource(Source):
             except SourceError as error:
                 if self._is_fatal(error):
                     raise
-                self._fault = Lost(str(error))
+                self._fault = str(error)
+
+    def _frames(self) -> Link:
+        self._link = self._link or self._connect()
+        if self._kept:
+            yield self._kept.pop()
+        yield from self._link
 
     def close(self) -> None:
         if not self._wanted.is_set():  # `_stop` is still our own
             self._stop.set()
             self._wanted.set()
         link, self._link = self._link, None
-        self._idled.clear()
-        if self._idler:
-            self._idler.join(0.3)
-        if link and not (self._idler and self._idler.is_alive()):  # otherwise it goes when the idler ends
+        self._kept.clear()
+        if self._discarder:
+            self._discarder.join(0.3)
+        if link and not (
+            self._discarder and self._discarder.is_alive()
+        ):  # or else it closes with that thread
             link.close()
-
-
-def _starting_with(first: tuple[Frame, float], link: Link) -> Link:
-    with closing(link):
-        yield first
-        del first
-        yield from link

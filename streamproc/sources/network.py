@@ -4,7 +4,7 @@ import logging
 import threading
 import time
 from collections.abc import Generator, Iterable, Iterator
-from contextlib import closing, nullcontext
+from contextlib import closing
 from io import RawIOBase
 from itertools import chain, islice
 from typing import Any
@@ -14,24 +14,23 @@ import av
 from streamproc.errors import SourceError
 from streamproc.frames import Descriptor
 from streamproc.sources.addresses import checked_url
-from streamproc.sources.arrivals import Arrivals
+from streamproc.sources.arrivals import PacketQueue
 from streamproc.sources.base import Item, SourceOptions
 from streamproc.sources.downloads import Download
-from streamproc.sources.ffmpeg import explained, ffmpeg_options
-from streamproc.sources.files import Captures, ClipSource
+from streamproc.sources.ffmpeg import explained, ffmpeg_options, root_cause
+from streamproc.sources.files import Captures, RecordedSource
+from streamproc.sources.http import PATIENCE, HttpClient, Response, ServerBusy
 from streamproc.sources.live import SILENCE, Link, LiveSource, Lost
+from streamproc.sources.mjpeg import MOST_BYTES, START, pictures_in
 from streamproc.sources.options import TAGS, allow_only
-from streamproc.sources.pictures import MOST_BYTES, START, pictures_in
 from streamproc.sources.playlists import PlaylistFetcher
 from streamproc.sources.receiving import PacketReceiver, picture_packet
 from streamproc.sources.ring import Encoded, PacketRing, VideoTrack
-from streamproc.sources.site import Busy, Site
 from streamproc.sources.timing import SPLICE, Pacer, Timeline
-from streamproc.sources.transport import SteadyTransport
-from streamproc.sources.trust import Trust
+from streamproc.sources.transport import TrackKeeper
+from streamproc.sources.trust import TlsPolicy
 from streamproc.sources.tunnel import tunnel
 from streamproc.sources.videos import all_packets, open_container, stamp_of, track_of, video_stream
-from streamproc.sources.web import PATIENCE, Answer
 
 log = logging.getLogger(__name__)
 
@@ -53,17 +52,17 @@ class _IsFile(Exception):
 
 
 class NetworkSource(LiveSource):
-    """What a URL is shows only once it answers. If it is a file, it is read once, like any other."""
+    """Reads a URL as a live source. If its response shows that it is a file, it is read as a file instead."""
 
     def __init__(self, options: SourceOptions) -> None:
         super().__init__(options)
         self._url, self.fps = checked_url(str(options.uri)), options.fps
-        self._trust = Trust(self._url, options)
-        self._ffmpeg = ffmpeg_options(self._url, options, self._trust)
-        self._site = Site(self._url, self._trust) if self._url.startswith("http") else None
+        self._tls = TlsPolicy(self._url, options)
+        self._ffmpeg = ffmpeg_options(self._url, options, self._tls)
+        self._client = HttpClient(self._url, self._tls) if self._url.startswith("http") else None
         self._packets = PacketRing()
         self._file: _RemoteFile | None = None
-        self._answer: Answer | None = None  # that is being received
+        self._response: Response | None = None  # the response that is being received
         self._polled = False
         self._pace = 0.0  # seconds that a slow stream is taken to need for each frame
         self._warned: set[str] = set()
@@ -92,39 +91,39 @@ class NetworkSource(LiveSource):
             self._file.close()
 
     def _open_file(self, found: _IsFile) -> Descriptor | None:
-        assert self._site
-        self._file = file = _RemoteFile(self._options, self._site, self._ffmpeg if found.playlist else None)
+        assert self._client
+        self._file = file = _RemoteFile(self._options, self._client, self._ffmpeg if found.playlist else None)
         self.demand.retimed, file.demand = file.demand.retimed, self.demand
         descriptor = file.open()
         self.live, self.fps, self.length, self.ring = file.live, file.fps, file.length, file.ring
         return descriptor
 
     def _connect(self) -> Link:
-        """Another thread receives. This one decodes, and notices silence or a stop by itself."""
+        """Another thread receives the packets. This one decodes them, and notices silence or a stop."""
         receiver, self.ring = PacketReceiver(self.demand, self.name), self._packets
         try:
-            with closing(Arrivals(self._receive, self._packets)) as arrivals:
+            with closing(PacketQueue(self._receive, self._packets)) as arrivals:
                 yield from self._decode(arrivals, receiver)
         except Lost:
             yield from receiver.finish()
             raise
         finally:
-            if self._answer:
-                self._answer.hang_up()
+            if self._response:
+                self._response.hang_up()
 
-    def _decode(self, arrivals: Arrivals, receiver: PacketReceiver) -> Link:
+    def _decode(self, arrivals: PacketQueue, receiver: PacketReceiver) -> Link:
         last_item = began = time.monotonic()  # decoding begins at the first key frame
         has_said = False
         while not self._stop.is_set():
             try:
-                taken = arrivals.take(skips=not self.demand.lossless, dozes=receiver.awaits_key)
+                taken = arrivals.take(skips=not self.demand.lossless, awaits_key=receiver.awaits_key)
             except EOFError:
                 raise Lost(f"{self.name} has ended") from None
             if not taken:
                 patience = max(self._patience, self._pace)
-                patience += PATIENCE if self._polled or not arrivals.heard else 0
+                patience += PATIENCE if self._polled or not arrivals.received else 0
                 if arrivals.silence > patience:
-                    if arrivals.heard == 1 and not self._polled:  # it may only be slow
+                    if arrivals.received == 1 and not self._polled:  # it may only be slow
                         self._pace = min(2 * patience, _SLOWEST)
                     raise Lost(f"{self.name} has sent no video for {patience:g} s")
             elif taken[1] and not taken[0].track.all_keys:
@@ -138,7 +137,7 @@ class NetworkSource(LiveSource):
                 yield item
                 last_item = time.monotonic()
             waited = time.monotonic() - last_item
-            if arrivals.heard and arrivals.needs_key:  # a new connection would only start the wait again
+            if arrivals.received and arrivals.needs_key:  # a new connection would only start the wait again
                 if waited > SILENCE and not has_said:
                     has_said = True
                     log.warning("%s is connected, and waiting for a key frame", self.name)
@@ -154,26 +153,28 @@ class NetworkSource(LiveSource):
             log.warning(message, self.name)
 
     def _receive(self, stop: threading.Event) -> Packets:
-        with explained(self._url, self.name, self._trust):
-            yield from self._from_site(self._site, stop) if self._site else self._from_url(stop)
+        with explained(self._url, self.name, self._tls):
+            if self._client:
+                yield from self._from_http(self._client, stop)
+            elif self._tls.pin and self._url.startswith(("rtsps", "rtmps")):
+                errors: list[SourceError] = []
+                with root_cause(errors), tunnel(self._url, self.name, self._tls, errors) as url:
+                    yield from self._demux(url, stop)
+            else:
+                yield from self._demux(self._url, stop)
 
-    def _from_url(self, stop: threading.Event) -> Packets:
-        pinned = self._trust.pin and self._url.startswith(("rtsps", "rtmps"))
-        with tunnel(self._url, self.name, self._trust) if pinned else nullcontext(self._url) as url:
-            yield from self._demux(url, stop)
-
-    def _from_site(self, site: Site, stop: threading.Event) -> Packets:
+    def _from_http(self, client: HttpClient, stop: threading.Event) -> Packets:
         """Cameras miss a snapshot now and then, so a failure counts only once it has lasted."""
         tracks: dict[str, VideoTrack] = {}
         give_up = None
         while not stop.is_set():
             asked = time.monotonic()
             try:
-                if not (yield from self._from_answer(site, tracks, stop)):
+                if not (yield from self._from_response(client, tracks, stop)):
                     return
             except SourceError as error:
                 give_up = give_up or time.monotonic() + SILENCE
-                if not (self._polled or isinstance(error, Busy)) or time.monotonic() >= give_up:
+                if not (self._polled or isinstance(error, ServerBusy)) or time.monotonic() >= give_up:
                     raise
                 log.debug("%s; asking again", error)
                 stop.wait(_RETRY)
@@ -181,33 +182,32 @@ class NetworkSource(LiveSource):
                 give_up = None
                 stop.wait(asked + 1 / (self.fps or 1) - time.monotonic())
 
-    def _from_answer(
-        self, site: Site, tracks: dict[str, VideoTrack], stop: threading.Event
+    def _from_response(
+        self, client: HttpClient, tracks: dict[str, VideoTrack], stop: threading.Event
     ) -> Generator[Encoded, None, bool]:
-        """The packets of one answer. It returns whether that was a snapshot."""
-        with site.get() as answer:
-            self._answer = self._answer if stop.is_set() else answer
-            head = (
-                b"--" if answer.kind.startswith("multipart/") else answer.peek(8).lstrip(b"\r\n\xef\xbb\xbf")
-            )
-            if not (head.startswith(b"--") or START.match(head) or answer.kind in _STILLS):
-                yield from self._from_video(site, answer, head, stop)
+        """The packets of one response. It returns whether that was a snapshot."""
+        with client.get() as response:
+            self._response = self._response if stop.is_set() else response
+            is_multipart = response.kind.startswith("multipart/")
+            head = b"--" if is_multipart else response.peek(8).lstrip(b"\r\n\xef\xbb\xbf")
+            if not (head.startswith(b"--") or START.match(head) or response.kind in _STILLS):
+                yield from self._from_video(client, response, head, stop)
                 return False
-            pictures, is_snapshot = self._pictures(answer, head, stop)
+            pictures, is_snapshot = self._pictures(response, head, stop)
             for codec, data in pictures:
-                yield picture_packet(data, tracks.setdefault(codec, VideoTrack(codec)))
+                yield picture_packet(data, tracks.setdefault(codec, VideoTrack(codec)), time.monotonic())
         return is_snapshot
 
     def _pictures(
-        self, answer: Answer, head: bytes, stop: threading.Event
+        self, response: Response, head: bytes, stop: threading.Event
     ) -> tuple[Iterable[tuple[str, bytes]], bool]:
-        """The pictures of an answer, and whether it is a snapshot: one picture, and then the end."""
+        """The pictures of a response, and whether it is a snapshot: one picture, and then the end."""
         if head.startswith(b"--"):
-            return pictures_in(answer.chunks(stop)), False
-        if answer.kind in _STILLS:
-            first = [(_STILLS[answer.kind], answer.peek(MOST_BYTES))]
+            return pictures_in(response.chunks(stop)), False
+        if response.kind in _STILLS:
+            first = [(_STILLS[response.kind], response.peek(MOST_BYTES))]
         else:
-            stored, rest = answer.is_stored(), pictures_in(answer.chunks(stop))
+            stored, rest = response.is_stored(), pictures_in(response.chunks(stop))
             if len(first := list(islice(rest, 2))) > 1:
                 if stored and not self._has_worked:
                     raise _IsFile
@@ -217,23 +217,25 @@ class NetworkSource(LiveSource):
         self._polled, self.fps = True, self._options.fps or 1.0
         return first, True
 
-    def _from_video(self, site: Site, answer: Answer, head: bytes, stop: threading.Event) -> Packets:
+    def _from_video(
+        self, client: HttpClient, response: Response, head: bytes, stop: threading.Event
+    ) -> Packets:
         if head.startswith(b"#EXT"):
-            answer.close()
-            with (fetch := PlaylistFetcher(site, stop.is_set)).blamed():
-                yield from self._demux(site.url, stop, fetch)
-        elif answer.kind.startswith("text/html") or head.startswith((b"<", b"{")) or not head:
+            response.close()
+            with root_cause((fetch := PlaylistFetcher(client, stop.is_set)).errors):
+                yield from self._demux(client.url, stop, fetch)
+        elif response.kind.startswith("text/html") or head.startswith((b"<", b"{")) or not head:
             raise Lost(f"cannot read {self.name}: it answers, but not with video")
-        elif not self._has_worked and answer.is_stored():
+        elif not self._has_worked and response.is_stored():
             raise _IsFile
         else:
-            yield from self._demux(SteadyTransport(answer), stop)
+            yield from self._demux(TrackKeeper(response), stop)
 
     def _demux(
         self, file: str | RawIOBase, stop: threading.Event, fetch: PlaylistFetcher | None = None
     ) -> Packets:
         with open_container(file, self._ffmpeg, fetch) as container:
-            if self._site and container.duration and not self._has_worked:
+            if self._client and container.duration and not self._has_worked:
                 raise _IsFile(playlist=bool(fetch))
             try:
                 stream = video_stream(container, self.name)
@@ -245,8 +247,8 @@ class NetworkSource(LiveSource):
             for packet in all_packets(container):
                 if stop.is_set():
                     return
-                if fetch and isinstance(fetch.error, Lost):  # a live playlist has gone on without that part
-                    fetch.error = None
+                if fetch and fetch.errors and isinstance(fetch.errors[-1], Lost):
+                    fetch.errors.clear()  # a live playlist has gone on without that part
                 if packet.stream is stream and packet.size:
                     self.fps = self._options.fps or _stated_rate(stream)
                     guess = (stamp or 0.0) if track.timed else time.monotonic()
@@ -263,28 +265,26 @@ def _stated_rate(stream: av.VideoStream) -> float | None:
     return float(rate) if rate and rate <= 1000 else None
 
 
-class _RemoteFile(ClipSource):
-    def __init__(self, options: SourceOptions, site: Site, playlist_options: dict[str, str] | None) -> None:
+class _RemoteFile(RecordedSource):
+    def __init__(
+        self, options: SourceOptions, client: HttpClient, playlist_options: dict[str, str] | None
+    ) -> None:
         super().__init__(options)
-        self.name, self._site, self._playlist_options = site.name, site, playlist_options
+        self.name, self._client, self._playlist_options = client.name, client, playlist_options
 
     def _read(self) -> Captures:
         while not self._stopped():
-            if self._playlist_options:
-                with (fetch := PlaylistFetcher(self._site, self._stopped)).blamed():
-                    yield from self._lap(self._site.url, self._playlist_options, fetch)
-            else:
-                errors: list[SourceError] = []
-                with Download(self._site, self._site.get(), self._stopped, errors.append) as download:
-                    try:
-                        yield from self._lap(SteadyTransport(download))
-                    finally:
-                        if errors and not self._stopped():
-                            raise errors[0]
+            fetch = PlaylistFetcher(self._client, self._stopped)
+            with root_cause(fetch.errors, unless=self._stopped):
+                if self._playlist_options:
+                    yield from self._lap(self._client.url, self._playlist_options, fetch)
+                else:
+                    with Download(self._client, self._client.get(), self._stopped, fetch.errors) as download:
+                        yield from self._lap(TrackKeeper(download))
             if not self._options.loop:
                 return
 
     def _lap(self, file: str | RawIOBase, *more: Any) -> Captures:
-        clip = self._video(file, self.name, *more)
-        self.length = self._length_of(clip)
-        return self._play(clip, self.name)
+        recording = self._video(file, self.name, *more)
+        self.length = self._length_of(recording)
+        return self._play(recording, self.name)

@@ -25,7 +25,7 @@ class Header(NamedTuple):
 
 
 class ParameterSets:
-    """Follows one track's key frames."""
+    """Keeps the parameter sets of one track up to date, from its key frames."""
 
     def __init__(self, codec: str, extradata: bytes | None) -> None:
         self._codec = codec
@@ -59,7 +59,7 @@ class ParameterSets:
                 self._sets = self._sets_in(memoryview(extradata))
 
     def _sets_in(self, data: memoryview) -> dict[int, list[bytes]]:
-        """By type. Only what lies before the first slice is read."""
+        """The parameter sets in `data`, by type. Only what lies before the first slice is read."""
         (shift, mask, slices, wanted), sets = _UNITS[self._codec], dict[int, list[bytes]]()
         for start in self._starts(data):
             if (kind := data[start] >> shift & mask) in slices:

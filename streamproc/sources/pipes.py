@@ -1,4 +1,4 @@
-"""Stdin or a FIFO as a source, read without ever being stuck in it."""
+"""Reads stdin or a FIFO as a source. A read never blocks for long, so the source can always stop."""
 
 import io
 import math
@@ -16,13 +16,13 @@ from typing import Any
 from streamproc.errors import SourceError
 from streamproc.frames import Descriptor
 from streamproc.sources.base import Capture, Item, Offline, SourceOptions
-from streamproc.sources.clips import Clip, raw_descriptor, raw_frames
-from streamproc.sources.files import Captures, ClipSource, reading
+from streamproc.sources.files import Captures, RecordedSource, reading
 from streamproc.sources.live import SILENCE
 from streamproc.sources.options import retag
-from streamproc.sources.transport import SteadyTransport
+from streamproc.sources.recordings import Recording, raw_descriptor, raw_frames
+from streamproc.sources.transport import TrackKeeper
 
-_POLL = 0.05  # seconds between looks at whether to give up
+_POLL = 0.05  # seconds between checks of whether to give up
 
 
 if sys.platform == "win32":
@@ -40,53 +40,47 @@ if sys.platform == "win32":
         return True
 
 
-class Pipe(io.RawIOBase):
+class Pipe(io.FileIO):
     """A pipe that seems to end once `give_up()` is true, even while its writer is silent."""
 
+    read = io.RawIOBase.read  # type: ignore[assignment]  # FileIO's own would not go through `readinto`
+
     def __init__(self, path: str, give_up: Callable[[], bool]) -> None:
-        self.received, self._give_up = 0, give_up
-        self.last_heard = time.monotonic()
-        self._file: io.FileIO | None = None
         if path == "-" and os.isatty(0):
             raise SourceError("stdin is a terminal: pipe video into it, or name another source")
         # Without O_NONBLOCK, opening a FIFO waits for its writer.
-        self._fd = os.dup(0) if path == "-" else os.open(path, os.O_RDONLY | os.O_NONBLOCK)
-        self._file = io.FileIO(self._fd)
+        super().__init__(os.dup(0) if path == "-" else os.open(path, os.O_RDONLY | os.O_NONBLOCK))
+        self.received, self.last_heard, self._give_up = 0, time.monotonic(), give_up
         if sys.platform == "linux":
             import fcntl
 
             with suppress(OSError):  # a frame then crosses in a few reads rather than in dozens
-                fcntl.fcntl(self._file, fcntl.F_SETPIPE_SZ, 1 << 20)
+                fcntl.fcntl(self, fcntl.F_SETPIPE_SZ, 1 << 20)
 
     def ready(self, seconds: float) -> bool:
         """Whether there is something to read, or an end, within that time."""
         if sys.platform == "win32":
-            return _ready_on_windows(self._fd, seconds)
+            return _ready_on_windows(self.fileno(), seconds)
         else:  # noqa: RET505 (so that mypy passes over one branch)
-            return bool(select.select([self._fd], [], [], seconds)[0])
+            return bool(select.select([self], [], [], seconds)[0])
 
-    def readable(self) -> bool:
-        return True
+    def seekable(self) -> bool:
+        return False  # even where stdin is a file
 
     def readinto(self, buffer: Any) -> int:
-        while self._file and not self._give_up():
-            if self.ready(_POLL) and (count := self._file.readinto(buffer)) is not None:
+        while not self._give_up():
+            if self.ready(_POLL) and (count := super().readinto(buffer)) is not None:
                 self.received, self.last_heard = self.received + count, time.monotonic()
                 return count
         return 0
 
-    def close(self) -> None:
-        if self._file:
-            self._file.close()
-        super().close()
 
-
-class PipeSource(ClipSource):
-    """It carries headerless frames, or any video that can be read without seeking."""
+class PipeSource(RecordedSource):
+    """Reads headerless frames, or any video that can be read without seeking."""
 
     once = may_stall = True
     _PATIENCE = 2.0  # seconds that `open` waits for the writer to begin
-    _GAIN, _STEADY = 0.05, 0.3  # gaining less than the first in the second, we are level with the writer
+    _GAIN, _STEADY = 0.05, 0.3  # we have caught up once _STEADY seconds of reading gain less than _GAIN
 
     def __init__(self, options: SourceOptions) -> None:
         super().__init__(options)
@@ -106,21 +100,19 @@ class PipeSource(ClipSource):
 
     def _read(self) -> Captures:
         assert self._pipe
-        pipe = self._pipe
         try:
             with reading(self.name):
-                yield from self._play(self._clip(pipe), self.name, whole=True)
+                if raw := self._options.raw:
+                    recording = Recording(raw_frames(self._pipe, self.name, raw_descriptor(raw), self._pool))
+                else:
+                    recording = self._video(TrackKeeper(self._pipe), self.name, {"analyzeduration": "200000"})
+                yield from self._play(recording, self.name, whole=True)
         except SourceError:
-            if self._stopped():  # it was we who cut it short
+            if self._stopped():  # the stop cut the video short
                 return
-            if not pipe.received:
+            if not self._pipe.received:
                 raise SourceError(f"cannot read {self.name}: it is empty") from None
             raise
-
-    def _clip(self, pipe: Pipe) -> Clip:
-        if raw := self._options.raw:
-            return Clip(raw_frames(lambda: pipe, self.name, raw_descriptor(raw), self._pool))
-        return self._video(SteadyTransport(pipe), self.name, {"analyzeduration": "200000"})
 
     def _items(self) -> Iterator[Item]:
         return self._with_outages(self._from_now(super()._items())) if self.live else super()._items()
@@ -174,7 +166,7 @@ class PipeSource(ClipSource):
 
     def close(self) -> None:
         if self._thread:
-            self._stop.set()
+            self._stopped.event.set()
             self._asked.put(False)
             self._thread.join(1)
             if self._thread.is_alive():  # it is stuck, so the pipe goes with the process

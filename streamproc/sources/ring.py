@@ -15,16 +15,16 @@ from streamproc.sources.timing import DEFAULT_FPS, SPLICE
 if TYPE_CHECKING:
     import av
 
-MOST_BYTES = 64 << 20  # that any one store of packets holds: two minutes at 4 Mbit/s
+MOST_BYTES = 64 << 20  # the limit of any one store of packets: two minutes at 4 Mbit/s
 _MOST_UNHELD_GROUPS = 16  # more than a decoder holds back, even if every frame is a key frame
-_LONGEST_SEARCH = 1000  # packets, for the one that a frame came from
+_LONGEST_SEARCH = 1000  # how many packets are searched for the one that a frame came from
 _LONGEST_REORDERING = 60.0  # seconds; a packet that is shown further from its decoding has a wrong stamp
 _NO_HEADER = Header(None)
 
 
 @dataclass(eq=False)
 class VideoTrack:
-    """Packets that belong together. A reconnection, the next file or a jump in time starts another."""
+    """A run of packets from one encoder. A reconnection, the next file or a jump in time starts another."""
 
     codec: str  # FFmpeg's name for it
     extradata: bytes | None = None
@@ -51,7 +51,7 @@ class Encoded:
     # The ring sets the rest.
     number: int = 0  # in the order of decoding
     steady: float = 0.0  # its stamp, with every jump in time taken out
-    header: Header = _NO_HEADER  # of its key frame
+    header: Header = _NO_HEADER  # the one in force at its key frame
     time: float = math.inf  # seconds into the stream, once a frame of its connection or file has been decoded
     descriptor: Descriptor | None = None  # of the latest such frame, with the orientation
 
@@ -73,7 +73,8 @@ class PacketRing:
         self._header: Header | None = None  # None until that track has had a key frame
         self._bridge, self._interval = 0.0, 1 / DEFAULT_FPS  # from stamps to steady time; between packets
         self._placing: tuple[float, Descriptor] | None = None  # from steady time to stream time
-        self._decoded = -math.inf
+        # The stream time of the latest decoded frame. The times of later packets may yet be corrected.
+        self.latest = -math.inf
         self._lock = threading.Lock()
 
     def add(self, packet: Encoded) -> None:
@@ -96,7 +97,7 @@ class PacketRing:
                 self._trim()
 
     def align(self, frame: Frame, time: float) -> None:
-        """The source has given this frame this time."""
+        """Note the stream time that the source has given to this frame."""
         self.place(frame.timestamp, time + self.shift, frame.descriptor)
 
     def place(self, stamp: float | None, time: float, descriptor: Descriptor) -> None:
@@ -107,7 +108,7 @@ class PacketRing:
             if stamp is not None and anchor.track.timed:
                 recent = islice(self._newest_first(), _LONGEST_SEARCH)
                 anchor = next((each for each in recent if abs(each.stamp - stamp) < 1e-6), anchor)
-            self._placing, self._decoded = (offset := time - anchor.steady, descriptor), time
+            self._placing, self.latest = (offset := time - anchor.steady, descriptor), time
             for each in self._newest_first():
                 if each.number < anchor.number and each.descriptor:
                     break
@@ -120,23 +121,18 @@ class PacketRing:
             self._holds.setdefault(holder, -math.inf)
 
     def keep_from(self, holder: Hashable, time: float | None) -> None:
-        """Keep all that is needed to show the stream from `time` on, within MOST_BYTES. None lets go."""
+        """Keep all that is needed to show the stream from `time` on, within MOST_BYTES. None ends the hold."""
         with self._lock:
             self._holds.pop(holder, None)
             self._holds |= {} if time is None else {holder: time}
 
     def between(self, start: float, end: float) -> list[Encoded]:
-        """From the key frame at or before `start`, or else the oldest, to `end`; in the order of decoding."""
+        """The packets up to `end`, as they came, from `start`'s key frame or else the oldest."""
         with self._lock:
             groups = [group for group in self._groups if group[0].descriptor]
             first = max((n for n, group in enumerate(groups) if group[0].time <= start), default=0)
             packets = [each for group in groups[first:] for each in group]
         return packets[: max((n + 1 for n, each in enumerate(packets) if each.time <= end), default=0)]
-
-    @property
-    def latest(self) -> float:
-        """The stream time of the latest decoded frame. The times of later packets may yet be corrected."""
-        return self._decoded
 
     def _newest_first(self) -> Iterator[Encoded]:
         return (each for group in reversed(self._groups) for each in reversed(group))
@@ -156,14 +152,14 @@ class PacketRing:
             packet.time, packet.descriptor = packet.steady + self._placing[0], self._placing[1]
 
     def _trim(self) -> None:
-        groups, held = self._groups, min(self._holds.values(), default=self._decoded)
+        groups, held = self._groups, min(self._holds.values(), default=self.latest)
 
-        def second_will_do() -> bool:
+        def first_is_needless() -> bool:
             if not self._holds and len(groups) > _MOST_UNHELD_GROUPS:
                 return True
             return len(groups) > 1 and groups[1][0].time <= held + 1e-6
 
-        while self._bytes > MOST_BYTES or second_will_do():
+        while self._bytes > MOST_BYTES or first_is_needless():
             self._bytes -= sum(packet.size for packet in groups.popleft())
 
 

@@ -26,8 +26,8 @@ Items = Iterator[Frame | Undecoded]
 class PacketSelector:
     """Gives frames in the order that they are shown, with a count of those passed over before each.
 
-    It is *asleep* while it decodes key frames alone. Awake, it pauses where the stream wants no frame, if
-    packets can be told apart `by_stamps`.
+    It is *asleep* while it decodes only key frames. While awake, it still puts off the frames that the stream
+    does not want, provided that the packets' timestamps can be trusted (`by_stamps`).
     """
 
     def __init__(self, decoder: Decoder, demand: Demand, name: str, *, live: bool, by_stamps: bool) -> None:
@@ -43,7 +43,7 @@ class PacketSelector:
         self._last_key = math.nan
         self._keys_stand_alone = False
         self._repeats = 0  # frames to come that have been given already
-        self._spared: list[float] = []  # a heap of the stamps that are decoded only if others refer to them
+        self._optional: list[float] = []  # a heap of the stamps that are decoded only if others refer to them
 
     @property
     def awaits_key(self) -> bool:
@@ -67,10 +67,10 @@ class PacketSelector:
             yield from self._put_off(packet)
 
     def jump(self, missing: int) -> Items:
-        """So many packets will never come, and the next is a key frame."""
-        missing += len(self._take_backlog()) + len(self._group) + len(self._spared)
+        """Note that `missing` packets will never come, and that the next is a key frame."""
+        missing += len(self._take_backlog()) + len(self._group) + len(self._optional)
         missing += len(self._decoder.restart()) - self._repeats
-        self._asleep_at, self._group, self._spared, self._repeats = None, [], [], 0
+        self._asleep_at, self._group, self._optional, self._repeats = None, [], [], 0
         yield from _passed_over(missing)
 
     def finish(self) -> Items:
@@ -91,13 +91,13 @@ class PacketSelector:
 
     def _is_wanted(self, packet: Encoded, stamp: float | None = None) -> bool:
         """Whether the stream would look at a frame of this stamp, or else at any that has been fed."""
-        demand, crowds = self._demand, self._live and packet.track.all_keys
-        if not self._by_stamps or not (demand.rest or demand.skip or crowds):
+        demand, may_drop = self._demand, self._live and packet.track.all_keys
+        if not self._by_stamps or not (demand.rest or demand.skip or may_drop):
             return True
         since = (self._furthest if stamp is None else stamp) - self.shown
         if -2 < since < demand.skip - _EARLY:
             return False
-        return not (-2 < since < demand.rest - _EARLY or (crowds and demand.busy())) or demand.watched()
+        return not (-2 < since < demand.rest - _EARLY or (may_drop and demand.busy())) or demand.watched()
 
     def _put_off(self, packet: Encoded) -> Items:
         if packet.track.all_keys and not self._asleep_at and self._live:  # nothing will need it
@@ -106,12 +106,12 @@ class PacketSelector:
         self._backlog.append(packet)
         self._backlog_bytes += packet.size
         overdue = self._asleep_at and self._is_rare(packet.stamp - self._asleep_at.stamp)
-        stirred = self._asleep_at and self._mode == "auto" and not self._demand.still
-        if overdue or stirred or self._backlog_bytes > MOST_BYTES:
+        changed = self._asleep_at and self._mode == "auto" and not self._demand.still
+        if overdue or changed or self._backlog_bytes > MOST_BYTES:
             yield from self._catch_up()
 
     def _is_rare(self, interval: float) -> bool:
-        """Asked for a file's key frames, it gives just those, however few."""
+        """Whether key frames are too rare to wait for. A file with `keyframes` gives only those anyway."""
         return interval > LONGEST_INTERVAL and (self._live or self._mode == "auto")
 
     def _at_key(self) -> Items:
@@ -119,7 +119,7 @@ class PacketSelector:
         interval, self._last_key = key.stamp - self._last_key, key.stamp
         if self._asleep_at:
             wanted = self._is_wanted(key)
-            frame = self._decoder.alone(key.packet) if wanted else None
+            frame = self._decoder.decode_alone(key.packet) if wanted else None
             if not wanted or (frame and not (self._mode == "auto" and self._demand.differs(frame))):
                 self._asleep_at, self._keys_stand_alone = key, self._keys_stand_alone or wanted
                 yield from _passed_over(len(self._take_backlog()) + len(leading) + (not wanted))
@@ -131,8 +131,8 @@ class PacketSelector:
             yield from _passed_over(len(self._take_backlog()) + len(leading))
             leading = []
         yield from self._decode([*self._take_backlog(), key, *leading])
-        sleepy = self._mode == "keyframes" or (self._mode == "auto" and self._demand.still)
-        if sleepy and not self._is_rare(interval) and self._can_sleep_at(key, first=math.isnan(interval)):
+        may_sleep = self._mode == "keyframes" or (self._mode == "auto" and self._demand.still)
+        if may_sleep and not self._is_rare(interval) and self._can_sleep_at(key, first=math.isnan(interval)):
             self._asleep_at = key
             yield from self._restart()
 
@@ -151,7 +151,7 @@ class PacketSelector:
         return True
 
     def _catch_up(self) -> Items:
-        """Decode the backlog after all. Asleep, that starts from its key frame, which was given already."""
+        """Decode the backlog after all. If asleep, start again from its key frame, but do not repeat that."""
         packets = self._take_backlog()
         if self._asleep_at and not self._asleep_at.track.all_keys:
             packets, self._repeats = [self._asleep_at, *packets], 1
@@ -166,15 +166,19 @@ class PacketSelector:
             if packet.track.all_keys and self._live and not self._is_wanted(packet, packet.stamp):
                 yield Undecoded(1)
                 continue
-            spare = self._decoder.reorders and not packet.key and not self._is_wanted(packet, packet.stamp)
-            if spare := spare and packet.track.codec in ("h264", "hevc") and not packet.packet.is_discard:
-                heapq.heappush(self._spared, packet.stamp)
-            yield from self._give(self._decoder.decode(packet.packet, only_if_referenced=spare), packet)
+            optional = self._decoder.reorders and not packet.key and not self._is_wanted(packet, packet.stamp)
+            if (
+                optional := optional
+                and packet.track.codec in ("h264", "hevc")
+                and not packet.packet.is_discard
+            ):
+                heapq.heappush(self._optional, packet.stamp)
+            yield from self._give(self._decoder.decode(packet.packet, only_if_referenced=optional), packet)
 
     def _restart(self) -> Items:
         yield from self._give(self._decoder.restart(), self.source)
-        yield from _passed_over(len(self._spared))
-        self._spared, self._repeats = [], 0
+        yield from _passed_over(len(self._optional))
+        self._optional, self._repeats = [], 0
 
     def _give(self, frames: list[Frame], source: Encoded | None) -> Items:
         self.source = source
@@ -184,8 +188,8 @@ class PacketSelector:
                 continue
             stamp = frame.timestamp if frame.timestamp is not None else source.stamp if source else math.nan
             missed = 0
-            while self._spared and self._spared[0] < stamp + 1e-6:
-                missed += heapq.heappop(self._spared) < stamp - 1e-6
+            while self._optional and self._optional[0] < stamp + 1e-6:
+                missed += heapq.heappop(self._optional) < stamp - 1e-6
             self.shown = stamp
             yield from _passed_over(missed)
             yield frame

@@ -1,4 +1,4 @@
-"""Stream time that only rises, and playing it at the speed of the clock."""
+"""Gives frames a stream time that only rises, and plays them at the speed of the clock."""
 
 import math
 import threading
@@ -25,7 +25,7 @@ class Timeline:
         self._next, self._longest_gap = 0.0, math.inf
 
     def cut(self, longest_gap: float = math.inf) -> None:
-        """Start on unrelated timestamps, among which any jump beyond `longest_gap` is another cut."""
+        """The next timestamps are unrelated to the last. Any jump beyond `longest_gap` is another cut."""
         self._offset, self._longest_gap = None, longest_gap
 
     def pass_over(self, frames: int, fps: float | None) -> None:
@@ -44,7 +44,7 @@ class Timeline:
 
 
 class LiveTimeline:
-    """Seconds from the first frame by the clock, so that outages count.
+    """Counts seconds from the first frame by the clock, so that outages count.
 
     Timestamps are steadier than arrivals, so they are followed for as long as they agree with the clock.
 

@@ -12,8 +12,8 @@ _PACKET, _SYNC, _NO_TRACK = 188, 0x47, 0x1FFF
 _VIDEO_TYPES = {0x01, 0x02, 0x10, 0x1B, 0x24, 0x33}  # MPEG-1, 2 and 4, H.264, H.265, H.266
 
 
-class SteadyTransport(io.RawIOBase):
-    """Once the tables move the video, it is moved back and they are hidden. Any other format is untouched."""
+class TrackKeeper(io.RawIOBase):
+    """Wraps a file. If MPEG-TS tables renumber the video, it undoes that. Other formats pass unchanged."""
 
     def __init__(self, file: io.RawIOBase) -> None:
         self._file, self._position = file, 0
@@ -58,11 +58,9 @@ class SteadyTransport(io.RawIOBase):
             phases = [n for n in range(_PACKET) if data[n : 4 * _PACKET : _PACKET] == bytes([_SYNC] * 4)]
             self._is_transport, self._phase = bool(phases), min(phases, default=0)
         start = (self._phase - self._position) % _PACKET
-        while (
-            self._is_transport
-            and (short := (start - len(data)) % _PACKET)
-            and (more := self._file.read(short))
-        ):
+        while self._is_transport and (short := (start - len(data)) % _PACKET):
+            if not (more := self._file.read(short)):
+                break
             data += more
         self._position += len(data)
         if self._is_transport and (count := (len(data) - start) // _PACKET) > 0:
@@ -95,10 +93,8 @@ def _video_track(packet: bytes) -> tuple[int, int] | None:
     table = body[1 + body[0] :] if body else b""
     if len(table) < 12 or table[0] != 2 or table[1] & 0xC0 != 0x80:
         return None
-    at, end = (
-        12 + ((table[10] & 0x0F) << 8 | table[11]),
-        min(len(table), ((table[1] & 0x0F) << 8 | table[2]) - 1),
-    )
+    at = 12 + ((table[10] & 0x0F) << 8 | table[11])
+    end = min(len(table), ((table[1] & 0x0F) << 8 | table[2]) - 1)
     while at + 5 <= end:
         if table[at] in _VIDEO_TYPES:
             return table[3] << 8 | table[4], (table[at + 1] & 0x1F) << 8 | table[at + 2]

@@ -16,8 +16,8 @@ _OUTDATED = ("PROTOCOL", "DH_KEY_TOO_SMALL", "LEGACY_RENEGOTIATION")  # in OpenS
 _LEGACY_SERVER_CONNECT = 0x4  # Python names this option from 3.12
 
 
-class Trust:
-    """It makes TLS connections, and gives one out only once its certificate is accepted."""
+class TlsPolicy:
+    """Makes TLS connections, and returns one only after its certificate has been accepted."""
 
     def __init__(self, url: str, options: SourceOptions) -> None:
         self._name, self._host, self._ca = redact(url), urlsplit(url).hostname, options.ca
@@ -65,7 +65,7 @@ class Trust:
 
     @cached_property
     def _lenient(self) -> ssl.SSLContext:
-        """It takes any certificate, and whatever encryption an old camera has."""
+        """This context accepts any certificate, and whatever encryption an old camera has."""
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
         context.minimum_version = ssl.TLSVersion.MINIMUM_SUPPORTED

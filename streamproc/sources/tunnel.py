@@ -6,29 +6,27 @@ import ssl
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from copy import copy
 from urllib.parse import urlsplit
 
-import av
-
 from streamproc.errors import SourceError
-from streamproc.sources.trust import Trust
-from streamproc.sources.web import PATIENCE, host_of, unreadable
+from streamproc.sources.http import PATIENCE, host_of, unreadable
+from streamproc.sources.trust import TlsPolicy
 
-_POLL = 0.2  # seconds between looks at whether FFmpeg is done
+_POLL = 0.2  # seconds between checks of whether FFmpeg is done
 
 
-def connect(url: str, trust: Trust, patience: float = PATIENCE) -> ssl.SSLSocket:
+def connect(url: str, tls: TlsPolicy, patience: float = PATIENCE) -> ssl.SSLSocket:
     """A TLS connection to an rtsps or rtmps server."""
     parts = urlsplit(url)
     place = str(parts.hostname), parts.port or (322 if parts.scheme == "rtsps" else 443)
-    return trust.connect(place[0], lambda: socket.create_connection(place, patience))
+    return tls.connect(place[0], lambda: socket.create_connection(place, patience))
 
 
 @contextmanager
-def tunnel(url: str, name: str, trust: Trust) -> Iterator[str]:
-    """The URL of a port on loopback, at which FFmpeg speaks plainly. What it says goes on over our TLS."""
-    parts, done = urlsplit(url), threading.Event()
-    listener, failures = socket.create_server(("127.0.0.1", 0)), list[SourceError]()
+def tunnel(url: str, name: str, tls: TlsPolicy, errors: list[SourceError]) -> Iterator[str]:
+    """Give FFmpeg a plain URL on loopback, and forward it over TLS. Failed connections go to `errors`."""
+    parts, done, listener = urlsplit(url), threading.Event(), socket.create_server(("127.0.0.1", 0))
     scheme, here = parts.scheme.removesuffix("s"), f"127.0.0.1:{listener.getsockname()[1]}"
     login = parts.netloc.removesuffix(host_of(url))
     redirect = f"{parts.scheme}://{host_of(url)}/".encode(), f"{scheme}://{here}/".encode()
@@ -39,9 +37,11 @@ def tunnel(url: str, name: str, trust: Trust) -> Iterator[str]:
             while not done.is_set():
                 with suppress(OSError), listener.accept()[0] as near:
                     try:
-                        far = connect(url, trust)
+                        far = connect(url, tls)
                     except (SourceError, OSError) as error:
-                        failures.append(error if isinstance(error, SourceError) else unreadable(name, error))
+                        errors.append(
+                            copy(error) if isinstance(error, SourceError) else unreadable(name, error)
+                        )
                     else:
                         with far:
                             _carry(near, far, redirect, done)
@@ -49,10 +49,6 @@ def tunnel(url: str, name: str, trust: Trust) -> Iterator[str]:
     threading.Thread(target=serve, name="tunnel", daemon=True).start()
     try:
         yield scheme + url.removeprefix(parts.scheme).replace(parts.netloc, login + here, 1)
-    except av.FFmpegError:
-        if failures:  # FFmpeg saw only that we hung up
-            raise failures[-1] from None
-        raise
     finally:
         done.set()
 
@@ -60,7 +56,7 @@ def tunnel(url: str, name: str, trust: Trust) -> Iterator[str]:
 def _carry(
     near: socket.socket, far: ssl.SSLSocket, redirect: tuple[bytes, bytes], done: threading.Event
 ) -> None:
-    """Until either end hangs up. One thread does both directions, since a TLS socket cannot be shared."""
+    """Forward data until either end hangs up. One thread does both ways: a TLS socket cannot be shared."""
     with selectors.DefaultSelector() as selector:
         selector.register(near, selectors.EVENT_READ, (near, far))
         selector.register(far, selectors.EVENT_READ, (far, near))

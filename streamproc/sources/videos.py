@@ -1,4 +1,4 @@
-"""Containers, through PyAV: finding their video, its packets, and a recording's frames."""
+"""Opens containers with PyAV, finds their video, and reads a recording's frames."""
 
 import logging
 import math
@@ -15,8 +15,8 @@ from streamproc.errors import SourceError
 from streamproc.frames import Frame
 from streamproc.host import usable_cores
 from streamproc.sources.base import Demand
-from streamproc.sources.clips import Clip, Frames
 from streamproc.sources.decoding import Decoder
+from streamproc.sources.recordings import Frames, Recording
 from streamproc.sources.ring import Encoded, PacketRing, VideoTrack
 from streamproc.sources.selecting import PacketSelector
 from streamproc.sources.timing import DEFAULT_FPS, SPLICE
@@ -26,11 +26,11 @@ log = logging.getLogger(__name__)
 _PHOTO_BRANDS = ("heic", "heix", "mif1", "avif")  # FFmpeg gives each of their tiles as a video
 _MOST_FPS = 2000  # more than a camera records in real time, so the header is wrong
 _TEXT_FORMATS = ("tty", "bin", "xbin", "adf", "idf")  # FFmpeg would draw these as a terminal's screen
-_INVENTED_TIMES = ("mpjpeg", "mjpeg", "jpeg_pipe", "image2", "h264", "hevc")  # it counts these off at 25 fps
+_INVENTED_TIMES = ("mpjpeg", "mjpeg", "jpeg_pipe", "image2", "h264", "hevc")  # FFmpeg assumes 25 fps
 _INDEXED = ("mov", "matroska")  # a seek in these lands on a key frame
 _TRUE_ORDER = (*_INDEXED, "mpegts", "flv")  # a packet of these says when its frame is shown
 _MOST_THREADS = 6  # each holds a frame, and PyAV drops those that follow an error while it drains them
-_LAST_FRAMES = 4  # damage only in these is what a cut looks like
+_LAST_FRAMES = 4  # damage in only so many last frames means that the file is cut off
 _WORTH_A_SEEK = 30.0  # seconds
 
 
@@ -46,7 +46,7 @@ def open_container(
 
 
 def video_stream(container: InputContainer, name: str) -> av.VideoStream:
-    """The main video. Without one, the container is closed."""
+    """The main video. If there is none, this closes the container and raises SourceError."""
     stream = container.streams.best("video")
     # The largest variant, as ffmpeg takes; the rest are not fetched.
     if container.format.name == "hls" and stream:
@@ -90,14 +90,14 @@ def stamp_of(packet: "av.Packet[Any]", track: VideoTrack, otherwise: float) -> f
     return otherwise
 
 
-def video_clip(
+def open_video(
     file: str | RawIOBase,
     name: str,
     demand: Demand,
     ring: PacketRing,
     options: dict[str, str] | None = None,
     fetch: Callable[..., Any] | None = None,
-) -> Clip:
+) -> Recording:
     """A video with an end, in a file or a pipe or on a server."""
     try:
         container = open_container(file, options or {}, fetch)
@@ -124,7 +124,7 @@ def video_clip(
         fps, track.timed = DEFAULT_FPS, False
     longest_gap = SPLICE if container.format.name in ("mpegts", "mpeg", "hls") else math.inf
     frames = _read(container, stream, track, name, fps, demand, ring, seekable)
-    return Clip(frames, fps, length or None, longest_gap, encoded=True)
+    return Recording(frames, fps, length or None, longest_gap, encoded=True)
 
 
 def _why_not(error: av.FFmpegError, name: str) -> str:

@@ -14,9 +14,10 @@ from streamproc.errors import SourceError
 from streamproc.frames import PixelFormat
 from streamproc.sources import CameraMode, SourceOptions
 from streamproc.sources.base import Demand
-from streamproc.sources.receiving import JpegCamera
+from streamproc.sources.receiving import PacketReceiver, picture_packet
+from streamproc.sources.ring import VideoTrack
 from streamproc.sources.v4l2 import abi
-from streamproc.sources.v4l2.formats import BufferLayout, Unpacker, colour
+from streamproc.sources.v4l2.formats import BufferLayout, colour
 from streamproc.sources.v4l2.modes import choose_mode
 from tests.sources.helpers import centre, read
 from tests.support import need
@@ -98,19 +99,19 @@ def test_mjpeg_buffers_are_decoded_and_bad_ones_skipped():
     jpeg = cv2.imencode(".jpg", np.full((720, 1280, 3), (40, 60, 200), np.uint8), sampling)[1].tobytes()
     # Webcams omit the Huffman tables.
     bare = jpeg[: jpeg.index(b"\xff\xc4")] + jpeg[jpeg.index(b"\xff\xda") :]
-    camera = JpegCamera(Demand(), "camera")
+    camera, track = PacketReceiver(Demand(), "camera"), VideoTrack("mjpeg")
     for junk in (b"", bytes(1000), jpeg[:40], jpeg[: len(jpeg) // 2], jpeg[: len(jpeg) // 2] + b"\xff\xd9"):
-        assert not list(camera.items(junk, 0))
+        assert not list(camera.items(picture_packet(junk, track, 0)))
     for data in (bare, jpeg + bytes(100)):
-        ((frame, _),) = camera.items(data, 0)
+        ((frame, _),) = camera.items(picture_packet(data, track, 0))
         assert str(frame.descriptor) == "1280x720 I422 bt601 full"
         assert centre(frame) == pytest.approx((200, 60, 40), abs=3)
 
 
 def test_a_short_raw_buffer_is_skipped():
-    unpacker = Unpacker(BufferLayout("YUYV", VGA, (1280,), "bt601", False))
-    assert unpacker.frame([np.zeros(1280 * 479, np.uint8)]) is None
-    assert unpacker.frame([np.zeros(1280 * 480, np.uint8)]).size == VGA
+    layout = BufferLayout("YUYV", VGA, (1280,), "bt601", False)
+    assert layout.frame([np.zeros(1280 * 479, np.uint8)]) is None
+    assert layout.frame([np.zeros(1280 * 480, np.uint8)]).size == VGA
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="V4L2 is Linux's")

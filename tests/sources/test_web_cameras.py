@@ -18,7 +18,7 @@ from skimage import data
 
 import streamproc as sp
 from streamproc.sources import Capture
-from streamproc.sources.pictures import pictures_in
+from streamproc.sources.mjpeg import pictures_in
 from tests.sources.helpers import centre, ffmpeg, pattern, read, source, watching
 from tests.support.rtsp import free_port
 from tests.support.scenes import BLUE, RED, Collector, Viewer, stripes, top, until
@@ -257,7 +257,7 @@ def test_a_stalled_camera_is_hung_up_on_so_that_it_can_serve_again(monkeypatch):
         freed.set()
 
     monkeypatch.setattr("streamproc.sources.live.SILENCE", 0.3)
-    monkeypatch.setattr("streamproc.sources.site.PATIENCE", 600)
+    monkeypatch.setattr("streamproc.sources.http.PATIENCE", 600)
     freed = threading.Event()
     with serving(lambda request, _: (200, MULTIPART, once(request))) as url, closing(source(url)) as stream:
         stream.open()

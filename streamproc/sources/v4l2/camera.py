@@ -13,26 +13,27 @@ from streamproc.frames import Frame
 from streamproc.frames.buffers import Bytes
 from streamproc.sources.base import SourceOptions, Undecoded
 from streamproc.sources.live import Link, LiveSource, Lost
+from streamproc.sources.ring import PacketRing, VideoTrack
 from streamproc.sources.v4l2.device import Device, NotACamera
-from streamproc.sources.v4l2.formats import JPEG_FORMATS, BufferLayout, Unpacker, format_name
+from streamproc.sources.v4l2.formats import JPEG_FORMATS, BufferLayout, format_name
 from streamproc.sources.v4l2.modes import Camera, choose_mode
 
 log = logging.getLogger(__name__)
 
 _LINKS = Path("/dev/v4l")
-_POLL = 0.1  # seconds between looks at whether to stop
+_POLL = 0.1  # seconds between checks of whether to stop
 _SPARED = 1.0  # seconds for which MJPEG that does arrive may give nothing, since none of it is wanted
 
 
 class V4L2Source(LiveSource):
-    """Frames in the camera's own format, lent from the driver's buffers."""
+    """Gives frames in the camera's own format, lent from the driver's buffers."""
 
     lends = exclusive = True
 
     def __init__(self, options: SourceOptions, path: str) -> None:
         super().__init__(options)
         self.name = path
-        self._links: list[Path] = []  # that led to the camera when it first worked
+        self._links: list[Path] = []  # the symbolic links that led to the camera when it first worked
 
     def _connect(self) -> Link:
         try:
@@ -76,16 +77,20 @@ class V4L2Source(LiveSource):
     def _frames_in(
         self, layout: BufferLayout
     ) -> Callable[[Sequence[Bytes], float], Iterable[tuple[Frame | Undecoded, float]]]:
-        """What turns a frame's buffers, and when it was taken, into items."""
+        """The function that turns a frame's buffers, and the time of its capture, into items."""
         self.ring, self.lends = None, layout.code not in JPEG_FORMATS
-        if layout.code in JPEG_FORMATS:
-            from streamproc.sources.receiving import JpegCamera
+        if self.lends:
+            return lambda buffers, clock: [(frame, clock)] if (frame := layout.frame(buffers)) else []
+        from streamproc.sources.receiving import PacketReceiver, picture_packet
 
-            camera = JpegCamera(self.demand, self.name)
-            self.ring = camera.ring
-            return lambda buffers, clock: camera.items(buffers[0].tobytes(), clock)
-        unpacker = Unpacker(layout)
-        return lambda buffers, clock: [(frame, clock)] if (frame := unpacker.frame(buffers)) else []
+        receiver, track = PacketReceiver(self.demand, self.name), VideoTrack("mjpeg")
+        self.ring = ring = PacketRing()
+
+        def decode(buffers: Sequence[Bytes], clock: float) -> Iterable[tuple[Frame | Undecoded, float]]:
+            ring.add(packet := picture_packet(buffers[0].tobytes(), track, clock))
+            return receiver.items(packet)
+
+        return decode
 
     def _set_up(self, device: Device) -> BufferLayout:
         layout, options = device.layout(), self._options
@@ -100,11 +105,8 @@ class V4L2Source(LiveSource):
                 f"its nearest is {layout.size[0]}x{layout.size[1]} {format_name(layout.code)}"
             )
         self.fps = device.set_rate(fps)
-        if (
-            options.fps
-            and not self._has_worked
-            and not math.isclose(self.fps or 0, options.fps, rel_tol=0.01)
-        ):
+        is_as_asked = not options.fps or math.isclose(self.fps or 0, options.fps, rel_tol=0.01)
+        if not (is_as_asked or self._has_worked):
             actual = f"{self.fps:.4g}" if self.fps else "its own rate"
             log.warning("%s does not offer %g fps, and runs at %s", self.name, options.fps, actual)
         return layout

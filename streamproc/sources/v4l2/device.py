@@ -29,7 +29,7 @@ class NotACamera(SourceError):
 
 
 class Device:
-    """Its methods raise OSError as the driver does."""
+    """An open V4L2 device. Its methods raise the driver's errors as OSError."""
 
     def __init__(self, path: str) -> None:
         self._fd = os.open(path, os.O_RDWR | os.O_NONBLOCK | os.O_NOCTTY)
@@ -71,11 +71,8 @@ class Device:
                 yield any_size
             for entry in sizes:
                 a, b, _, c, d, _ = entry.sizes
-                yield (
-                    self._mode(code, (a, b))
-                    if entry.type == abi.DISCRETE
-                    else self._mode(code, (b, d), (a, c))
-                )
+                is_range = entry.type != abi.DISCRETE
+                yield self._mode(code, (b, d), (a, c)) if is_range else self._mode(code, (a, b))
 
     def _mode(self, code: int, size: Size, min_size: Size | None = None) -> CameraMode:
         rates, any_rate = set(), False
@@ -137,16 +134,13 @@ class Device:
         abi.call(self._fd, abi.STREAMON, c_uint32(self._type))
 
     def _request_buffers(self, number: int) -> int:
-        return int(
-            abi.call(self._fd, abi.REQBUFS, abi.RequestBuffers(number, self._type, abi.MEMORY_MMAP)).count
-        )
+        request = abi.RequestBuffers(number, self._type, abi.MEMORY_MMAP)
+        return int(abi.call(self._fd, abi.REQBUFS, request).count)
 
     def _exchange(self, request: int, index: int = 0) -> tuple[abi.Buffer, list[Any]]:
         """A request about one buffer, and its planes. A single-planar buffer has the fields of a plane."""
-        buffer, planes = (
-            abi.Buffer(index, self._type, memory=abi.MEMORY_MMAP),
-            (abi.BufferPlane * abi.MAX_PLANES)(),
-        )
+        buffer = abi.Buffer(index, self._type, memory=abi.MEMORY_MMAP)
+        planes = (abi.BufferPlane * abi.MAX_PLANES)()
         if self._multi:
             buffer.m.planes, buffer.length = planes, len(planes)
         abi.call(self._fd, request, buffer)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from streamproc.errors import ArgumentError
-from streamproc.frames import Descriptor, Frame, PixelFormat, Size
+from streamproc.frames import Frame, PixelFormat, Size
 from streamproc.frames.buffers import Bytes, buffer_planes, view
 from streamproc.frames.formats import plane_shapes
 
@@ -56,23 +56,15 @@ class BufferLayout:
     matrix: str
     full_range: bool
 
-
-class Unpacker:
-    """A raw format's buffers to Frames, which are views of them."""
-
-    def __init__(self, layout: BufferLayout) -> None:
-        self._strides, format = layout.strides, RAW_FORMATS[layout.code]
-        self._raw = Descriptor(layout.size, format, matrix=layout.matrix, full_range=layout.full_range)
-
     def frame(self, buffers: Sequence[Bytes]) -> Frame | None:
-        """None if the frame is short, as happens on a busy USB bus."""
-        raw = self._raw
+        """A view of a raw format's buffers, or None if they are short, as happens on a busy USB bus."""
+        format = RAW_FORMATS[self.code]
         try:
             if len(buffers) == 1:
-                planes = buffer_planes(buffers[0], raw.size, raw.format, self._strides[0] or None)
+                planes = buffer_planes(buffers[0], self.size, format, self.strides[0] or None)
             else:
-                parts = zip(buffers, plane_shapes(raw.format, raw.size), self._strides, strict=True)
+                parts = zip(buffers, plane_shapes(format, self.size), self.strides, strict=True)
                 planes = tuple(view(buffer, "a plane", shape, stride) for buffer, shape, stride in parts)
         except ArgumentError:
             return None
-        return Frame(planes, *raw.size, raw.format, raw.orientation, raw.matrix, raw.full_range)
+        return Frame(planes, *self.size, format, matrix=self.matrix, full_range=self.full_range)

@@ -1,10 +1,9 @@
-"""One recording being read: an image, headerless frames, or (in `videos`) a video."""
+"""A recording that is being read, and how to read headerless frames."""
 
 import math
-from collections.abc import Callable, Generator
+from collections.abc import Generator
 from dataclasses import dataclass
 from io import RawIOBase
-from pathlib import Path
 
 from streamproc.errors import SourceError
 from streamproc.frames import Descriptor, Frame, PixelFormat, Size, usual_matrix
@@ -18,8 +17,8 @@ Frames = Generator[Frame | Undecoded, None, str | None]
 
 
 @dataclass
-class Clip:
-    """Frames, and what is known of them beforehand. Closing a started `frames` releases its file."""
+class Recording:
+    """A recording's frames, and what its header says. Closing a started `frames` releases its file."""
 
     frames: Frames
     fps: float | None = None
@@ -28,23 +27,15 @@ class Clip:
     encoded: bool = False  # whether its packets pass through the ring
 
 
-def image_clip(path: Path, upright: bool) -> Clip:
-    """A still, an animation or a TIFF's pages, turned as the EXIF tag says if `upright`."""
-    from streamproc.frames.picture_file import PictureFile
-
-    file = PictureFile(path, upright)
-    return Clip(file.frames(), file.fps, len(file))
-
-
 def raw_descriptor(raw: tuple[Size, PixelFormat]) -> Descriptor:
-    """What headerless frames are, given that they state no colour."""
+    """Headerless frames state no colour matrix, so they get the usual one for their size."""
     return Descriptor(*raw, matrix=usual_matrix(raw[0]))
 
 
-def raw_frames(reader: Callable[[], RawIOBase], name: str, descriptor: Descriptor, pool: Pool) -> Frames:
+def raw_frames(file: RawIOBase, name: str, descriptor: Descriptor, pool: Pool) -> Frames:
     """Tightly packed frames, each read straight into a pooled buffer, so that none is copied."""
     length, count = packed_length(descriptor.format, descriptor.size), 0
-    with reader() as file:
+    with file:
         while (filled := _fill(file, (memory := pool.take(length)).data)) == length:
             count += 1
             yield frame_over(memory, descriptor)
