@@ -26,8 +26,6 @@ from benchmarks.timing import hardware, race
 from streamproc.frames.pictures import read_picture
 from streamproc.models import find_model
 from streamproc.models.hub import RESNET_WEIGHTS, download
-from streamproc.models.model import INT8_WEIGHTS
-from streamproc.models.opening import open_model
 from tests.support.onnx_models import resnet18_onnx
 
 DATA = Path(__file__).resolve().parents[2] / "shared/data"
@@ -37,9 +35,8 @@ Contenders = dict[str, Callable[[], int]]
 
 def with_int8_weights() -> sp.ImageClassifier:
     """Whether or not they are faster here."""
-    return sp.ImageClassifier(
-        open_model(find_model("resnet18")).in_form(INT8_WEIGHTS), threads=1, optimize=False
-    )
+    with patch.dict(os.environ, STREAMPROC_WEIGHTS="int8"):
+        return sp.ImageClassifier("resnet18", threads=1)
 
 
 def ours(frame: sp.Frame, onnx_file: Path) -> Contenders:

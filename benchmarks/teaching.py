@@ -8,15 +8,17 @@ are scored on the whole `test` folder. Every picture goes through the backbones 
 
 import argparse
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from benchmarks import teaching_peer
 from streamproc.teaching.backbones import open_backbone
-from streamproc.teaching.examples import Examples, Outputs, read_examples
+from streamproc.teaching.examples import Examples, read_examples
 from streamproc.teaching.folder import TRAINING, list_examples
 from streamproc.teaching.head import TaughtHead, fit_head
+from streamproc.teaching.ridge import Features
 
 STATE = 0.5  # the score that a state needs
 
@@ -26,7 +28,7 @@ class Part:
     """A `train` or `test` folder."""
 
     examples: Examples
-    outputs: Outputs
+    outputs: Features
     peer_features: np.ndarray
 
     @classmethod
@@ -49,9 +51,8 @@ class Part:
         )
 
     def scores(self, head: TaughtHead) -> np.ndarray:
-        run = head.runner()
-        inputs = [self.outputs[each.name].astype(np.float32) for each in head.choice.backbone.extractors]
-        return np.concatenate([run(row) for row in zip(*inputs, strict=True)])
+        running, rows = head.start(), np.hstack([self.outputs[b.name] for b in head.choice.backbone.blocks])
+        return np.stack([running.embed(partial(np.copyto, src=row[:, None])) for row in rows])
 
     def accuracy(self, answers: np.ndarray) -> float:
         """Balanced, in percent."""
@@ -65,7 +66,7 @@ def measure(name: str, train: Part, tests: dict[str, Part], count: int, draws: i
     for seed in range(draws):
         rng = np.random.default_rng(seed)
         part, test = train.draw(count, rng), tests[name]
-        head = fit_head(part.examples, part.outputs, open_backbone(None), named=False)
+        head = fit_head(part.examples, part.outputs, open_backbone(None))
         scores = {each: tests[each].scores(head) for each in tests}
         peer = teaching_peer.predict(part.peer_features, part.examples.classes, test.peer_features, rng)
         unknown = {each: 100 * np.mean(values.max(axis=1) < STATE) for each, values in scores.items()}

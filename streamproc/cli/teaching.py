@@ -17,8 +17,8 @@ from streamproc.cli.terminal import plain, say, stderr
 from streamproc.errors import ArgumentError
 
 if TYPE_CHECKING:
-    from streamproc.teaching import Report
     from streamproc.teaching.reading import Progress
+    from streamproc.teaching.report import Report
 
 MOST_LISTED = 10
 MOST_COLUMNS = 12  # of a confusion matrix
@@ -105,7 +105,7 @@ def _with_bar(work: "Callable[[Progress], Report]") -> "Report":
 
 
 def _print(report: "Report", as_json: bool, html: Path | None) -> None:
-    from streamproc.teaching.folder import some
+    from streamproc.teaching.folder import first_few
 
     for note in report.notes:
         say(note, logging.WARNING)
@@ -117,7 +117,7 @@ def _print(report: "Report", as_json: bool, html: Path | None) -> None:
         print_table("Each row is a folder, and each column an answer", _confusion(report))
     doubted = [f"{mistake.example}: looks like {mistake.answer}" for mistake in report.mislabelled]
     _list("These may be mislabelled", doubted)
-    _list("These are near copies", [some([each.name for each in group]) for group in report.duplicates])
+    _list("These are near copies", [first_few([each.name for each in group]) for group in report.duplicates])
     stdout.print(plain(report.headline(), "bold"), soft_wrap=True)
     if html:
         say(f"Wrote {html}")

@@ -1,22 +1,15 @@
-"""Finding a model, reading its metadata and running it. `model.py` defines what a backend must provide."""
+"""Finding a model, reading its file and running it. `backends.py` lists what can run one."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from streamproc.models.companions import model_files
+from streamproc.exports import on_first_use
+from streamproc.models.files import model_files
 from streamproc.models.hub import find_model, is_model_name
 from streamproc.models.results import Classification, Head
 
 if TYPE_CHECKING:
     from streamproc.models.classifier import ImageClassifier
-else:
-
-    def __getattr__(name: str) -> Any:
-        """The classifier loads Numba, so it is imported on first use."""
-        if name != "ImageClassifier":
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        from streamproc.models.classifier import ImageClassifier
-
-        return ImageClassifier
-
+else:  # the classifier loads Numba
+    __getattr__ = on_first_use(__name__, {"ImageClassifier": f"{__name__}.classifier"})
 
 __all__ = ["Classification", "Head", "ImageClassifier", "find_model", "is_model_name", "model_files"]

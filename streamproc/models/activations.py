@@ -1,4 +1,4 @@
-"""Operators that turn a head's outputs into scores."""
+"""Functions that turn a head's outputs into scores."""
 
 from dataclasses import dataclass
 
@@ -6,32 +6,23 @@ import numpy as np
 
 from streamproc.errors import ModelError
 from streamproc.models.labels import text_lines
-from streamproc.ops.base import Array, Operator
+from streamproc.ops.base import Array
 
 _SMALLEST = 1e-16  # what TFLite Support takes the logarithm of in place of zero
 
 
-class Softmax(Operator):
-    def apply(self, array: Array) -> Array:
-        odds: Array = np.exp(array - array.max())
-        odds /= odds.sum()
-        return odds
+def softmax(logits: Array) -> Array:
+    odds: Array = np.exp(logits - logits.max())
+    odds /= odds.sum()
+    return odds
 
 
-class Sigmoid(Operator):
-    def apply(self, array: Array) -> Array:
-        return np.asarray(np.exp(-np.logaddexp(0, -array)))  # 1 / (1 + exp(-x)), which would overflow
-
-
-class WithComplement(Operator):
-    """Both scores of a binary classifier, whose one output is the score of its second class."""
-
-    def apply(self, array: Array) -> Array:
-        return np.concatenate([1 - array, array])
+def sigmoid(logits: Array) -> Array:
+    return np.asarray(np.exp(-np.logaddexp(0, -logits)))  # 1 / (1 + exp(-x)), which would overflow
 
 
 @dataclass(frozen=True, eq=False)
-class Calibration(Operator):
+class Calibration:
     """`scale * sigmoid(slope * transform(x) + offset)` for each class; `default` below its `minimum`."""
 
     scale: Array
@@ -43,7 +34,7 @@ class Calibration(Operator):
 
     @classmethod
     def parse(cls, data: bytes, transform: str, default: float, what: str) -> "Calibration":
-        """One line a class: scale, slope, offset and perhaps minimum. A blank line always gives `default`."""
+        """Each line has a class's scale, slope, offset and perhaps minimum. A blank one gives `default`."""
         rows = []
         for number, line in enumerate(text_lines(data, what), 1):
             try:
@@ -58,11 +49,11 @@ class Calibration(Operator):
         scale, slope, offset, minimum = np.array(rows, np.float32).reshape(-1, 4).T.copy()
         return cls(scale, slope, offset, minimum, transform, default)
 
-    def apply(self, array: Array) -> Array:
+    def __call__(self, array: Array) -> Array:
         x = array
         if self.transform != "identity":
             x = np.log(np.maximum(array, _SMALLEST))
         if self.transform == "logit":
             x = x - np.log(np.maximum(1 - array, _SMALLEST))
-        scores = self.scale * Sigmoid().apply(self.slope * x + self.offset)
+        scores = self.scale * sigmoid(self.slope * x + self.offset)
         return np.where(array < self.minimum, np.float32(self.default), scores)

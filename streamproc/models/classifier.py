@@ -2,7 +2,6 @@
 
 import logging
 import os
-import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache, partial
 from numbers import Integral
@@ -16,18 +15,16 @@ from streamproc.errors import ArgumentError, ModelError, choose
 from streamproc.frames import Descriptor, as_rect, as_size
 from streamproc.frames.pictures import to_frame
 from streamproc.models import report
-from streamproc.models.devices import UNSET, Placement, shared_pool
-from streamproc.models.groups import checked_groups
-from streamproc.models.heads import ACTIVATIONS, Scorer, Selection
-from streamproc.models.hub import find_model
-from streamproc.models.labels.files import read_labels
+from streamproc.models.backends import DEVICES, shared_pool
+from streamproc.models.embedder import Embedder
+from streamproc.models.heads import ScoreOptions, make_scorers
+from streamproc.models.hub import find_model, read_labels
 from streamproc.models.model import Choice, Fill, Model
-from streamproc.models.opening import naming_in_errors, open_function, open_model
-from streamproc.models.outputs import choose_outputs, stated_labels
-from streamproc.models.pool import RunnerPool
+from streamproc.models.opening import naming_in_errors, open_embedding_model, open_function, open_model
+from streamproc.models.pool import Placement
 from streamproc.models.preparation import prepare
 from streamproc.models.results import Classification
-from streamproc.ops import Dequantize, Operator
+from streamproc.ops import Operator
 from streamproc.ops.base import Array
 from streamproc.ops.filling import Filler
 
@@ -35,7 +32,7 @@ log = logging.getLogger(__name__)
 
 
 class ImageClassifier:
-    """Classifies pictures with a model. It is safe to call from several threads.
+    """Classifies pictures with a model. Several threads may call it at once.
 
     `model` is a .tflite or .onnx file, `hf://owner/repo/file`, a built-in name or a function.
     docs/models.md has the options.
@@ -68,7 +65,7 @@ class ImageClassifier:
         activation: str = "auto",
         threads: int | None = None,
         device: str = "cpu",
-        optimize: bool = UNSET,
+        optimize: bool | None = None,
         delegate: str | os.PathLike[str] | None = None,
         delegate_options: dict[str, object] | None = None,
         size: tuple[int, int] | None = None,
@@ -77,40 +74,28 @@ class ImageClassifier:
         output: str | int | None = None,
         groups: Mapping[str, Iterable[str] | None] | Iterable[str] | None = None,
     ) -> None:
-        selection = Selection.checked(max_results, score_threshold, allow, deny)
-        placement = Placement.checked(device, threads, optimize, delegate, delegate_options)
-        activation = choose("activation", activation, ACTIVATIONS)
-        if not isinstance(locale, str):
-            raise ArgumentError(f"locale must be text, such as 'en', not {locale!r}")
-        grouping = checked_groups(groups)
+        scoring = ScoreOptions(activation, locale, groups, max_results, score_threshold, allow, deny)
+        placement = Placement.checked(choose("device", device, DEVICES), threads, optimize)
+        if delegate or delegate_options:
+            from streamproc.models.litert.delegate import on_delegate
+
+            placement = on_delegate(placement, delegate, delegate_options)
         origin = str(labels) if isinstance(labels, str | os.PathLike) else "the list given"
         names = None if labels is None else Choice(read_labels(labels, model), origin)
         self._model = opened = _open(model, size, signature)
         self.name = Path(model).name if isinstance(model, str | os.PathLike) else opened.name
         with naming_in_errors(opened.path or opened.name):
-            preparation = prepare(opened, preset, mean, std, fit, filter, channels)
+            if opened.box_operator:
+                raise ModelError("it is an object detector, not a classifier: a detector goes in `follow`")
+            self.preprocess, self._choices = prepare(opened, preset, mean, std, fit, filter, channels)
             self._pool = pool = shared_pool(opened, placement)
-            names = names or stated_labels(opened, pool.shapes)
-            first, *others = choose_outputs(
-                opened, pool.shapes, output, names.value if names else (), activation == "none"
-            )
-            self._scorers = [Scorer(pool, first, 0, names, grouping, locale, activation, selection)]
-            for index, other in enumerate(others, 1):
-                self._scorers.append(Scorer(pool, other, index, None, {}, locale, activation, selection))
-        selection.check_names(self._scorers)
-        self.preprocess, self._choices, self.input = (
-            preparation.operators,
-            preparation.choices,
-            opened.picture,
-        )
-        self.labels, self.threads, self.runs_on = self._scorers[0].names.labels, pool.threads, pool.runs_on
-        self.display_names = self._scorers[0].names.display_names
+            self._scorers = make_scorers(pool, output, names, scoring)
+        self.input, self.threads, self.runs_on = opened.picture, pool.threads, pool.runs_on
+        self.labels, self.display_names = self._scorers[0].names.labels, self._scorers[0].names.display_names
         self._fill, self._placement = Filler(self.preprocess), placement
-        self._embedder: tuple[Model, RunnerPool] | None = None  # made by the first `embed`
-        self._embedder_lock = threading.Lock()
-        for sentence in preparation.warning, *report.assumptions(self._choices, self._scorers):
-            if sentence:
-                _warn_once(opened.path and opened.path.absolute(), opened.name, sentence)
+        self._embedder: Embedder | None = None  # made by the first `embed`
+        for sentence in report.warnings(opened, self._choices, self._scorers):
+            _warn_once(opened.path and opened.path.absolute(), opened.name, sentence)
 
     def classify(self, frame: Any, roi: tuple[int, int, int, int] | None = None) -> Classification:
         """The categories of a picture, or of `roi`, which is (x, y, width, height) in the upright picture.
@@ -123,21 +108,17 @@ class ImageClassifier:
     def embed(self, frame: Any, roi: tuple[int, int, int, int] | None = None) -> NDArray[np.float32]:
         """The input of the model's last layer, as one vector. It takes the same arguments as `classify`."""
         fill = self._filling(frame, roi)
-        with self._embedder_lock:
-            if self._embedder is None:
-                try:
-                    embedder = self._model.embedder(self._scorers[0].output)
-                    self._embedder = embedder, shared_pool(embedder, self._placement)
-                except ModelError as error:
-                    raise ModelError(f"{self.name} cannot give an embedding: {error}") from None
-        embedder, pool = self._embedder
-        return Dequantize(*embedder.outputs[0].quantization or (1, 0)).apply(pool.run(fill)[0].ravel())
+        if self._embedder is None:
+            try:
+                self._embedder = Embedder(embedding_model(self), self._placement)
+            except ModelError as error:
+                raise ModelError(f"{self.name} cannot give an embedding: {error}") from None
+        return self._embedder.embed(fill)
 
     def _filling(self, picture: Any, roi: tuple[int, int, int, int] | None) -> Fill:
         frame = to_frame(picture)
-        return partial(
-            self._fill, frame, None if roi is None else as_rect(roi, frame.descriptor.upright_size)
-        )
+        rect = None if roi is None else as_rect(roi, frame.descriptor.upright_size)
+        return partial(self._fill, frame, rect)
 
     def infer(self, fill: Callable[[Array], object]) -> Classification:
         """Classify a picture that the caller prepares: `fill` is given the input array, and writes into it.
@@ -155,14 +136,23 @@ class ImageClassifier:
 
     def describe(self) -> dict[str, list[dict[str, str]]]:
         """The model and every choice made for it, as titled tables. A table's rows have the same keys."""
-        return report.describe(self.name, self._model, self.runs_on, self._choices, self._scorers)
+        return report.describe(self.name, self._model, self._pool, self._choices, self._scorers)
 
     def __repr__(self) -> str:
         return f"<ImageClassifier {self.name}: {self.input} to {len(self.labels)} classes, on {self.runs_on}>"
 
 
+def model_of(classifier: ImageClassifier) -> Model:
+    return classifier._model
+
+
+def embedding_model(classifier: ImageClassifier) -> Model:
+    """The classifier's model, cut before the last layer of its first head."""
+    return open_embedding_model(classifier._model, classifier._scorers[0].output)
+
+
 def _open(model: Any, size: object, signature: object) -> Model:
-    """Open a path, name or function. A `Model` object is used as it is, so callers can add a backend."""
+    """Open a path, name or function. A `Model`, such as a taught one, is used as it is."""
     checked_size = None if size is None else as_size(size)
     if not isinstance(signature, str | None):
         raise ArgumentError(f"signature must be a name, such as 'serving_default', not {signature!r}")
@@ -172,8 +162,7 @@ def _open(model: Any, size: object, signature: object) -> Model:
         if signature is not None:
             raise ArgumentError("a function has no signatures: leave out signature")
         return open_function(model, checked_size)
-    path = find_model(model)
-    with naming_in_errors(path):
+    with naming_in_errors(path := find_model(model)):
         return open_model(path, checked_size, signature)
 
 

@@ -1,4 +1,4 @@
-"""The backend for a Python function."""
+"""The backend for models that are written in Python: a user's function, or a taught classifier."""
 
 import threading
 from collections.abc import Callable
@@ -8,27 +8,34 @@ import numpy as np
 
 from streamproc.errors import ModelError
 from streamproc.frames import Size
-from streamproc.models.model import Fill, Model, Runner, Tensor, one_line
-from streamproc.models.pool import RunnerPool
+from streamproc.models.model import Fill, Model, Tensor, one_line
+from streamproc.models.pool import Placement, RunnerPool
 from streamproc.ops.base import Array
 
 
-class FunctionModel(Model):
+class PythonModel(Model):
+    format = "python"
+
+    def pool(self, threads: int) -> RunnerPool:
+        raise NotImplementedError
+
+
+def start(model: PythonModel, placement: Placement) -> RunnerPool:
+    return model.pool(placement.threads)
+
+
+class FunctionModel(PythonModel):
     """The function is given a new float32 array of (height, width, 3), and returns one score a class."""
 
-    runtime = "Python"
-
     def __init__(self, function: Callable[[Array], Any], size: Size | None) -> None:
-        super().__init__(name_of(function), Tensor("picture", (1, -1, -1, 3), "float32"), (), size)
+        name = str(getattr(function, "__name__", type(function).__name__))
+        super().__init__(name, [Tensor("picture", (1, -1, -1, 3), "float32")], (), size)
         self.outputs, self._function = (Tensor("scores", (-1,), "float32"),), function
         self._classes, self._calling = 0, threading.Lock()
 
-    def runner(self, threads: int) -> Runner:
-        return self._run
-
-    def own_pool(self) -> RunnerPool:
-        """A pool of one runner, since the function may not be thread-safe."""
-        return RunnerPool(self, lambda: self.runner(1), 1, 1, "a Python function, one call at a time")
+    def pool(self, threads: int) -> RunnerPool:
+        """The pool has one runner, since the function may not be thread-safe."""
+        return RunnerPool(self, lambda: self._run, 1, 1, "Python", "a Python function, one call at a time")
 
     def _run(self, fill: Fill) -> list[Array]:
         fill(picture := np.empty(self.picture.shape, np.float32))
@@ -48,7 +55,3 @@ class FunctionModel(Model):
         if scores.size != self._classes:
             raise ModelError(f"{self.name} returned {scores.size} scores, but {self._classes} the first time")
         return [scores]
-
-
-def name_of(function: object) -> str:
-    return str(getattr(function, "__name__", type(function).__name__))

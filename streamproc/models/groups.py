@@ -1,13 +1,12 @@
 """Groups of classes, each scored as the sum of its members."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 
 import numpy as np
 
 from streamproc.errors import ArgumentError, suggest
-from streamproc.models.labels import Labels
-from streamproc.ops import Operator, TensorLabel
+from streamproc.models.labels import Labels, as_names
+from streamproc.ops import TensorLabel
 from streamproc.ops.base import Array
 
 Groups = dict[str, Labels | None]  # None stands for the members of the built-in group of that name
@@ -39,16 +38,6 @@ BUILT_IN_GROUPS: dict[str, tuple[int, ...]] = {
 }
 
 
-@dataclass(frozen=True, eq=False)
-class Sum(Operator):
-    """Sums the scores by group. `targets` holds each class's index after grouping."""
-
-    targets: Array
-
-    def apply(self, array: Array) -> Array:
-        return np.bincount(self.targets, array).astype(np.float32)
-
-
 def checked_groups(groups: object) -> Groups:
     if groups is None:
         return {}
@@ -60,16 +49,14 @@ def checked_groups(groups: object) -> Groups:
 
 
 def _names(value: object) -> Labels:
-    names = tuple(value) if isinstance(value, Iterable) and not isinstance(value, str | Mapping) else (value,)
-    if not all(isinstance(name, str) and name for name in names):
-        raise ArgumentError(
-            f"groups must list built-in groups, or map each name to a list of labels, not {value!r:.60}"
-        )
-    return tuple(map(str, names))
+    rule = "groups must list built-in groups, or map each name to a list of labels"
+    if not all(names := as_names(value, rule)):
+        raise ArgumentError(f"{rule}, not {value!r:.60}")
+    return names
 
 
-def group(names: TensorLabel, groups: Groups) -> tuple[TensorLabel, Sum]:
-    """The labels after grouping, and an operator to sum scores. A group is at its first member's place."""
+def group(names: TensorLabel, groups: Groups) -> tuple[TensorLabel, Array]:
+    """The labels after grouping, and each class's index there. A group takes its first member's place."""
     labels = names.labels
     owners: dict[int, str] = {}
     for name, members in groups.items():
@@ -87,7 +74,7 @@ def group(names: TensorLabel, groups: Groups) -> tuple[TensorLabel, Sum]:
     places: dict[str | int, int] = {}  # of each group, and of each class that is in none
     targets = [places.setdefault(owners.get(index, index), len(places)) for index in range(len(labels))]
     kept = [(key, "") if isinstance(key, str) else (labels[key], names.display_names[key]) for key in places]
-    return TensorLabel(*zip(*kept, strict=True)), Sum(np.array(targets))
+    return TensorLabel(*zip(*kept, strict=True)), np.array(targets)
 
 
 def all_names(names: TensorLabel) -> Labels:

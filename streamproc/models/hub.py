@@ -1,19 +1,21 @@
-"""Turns a model's path, built-in name or `hf://` address into a local file, downloading it if need be."""
+"""Finds a model or its labels from a path, a built-in name or an `hf://` address, downloading if need be."""
 
 import json
 import logging
 import os
 import re
 import threading
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 
 from streamproc.errors import ArgumentError, ModelError, suggest
 from streamproc.models import cache
 from streamproc.models.hub_files import HubFile, NoSuchFileError, UnreachableError, download, download_model
+from streamproc.models.labels import Labels, as_names, read_bytes
+from streamproc.models.labels.files import parse_labels
 
 log = logging.getLogger(__name__)
-
 
 BUILT_IN = {"resnet18": 224, "resnet18-160": 160}  # the side of each one's input
 
@@ -22,7 +24,7 @@ RESNET_WEIGHTS = HubFile(
     "timm/resnet18.a1_in1k", "model.safetensors", "491b427b45c94c7fb0e78b5474cc919aff584bbf"
 )
 _CLASSES = HubFile("microsoft/resnet-50", "config.json", "34c2154c194f829b11125337b98c8f5f9965ff19")
-_EDITION = 1  # raise it whenever a built model's bytes change, so that cached ones are built again
+_EDITION = 1  # raise it whenever a built model's answers change, so that cached ones are built again
 
 _building = threading.Lock()
 
@@ -52,10 +54,27 @@ def find_model(model: str | os.PathLike[str]) -> Path:
     except (OSError, ValueError) as error:
         raise ModelError(f"cannot read the model {path}: {getattr(error, 'strerror', error)}") from None
     if not path.is_file():
-        raise ModelError(
-            f"the model {path} is {'a folder' if path.is_dir() else 'a device'}, not a .tflite or .onnx file"
-        )
+        kind = "a folder" if path.is_dir() else "a device"
+        raise ModelError(f"the model {path} is {kind}, not a .tflite or .onnx file")
     return path
+
+
+def read_labels(
+    labels: str | os.PathLike[str] | Iterable[str], model: object = None, gaps: bool = False
+) -> Labels:
+    """The labels in a file, or those of a list exactly as they are. `model` is the one that they are for."""
+    if isinstance(labels, str | os.PathLike):
+        on_hub = isinstance(labels, str) and labels.startswith("hf://")
+        path = download_address(str(labels), model) if on_hub else Path(labels)
+        try:
+            return parse_labels(read_bytes(path.expanduser()), str(labels), path.suffix.lower(), gaps)
+        except (OSError, ValueError, RuntimeError) as error:
+            cause = getattr(error, "strerror", error)
+            raise ModelError(f"cannot read the labels {labels}: {cause}") from None
+    rule = "labels must be a path or a list of strings"
+    if isinstance(labels, set | frozenset):  # it has no order
+        raise ArgumentError(f"{rule}, not {labels!r:.60}")
+    return as_names(labels, rule)
 
 
 def download_address(address: str, model: object = None) -> Path:
@@ -79,18 +98,32 @@ def _parse(address: str) -> HubFile:
     raise ArgumentError(f"a file on the hub is written hf://owner/repo/file.tflite, not {address!r}")
 
 
-def _built_in(name: str) -> Path:
-    file = f"{name}-v{_EDITION}.tflite"
+def built_file(
+    file: str, weights: HubFile, megabytes: int, build: Callable[[Path], bytes], flag: str
+) -> Path:
+    """A file in the cache, which `build` makes from downloaded weights when it is first needed."""
     with _building:
         if path := cache.find(file):
             return path
+        from safetensors import SafetensorError
+
+        log.info("preparing %s from %d MB on huggingface.co; later runs work offline", file, megabytes)
+        downloaded = download(weights, flag)
+        try:
+            return cache.store(file, build(downloaded))
+        except (OSError, SafetensorError):
+            raise ModelError(f"the download {downloaded} is damaged: delete it and try again") from None
+
+
+def _built_in(name: str) -> Path:
+    def build(weights: Path) -> bytes:
         from streamproc.models.litert.resnet import build_resnet18
 
-        log.info("preparing %s from 47 MB of weights on huggingface.co; later runs work offline", name)
-        classes, weights = download(_CLASSES), download(RESNET_WEIGHTS)
         try:
-            names = json.loads(classes.read_bytes())["id2label"]
+            names = json.loads((classes := download(_CLASSES)).read_bytes())["id2label"]
             labels = [names[str(index)].partition(",")[0] for index in range(len(names))]
         except (ValueError, KeyError):
             raise ModelError(f"the download {classes} is damaged: delete it and try again") from None
-        return cache.store(file, build_resnet18(weights, labels, BUILT_IN[name]))
+        return build_resnet18(weights, labels, BUILT_IN[name])
+
+    return built_file(f"{name}-v{_EDITION}.tflite", RESNET_WEIGHTS, 47, build, "--model")

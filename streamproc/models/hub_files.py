@@ -7,15 +7,15 @@ gets a ref of its own there, its *pin*, which is written once everything that be
 import hashlib
 import logging
 import os
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from streamproc.disk import write_whole
 from streamproc.errors import ModelError
 from streamproc.models import cache
-from streamproc.models.companions import CONFIG, PREPROCESSOR, config_places, weight_files
+from streamproc.models.files import CONFIG, PREPROCESSOR, config_places, weight_files
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +42,7 @@ def download(wanted: HubFile, flag: str = "--model") -> Path:
     """
     with _explaining(wanted, flag):
         path = _cached(_pin(wanted)) or _cached(wanted) or _fetch(_at_commit(wanted))
-    if _commit_of(wanted, path) != wanted.revision:
+    if _snapshot(wanted, path).name != wanted.revision:
         _write_pin(wanted, path)
     return path
 
@@ -50,10 +50,10 @@ def download(wanted: HubFile, flag: str = "--model") -> Path:
 def download_model(wanted: HubFile) -> tuple[Path, str]:
     """A model, with its settings and weights beside it, and the one commit that they are all from."""
     if path := _cached(_pin(wanted)):
-        return path, _commit_of(wanted, path)
+        return path, _snapshot(wanted, path).name
     path, whole = _cached(wanted), True  # another program may have left it there, without its settings
     with _explaining(wanted):
-        fixed = wanted._replace(revision=_commit_of(wanted, path)) if path else _at_commit(wanted)
+        fixed = wanted._replace(revision=_snapshot(wanted, path).name) if path else _at_commit(wanted)
     try:
         if not path or _folder() is None:  # nothing can be put beside a model in a read-only cache
             _fetch_settings(fixed)
@@ -74,7 +74,7 @@ def download_model(wanted: HubFile) -> tuple[Path, str]:
 
 
 def _fetch_settings(model: HubFile) -> None:
-    """A repository need not have them. Any other failure is an error, since they change the answers."""
+    """A repository need not have settings. Any other failure is an error, since they change the answers."""
     from huggingface_hub import try_to_load_from_cache
 
     for name in CONFIG, PREPROCESSOR:
@@ -110,12 +110,8 @@ def _fetch(wanted: HubFile, offline: bool = False) -> Path:
     from huggingface_hub import hf_hub_download
 
     repo, file, revision, kind = wanted
-    folder = None if offline else _folder()
-    return Path(
-        hf_hub_download(
-            repo, file, repo_type=kind, revision=revision, cache_dir=folder, local_files_only=offline
-        )
-    )
+    options: dict[str, Any] = {"local_files_only": True} if offline else {"cache_dir": _folder()}
+    return Path(hf_hub_download(repo, file, repo_type=kind, revision=revision, **options))
 
 
 def _cached(wanted: HubFile) -> Path | None:
@@ -144,18 +140,13 @@ def _snapshot(wanted: HubFile, path: Path) -> Path:
     return path.parents[len(PurePosixPath(wanted.file).parts) - 1]
 
 
-def _commit_of(wanted: HubFile, path: Path) -> str:
-    return _snapshot(wanted, path).name
-
-
 def _write_pin(wanted: HubFile, path: Path) -> None:
     snapshot = _snapshot(wanted, path)
     ref = snapshot.parents[1] / "refs" / str(_pin(wanted).revision)
     if not _cached(_pin(wanted)):
-        with suppress(OSError), tempfile.TemporaryDirectory(dir=snapshot.parents[1]) as folder:
+        with suppress(OSError):
             ref.parent.mkdir(exist_ok=True)
-            (written := Path(folder, "ref")).write_text(snapshot.name)
-            written.replace(ref)
+            write_whole(ref, snapshot.name.encode())
 
 
 @contextmanager

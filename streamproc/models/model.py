@@ -1,27 +1,20 @@
-"""What every model has, whichever runtime runs it."""
+"""A model as its file describes it. It does not run itself: a backend does that."""
 
-from __future__ import annotations
-
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+import copy
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from streamproc.errors import ArgumentError, ModelError
 from streamproc.frames import MAX_SIDE, Descriptor, PixelFormat, Size
 from streamproc.kernels.sampling import DTYPES
+from streamproc.models.activations import Calibration
+from streamproc.models.labels import Labels
 from streamproc.ops.base import Array
 
-if TYPE_CHECKING:
-    from streamproc.models.activations import Calibration
-    from streamproc.models.labels import Labels
-    from streamproc.models.pool import RunnerPool
-
-MAX_MODEL_BYTES = 2 << 30  # the most that a flatbuffer or a protobuf can address
 MAX_VALUES = 1 << 28  # in one tensor; a runtime would allocate whatever a shape claims
-SCORE_DTYPES = (*DTYPES, "int16", "float64")
-INT8_WEIGHTS = "int8 weights"  # the form of a float model in which only the weights are quantised
+_SCORE_DTYPES = (*DTYPES, "int16", "float64")
 ASSUMED = "assumed"  # a Choice whose origin begins with this word causes a warning
 
 _USUAL_SIDE = 224  # for a model that takes any size
@@ -52,9 +45,14 @@ class Tensor:
     def __str__(self) -> str:
         return f"{self.dtype} {list(self.shape)}"
 
+    def real_values(self, stored: Array) -> Array:
+        """Dequantise this tensor's contents into a new float32 array."""
+        values = stored.astype("float32")
+        return (values - self.quantization[1]) * self.quantization[0] if self.quantization else values
+
 
 @dataclass(frozen=True)
-class StatedHead:
+class HeadFacts:
     """What a model's files say about one of its outputs."""
 
     name: str = ""
@@ -62,6 +60,7 @@ class StatedHead:
     display_names: dict[str, Labels] = field(default_factory=dict)  # by locale
     threshold: float | None = None
     calibration: Calibration | None = None
+    edges: tuple[int, ...] = ()  # for boxes: the places of left, top, right and bottom among four numbers
 
     def names_in(self, locale: str) -> Labels:
         """The display names for `pt-BR` if there are any, else those for `pt`."""
@@ -71,79 +70,76 @@ class StatedHead:
 
 
 @dataclass(frozen=True)
-class Stated:
+class Facts:
     """What one source, such as a model's metadata or a file beside it, says about the model."""
 
     origin: str
     settings: Settings = field(default_factory=dict)
     preset: str | None = None
-    heads: tuple[StatedHead, ...] = ()  # one for each output, or none
+    heads: tuple[HeadFacts, ...] = ()  # one for each output, or none
     labels: Labels = ()  # for whichever output they fit
     multi_label: bool = False
     is_beside: bool = False  # it comes from a file in the same folder, which may describe another model
 
 
-class Model(ABC):
-    """The base of every backend. A subclass sets these fields and writes `runner`. The rest is optional."""
+class BoxOperator(NamedTuple):
+    """What is known of the operator that selects a detector's boxes."""
 
+    outputs: tuple[int, ...] = ()  # the outputs for boxes, classes, scores and count, if it is the last
+    classes: int | None = None  # not counting the background
+
+
+class Model:
+    """Each file format has a subclass, which reads the file and sets these fields."""
+
+    format: str  # as the table of backends names it
     outputs: tuple[Tensor, ...]
-    runtime: str  # with its version
     path: Path | None = None
-    data: bytes = b""
+    data: bytes = b""  # the whole model, for a backend to load
     operators: tuple[str, ...] = ()
     signatures: tuple[str, ...] = ()  # the one in use comes first
     white: Choice | None = None  # the input for a white pixel (255 or 1), if the model normalises for itself
+    box_operator: BoxOperator | None = None
+    quantized = False
+    stateful = False  # whether it has variables that last from one run to the next
     built_in = False
-    forms: tuple[str, ...] = ()  # what `in_form` takes
 
-    def __init__(self, name: str, input: Tensor, stated: Sequence[Stated], size: Size | None) -> None:
-        """`stated` has the most trusted source first. `size` is the user's."""
-        self.name, self.input, self.stated = name, input, tuple(stated)
+    def __init__(
+        self, name: str, inputs: Sequence[Tensor], facts: Sequence[Facts], size: Size | None
+    ) -> None:
+        """`facts` has the most trusted source first. `size` is the user's."""
+        if len(inputs) != 1:
+            raise ModelError(_not_for_pictures(inputs))
+        self.name, self.input, self.facts = name, inputs[0], tuple(facts)
         sizes = [Choice(size, "argument")] if size else []
-        sizes += [Choice(each.settings["size"], each.origin) for each in stated if "size" in each.settings]
+        sizes += [Choice(each.settings["size"], each.origin) for each in facts if "size" in each.settings]
         sizes.append(Choice((_USUAL_SIDE, _USUAL_SIDE), f"{ASSUMED}: the model takes any size"))
-        self.picture, self.shape = _picture(input, sizes[0].value)
+        self.picture, self.shape = _picture(self.input, sizes[0].value)
         self.batch = self.shape[0] if len(self.shape) == 4 else 1
-        self.size_origin = sizes[0].origin if -1 in input.shape[1:] else None
+        self.size_origin = sizes[0].origin if -1 in self.input.shape[1:] else None
         if size and size != self.picture.size:
-            raise ArgumentError(
-                "size is {}x{}, but the model takes only {}x{}".format(*size, *self.picture.size)
-            )
+            sides = *size, *self.picture.size
+            raise ArgumentError("size is {}x{}, but the model takes only {}x{}".format(*sides))
 
-    @abstractmethod
-    def runner(self, threads: int) -> Runner:
-        """A new runner on the CPU. Different runners can be used at the same time."""
+    @staticmethod
+    def score_outputs(outputs: Sequence[Tensor]) -> list[int]:
+        """The positions of the outputs whose type could hold scores."""
+        if kept := [index for index, output in enumerate(outputs) if output.dtype in _SCORE_DTYPES]:
+            return kept
+        raise ModelError(f"it gives {', '.join(map(str, outputs)) or 'nothing'}, not scores")
 
-    def embedder(self, output: int) -> Model:
+    def head_facts(self, output: int) -> HeadFacts:
+        return next((each.heads[output] for each in self.facts if each.heads), HeadFacts())
+
+    def embedding_model(self, output: int) -> "Model":
         """A model with the same input, whose one output is the input of `output`'s last layer."""
         raise ModelError("its layers are hidden")
 
-    def in_form(self, form: str) -> Model | None:
-        """The same network converted to one of `forms`, such as int8. None if that is not safe."""
-        return None
-
-    def on_gpu(self, approximate: bool) -> RunnerPool:
-        raise ModelError("only a .tflite model can run on the GPU")
-
-    def on_delegate(self, threads: int, library: str, options: Mapping[str, str]) -> RunnerPool:
-        raise ModelError("only a .tflite model can run on a delegate")
-
-    def own_pool(self) -> RunnerPool | None:
-        """A backend may return its own pool here, in place of the usual pool on the CPU."""
-        return None
-
-
-def only_input(inputs: Sequence[Tensor]) -> Tensor:
-    if len(inputs) != 1:
-        raise ModelError(_not_for_pictures(inputs))
-    return inputs[0]
-
-
-def score_outputs(outputs: Sequence[Tensor]) -> list[int]:
-    """The positions of the outputs whose type could hold scores."""
-    if kept := [index for index, output in enumerate(outputs) if output.dtype in SCORE_DTYPES]:
-        return kept
-    raise ModelError(f"it gives {', '.join(map(str, outputs)) or 'nothing'}, not scores")
+    def with_data(self, data: bytes, *outputs: Tensor) -> Self:
+        """A copy with another graph, which has the same input and perhaps other `outputs`."""
+        model = copy.copy(self)
+        model.data, model.outputs = data, outputs or self.outputs
+        return model
 
 
 def one_line(error: BaseException) -> str:

@@ -1,12 +1,13 @@
-"""Inspects a model's operators to learn about its input and outputs. Operators have their LiteRT names."""
+"""Inspects a model's operators to learn about its input and outputs. Each format uses the names below."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from streamproc.errors import ModelError
-from streamproc.models.model import ASSUMED, Choice
+from streamproc.models.model import ASSUMED, Choice, Tensor
 from streamproc.ops.base import Array
 
 LINEAR = {"FULLY_CONNECTED", "CONV_2D", "BATCH_MATMUL"}
@@ -45,6 +46,10 @@ class Network:
             if not any(key in self._maker or key == picture for key in node.outputs):
                 self._maker |= dict.fromkeys(node.outputs, node)
                 self._users |= {key: [] for key in node.outputs if varying}
+
+    def describe(self, output: Key, tensor: Tensor, outputs: Iterable[Key]) -> Tensor:
+        """Add to an output's `tensor` what the operators before it show."""
+        return replace(tensor, made_by=self.made_by(output), is_features=self.is_features(output, outputs))
 
     def made_by(self, output: Key) -> str:
         """An output's last operator, ignoring reshapes and casts. A bias counts as part of its layer."""

@@ -2,15 +2,15 @@
 
 import logging
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from streamproc.errors import ArgumentError, ModelError, choose
-from streamproc.frames import Descriptor, PixelFormat
+from streamproc.frames import Descriptor, PixelFormat, Size
 from streamproc.models.model import ASSUMED, Choice, Model, Settings
 from streamproc.ops import Arrange, Cast, Grayscale, Normalize, Operator, Quantize, Resize, Rgb
+from streamproc.ops.base import Array
 from streamproc.ops.image import Bgr
 
 log = logging.getLogger(__name__)
@@ -21,14 +21,7 @@ PRESETS: dict[str, Settings] = {
     # 255 times (0.485, 0.456, 0.406) and (0.229, 0.224, 0.225)
     "imagenet": {"mean": (123.675, 116.28, 103.53), "std": (58.395, 57.12, 57.375), "fit": "crop"},
 }
-CHANNELS = ("rgb", "bgr")
-
-
-@dataclass(frozen=True)
-class Preparation:
-    operators: tuple[Operator, ...]
-    choices: dict[str, Choice]
-    warning: str | None
+_PROBES = 8
 
 
 def prepare(
@@ -39,19 +32,17 @@ def prepare(
     fit: str | None = None,
     filter: str = "area",
     channels: str | None = None,
-) -> Preparation:
-    """Arguments override a preset, a preset overrides the files, and what is left is assumed."""
+) -> tuple[tuple[Operator, ...], dict[str, Choice]]:
+    """The operators and the choices. Arguments override a preset, which overrides the model's files."""
     picture = model.picture
     sources = [("argument", _from_arguments(picture, mean, std, fit, channels))]
     if preset is not None:
         preset = choose("preset", preset, PRESETS)
         sources.append((f"preset {preset}", _preset(picture, preset)))
-    sources += [
-        *_from_files(model),
-        *_from_first_operators(model),
-        _guessed(picture),
-        ("default", {"channels": "rgb"}),
-    ]
+    sources += _from_files(model)
+    if model.white and "float" in picture.dtype:  # it normalises for itself. An integer input uses its range
+        sources.append((model.white.origin, {"mean": (0.0,), "std": (255 / model.white.value,)}))
+    sources += [_guessed(picture), ("default", {"channels": "rgb"})]
     choices = {
         key: next(Choice(settings[key], origin) for origin, settings in sources if key in settings)
         for key in ("mean", "std", "fit", "channels")
@@ -77,7 +68,7 @@ def prepare(
         operators.append(Cast(picture.dtype, round=True))
     if picture.layout != "nhwc":
         operators.append(Arrange(picture.layout))
-    return Preparation(tuple(operators), choices, _conflict(model, choices["mean"], choices["std"]))
+    return tuple(operators), choices
 
 
 def _from_arguments(
@@ -86,12 +77,11 @@ def _from_arguments(
     means, stds = Normalize(0 if mean is None else mean, 1).mean, Normalize(1, 1 if std is None else std).std
     settings: Settings = {} if fit is None else {"fit": fit}
     if channels is not None:
-        settings["channels"] = choose("channels", channels, CHANNELS)
+        settings["channels"] = choose("channels", channels, ("rgb", "bgr"))
+    grey = picture.format is PixelFormat.GRAY
     for key, given, numbers in ("mean", mean, means), ("std", std, stds):
-        if len(numbers) != 1 and (len(numbers) != 3 or picture.format is PixelFormat.GRAY):
-            wanted = (
-                "one number for a grey model" if picture.format is PixelFormat.GRAY else "one number or three"
-            )
+        if len(numbers) != 1 and (len(numbers) != 3 or grey):
+            wanted = "one number for a grey model" if grey else "one number or three"
             raise ArgumentError(f"{key} must be {wanted}, not {given!r}")
         if given is not None:
             settings[key] = numbers
@@ -109,38 +99,18 @@ def _preset(picture: Descriptor, name: str) -> Settings:
 
 def _from_files(model: Model) -> Iterator[tuple[str, Settings]]:
     picture = model.picture
-    for stated in model.stated:
-        settings = stated.settings
+    for facts in model.facts:
+        settings = facts.settings
         if "mean" in settings:
             settings = _adapted(picture, settings)
             if picture.quantization and not _within_range(picture, settings):
                 # Some writers state what the raw bytes need (0 and 1), not what the real values do.
                 yield "the tensor's range, which the metadata's values overrun", _whole_range(picture)
-        yield stated.origin, settings
-        if stated.preset:
-            if stated.preset not in PRESETS:
-                raise ModelError(f"it names the unknown preset {stated.preset[:40]!r}")
-            yield f"the model's preset, {stated.preset}", _preset(picture, stated.preset)
-
-
-def _from_first_operators(model: Model) -> Iterator[tuple[str, Settings]]:
-    """The mean and std for a float model that normalises for itself. An integer input uses its range."""
-    if model.white and "float" in model.picture.dtype:
-        yield model.white.origin, {"mean": (0.0,), "std": (255 / model.white.value,)}
-
-
-def _conflict(model: Model, mean: Choice, std: Choice) -> str | None:
-    """A warning if the model is given other values than its first operators expect."""
-    if not (white := model.white) or ("int" in model.picture.dtype and not model.picture.quantization):
-        return None
-    ends = (np.array([[0], [255]]) - mean.value) / std.value
-    if np.allclose(ends, [[0], [white.value]], atol=white.value / 4):
-        return None
-    reason = white.origin.removeprefix(f"{ASSUMED}: ")
-    return (
-        f"{reason}, so the mean and std from {mean.origin} would normalise them twice: "
-        f"set mean=0 and std={255 / white.value:.0f}"
-    )
+        yield facts.origin, settings
+        if facts.preset:
+            if facts.preset not in PRESETS:
+                raise ModelError(f"it names the unknown preset {facts.preset[:40]!r}")
+            yield f"the model's preset, {facts.preset}", _preset(picture, facts.preset)
 
 
 def _adapted(picture: Descriptor, settings: Settings) -> Settings:
@@ -183,3 +153,24 @@ def _within_range(picture: Descriptor, settings: Settings) -> bool:
     low, high = _real_range(picture)
     values = (np.arange(256)[:, None] - settings["mean"]) / settings["std"]
     return bool(np.mean((low <= values) & (values <= high)) >= 0.5)
+
+
+def probe_inputs(model: Model) -> Iterator[Array]:
+    """Test pictures, for questions that only running the model can answer. They are the same every time."""
+    (_, *after_resize), _ = prepare(model)
+    for seed in range(_PROBES):
+        tensor = _random_patches(model.picture.size, np.random.default_rng(seed))
+        for operator in after_resize:
+            tensor = operator.apply(tensor)
+        yield tensor
+
+
+def _random_patches(size: Size, random: np.random.Generator) -> Array:
+    """Overlapping patches of all sizes. Unlike noise, they have the edges and contrast of a photograph."""
+    width, height = size
+    picture = np.full((height, width, 3), random.uniform(0, 255, 3), np.float32)
+    for reach in max(size) / 2 / np.sqrt(np.arange(1, 200)):
+        x, y = random.uniform(0, size)
+        rows, columns = (slice(max(0, int(at - reach)), int(at + reach) + 1) for at in (y, x))
+        picture[rows, columns] = random.uniform(0, 255) + random.normal(0, 30, 3)
+    return np.clip(picture + random.normal(0, 4, (height, width, 1)), 0, 255).astype(np.uint8)

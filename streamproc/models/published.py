@@ -10,17 +10,16 @@ import numpy as np
 
 from streamproc.errors import ModelError
 from streamproc.frames import Size, as_size
-from streamproc.models.companions import CONFIG, PREPROCESSOR, find_config
 from streamproc.models.labels import read_bytes
 from streamproc.models.labels.maps import labels_in
-from streamproc.models.model import Settings, Stated
+from streamproc.models.model import Facts, Settings
 
 # ONNX's own names for the range of an input, as mean and std.
 _PIXEL_RANGES = {"nominalrange_0_255": (0, 1), "normalized_0_1": (0, 255), "normalized_1_1": (127.5, 127.5)}
 
 
 @contextmanager
-def readable(what: str) -> Iterator[None]:
+def naming_damage(what: str) -> Iterator[None]:
     """Turn the error from a missing or mistyped field into a ModelError that names `what`."""
     try:
         yield
@@ -30,16 +29,16 @@ def readable(what: str) -> Iterator[None]:
         raise ModelError(f"{what} is damaged: it is nested too deeply") from None
 
 
-def from_ultralytics(fields: object) -> Stated | None:
+def from_ultralytics(fields: object) -> Facts | None:
     if not isinstance(fields, dict) or not {"task", "names"} <= fields.keys():
         return None  # another tool's
     if fields["task"] != "classify":
         raise ModelError(f"it is an Ultralytics {fields['task']!r:.30} model: export a -cls one")
     settings = {"size": _size(fields["imgsz"])} if "imgsz" in fields else {}
-    return Stated("the model's file", settings, "ultralytics", labels=labels_in(fields["names"], "its names"))
+    return Facts("the model's file", settings, "ultralytics", labels=labels_in(fields["names"], "its names"))
 
 
-def from_image_properties(properties: Mapping[str, str]) -> Stated:
+def from_image_properties(properties: Mapping[str, str]) -> Facts:
     """ONNX's standard metadata for pictures, which Azure Custom Vision fills in."""
     given = {key.lower(): value.lower() for key, value in properties.items()}
     settings: Settings = {}
@@ -47,30 +46,26 @@ def from_image_properties(properties: Mapping[str, str]) -> Stated:
         settings["channels"] = format[:3]
     if levels := _PIXEL_RANGES.get(given.get("image.nominalpixelrange", "")):
         settings |= {"mean": (float(levels[0]),), "std": (float(levels[1]),)}
-    return Stated("metadata", settings)
+    return Facts("metadata", settings)
 
 
-def from_configs(model: Path) -> list[Stated]:
-    """What the files of a transformers or timm repository say, if the model is among them."""
-    stated = []
-    if path := find_config(model, PREPROCESSOR):
-        with readable(str(path)):
-            stated.append(Stated(path.name, _from_preprocessor(_read_json(path))))
-    if path := find_config(model, CONFIG):
-        config = None
+def from_configs(preprocessor: Path | None, config: Path | None) -> list[Facts]:
+    """What the two JSON files of a transformers or timm repository say."""
+    facts = []
+    if preprocessor:
+        with naming_damage(str(preprocessor)):
+            facts.append(Facts(preprocessor.name, _from_preprocessor(json.loads(read_bytes(preprocessor)))))
+    if config:
+        fields = None
         with suppress(ValueError, RecursionError):  # the name is common, so it may be another program's
-            config = _read_json(path)
-        if isinstance(config, dict) and config.keys() & {"id2label", "pretrained_cfg"}:
-            with readable(str(path)):
-                stated.append(_from_config(config, path))
-    return stated
+            fields = json.loads(read_bytes(config))
+        if isinstance(fields, dict) and fields.keys() & {"id2label", "pretrained_cfg"}:
+            with naming_damage(str(config)):
+                facts.append(_from_config(fields, config))
+    return facts
 
 
-def _read_json(path: Path) -> Any:
-    return json.loads(read_bytes(path))
-
-
-def _from_config(config: dict[str, Any], path: Path) -> Stated:
+def _from_config(config: dict[str, Any], path: Path) -> Facts:
     settings: Settings = {}
     if timm := config.get("pretrained_cfg"):
         fit = {"squash": "stretch", "border": "pad"}.get(timm.get("crop_mode"), "crop")
@@ -82,7 +77,7 @@ def _from_config(config: dict[str, Any], path: Path) -> Stated:
     names = config.get("id2label") or config.get("label_names")
     several = config.get("problem_type") == "multi_label_classification"
     labels = labels_in(names, str(path)) if names else ()
-    return Stated(path.name, settings, labels=labels, multi_label=several, is_beside=True)
+    return Facts(path.name, settings, labels=labels, multi_label=several, is_beside=True)
 
 
 def _from_preprocessor(config: dict[str, Any]) -> Settings:
@@ -112,7 +107,7 @@ def _from_preprocessor(config: dict[str, Any]) -> Settings:
 
 
 def _share(crop_pct: Any) -> float:
-    """Above 1 it would add a border, which is not done."""
+    """The share of the picture to keep. A value above 1 asks for a border, which is not added."""
     if not crop_pct > 0:
         raise ValueError
     return min(float(crop_pct), 1.0)
@@ -126,7 +121,7 @@ def _levels(mean: Any, std: Any, unit: float) -> Settings:
 
 
 def _size(size: Any) -> Size:
-    """As (width, height). Every exporter writes the height first."""
+    """The size as (width, height). Every exporter writes the height first."""
     if isinstance(size, dict):
         size = size.get("shortest_edge") or (size["height"], size["width"])
     return as_size((size, size) if isinstance(size, int) else size[::-1])

@@ -1,17 +1,28 @@
-"""Telling the user what was chosen for a model, and why."""
+"""Tells the user what was chosen for a model, and why."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+import numpy as np
+
 from streamproc.models.heads import Scorer
 from streamproc.models.model import ASSUMED, Choice, Model, Tensor
+from streamproc.models.pool import RunnerPool
 
 Row = dict[str, str]
+Tables = dict[str, list[Row]]
 Choices = dict[str, Choice]
 
 
-def assumptions(preprocessing: Choices, scorers: Sequence[Scorer]) -> Iterator[str]:
-    """A warning for each setting that had to be guessed, naming the option that sets it."""
+def warnings(model: Model, preprocessing: Choices, scorers: Sequence[Scorer]) -> Iterator[str]:
+    """Warn if pixels would be normalised twice, and of each guess, with the option that replaces it."""
+    if (white := model.white) and ("float" in model.picture.dtype or model.picture.quantization):
+        mean, std = preprocessing["mean"], preprocessing["std"]
+        ends = (np.array([[0], [255]]) - mean.value) / std.value
+        if not np.allclose(ends, [[0], [white.value]], atol=white.value / 4):
+            reason = white.origin.removeprefix(f"{ASSUMED}: ")
+            advice = f"set mean=0 and std={255 / white.value:.0f}"
+            yield f"{reason}, so the mean and std from {mean.origin} would normalise them twice: {advice}"
     for choices in preprocessing, *(scorer.choices for scorer in scorers):
         by_reason: dict[str, list[str]] = {}
         for key, choice in choices.items():
@@ -23,41 +34,33 @@ def assumptions(preprocessing: Choices, scorers: Sequence[Scorer]) -> Iterator[s
             yield f"assuming {values} ({reason}); set {' or '.join(options)} to change that"
 
 
-def describe(
-    name: str, model: Model, runs_on: str, preprocessing: Choices, scorers: Sequence[Scorer]
-) -> dict[str, list[Row]]:
+def describe(name: str, model: Model, pool: RunnerPool, choices: Choices, scorers: list[Scorer]) -> Tables:
     operators = Counter(model.operators).most_common()
     facts = {
         "name": name,
         "file": f"{model.path} ({len(model.data) / 1e6:.1f} MB)" if model.path else "",
-        "runtime": model.runtime,
+        "runtime": pool.runtime,
         "signature": ", ".join(model.signatures[:1])
         + "".join(f"; not {key}" for key in model.signatures[1:]),
         "takes": str(model.picture),
         "operators": ", ".join(f"{count} {operator}" for operator, count in operators),
-        "runs on": runs_on,
+        "runs on": pool.runs_on,
     }
     used = {scorer.output for scorer in scorers}
     roles = ["output" if index in used else "unused output" for index in range(len(model.outputs))]
     return {
         "Model": [{"property": key, "value": value} for key, value in facts.items() if value],
         "Tensors": [_tensor("input", model.input), *map(_tensor, roles, model.outputs)],
-        "Preprocessing": _rows(preprocessing),
+        "Preprocessing": _rows(choices),
         "Scores": [{"head": scorer.name, **row} for scorer in scorers for row in _rows(scorer.choices)],
         "Labels": [_labels(scorer) for scorer in scorers],
     }
 
 
 def _tensor(role: str, tensor: Tensor) -> Row:
-    quantization = "scale {:.6g}, zero point {}".format(*tensor.quantization) if tensor.quantization else ""
+    scale = "scale {:.6g}, zero point {}".format(*tensor.quantization) if tensor.quantization else ""
     shape = "x".join("?" if side < 0 else str(side) for side in tensor.shape)
-    return {
-        "role": role,
-        "name": tensor.name,
-        "shape": shape,
-        "type": tensor.dtype,
-        "quantization": quantization,
-    }
+    return {"role": role, "name": tensor.name, "shape": shape, "type": tensor.dtype, "quantization": scale}
 
 
 def _rows(choices: Choices) -> list[Row]:

@@ -34,5 +34,5 @@ class Classification:
 
     @property
     def categories(self) -> list[Category]:
-        """Those of the first head, best first."""
+        """The first head's categories, best first."""
         return self.heads[0].categories

@@ -1,4 +1,4 @@
-"""Comparing ways to run one model: which is fastest, and whether they give the same answers."""
+"""Compares ways to run one model: which is fastest, and whether they give the same answers."""
 
 import sys
 import time
@@ -6,12 +6,14 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from streamproc.models.activations import Sigmoid, Softmax
+from streamproc.errors import ModelError
+from streamproc.models.activations import sigmoid, softmax
 from streamproc.models.pool import RunnerPool
-from streamproc.models.probes import probe_inputs
+from streamproc.models.preparation import probe_inputs
 from streamproc.ops.base import Array
 
 _ROUNDS, _TIME_LIMIT_S = 15, 1.0
+MAX_GAP = 0.02  # between a float model's score on two backends
 # The share of the probability that may move to other classes. Between the forms of a uint8 MobileNet,
 # rounding moves under 0.1 of it; a float form that lacks its clamps moves over 0.9.
 _MAY_MOVE = 0.2
@@ -23,7 +25,7 @@ _FLOAT_MAY_MOVE, _LOGITS_MAY_MOVE = 0.03, 0.05
 cpu_clock = time.perf_counter if sys.platform == "win32" else time.thread_time
 
 
-def race(pools: Sequence[RunnerPool], clock: Callable[[], float] = time.perf_counter) -> list[float]:
+def time_pools(pools: Sequence[RunnerPool], clock: Callable[[], float] = time.perf_counter) -> list[float]:
     """Each pool's best time for one picture, in seconds. They take turns, so other load affects them all."""
     picture = next(probe_inputs(pools[0].model))
     times: list[list[float]] = [[] for _ in pools]
@@ -39,9 +41,11 @@ def race(pools: Sequence[RunnerPool], clock: Callable[[], float] = time.perf_cou
     return list(map(min, times))
 
 
-def largest_gap(reference: RunnerPool, other: RunnerPool) -> float:
-    """The most that any score differs, over the test pictures."""
-    return float(np.max([np.abs(a - b).max() for a, b in _probabilities(reference, other)]))
+def check_scores(reference: RunnerPool, other: RunnerPool) -> None:
+    """Raise ModelError unless another backend gives the reference's scores for the test pictures."""
+    gap = float(np.max([np.abs(a - b).max() for a, b in _probabilities(reference, other)]))
+    if not (agree(reference, other) if reference.model.quantized else gap <= MAX_GAP):
+        raise ModelError(f"its scores on {other.runs_on} are up to {gap:.2g} from the CPU's: use device cpu")
 
 
 def agree(reference: RunnerPool, other: RunnerPool) -> bool:
@@ -78,6 +82,5 @@ def _probabilities(reference: RunnerPool, other: RunnerPool) -> Iterator[tuple[A
     """Each head's scores for the test pictures, from one pool and from the other."""
     for a, b in zip(reference.probed, other.probed, strict=True):
         if not _are_probabilities(a):
-            activation = Softmax() if a.shape[1] > 1 else Sigmoid()
-            a, b = (np.apply_along_axis(activation.apply, 1, rows) for rows in (a, b))
+            a, b = (np.apply_along_axis(softmax if a.shape[1] > 1 else sigmoid, 1, rows) for rows in (a, b))
         yield a, b

@@ -4,8 +4,9 @@ folder ─► reading ─► backbones ─► examples ─► choice, ridge, unk
                                    (cache)                               └────► report ─► page
 """
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from streamproc.exports import on_first_use
 
 if TYPE_CHECKING:
     from streamproc.teaching.demo import write_demo_examples as write_demo_examples
@@ -14,11 +15,9 @@ if TYPE_CHECKING:
     from streamproc.teaching.live import lesson_of as lesson_of
     from streamproc.teaching.live import taught_classifier as taught_classifier
     from streamproc.teaching.lost import has_held_examples as has_held_examples
-    from streamproc.teaching.report import Report as Report
     from streamproc.teaching.training import train as train
 else:
     _HOMES = {
-        "Report": "report",
         "evaluate": "evaluation",
         "folder_stamp": "folder",
         "has_held_examples": "lost",
@@ -27,9 +26,4 @@ else:
         "train": "training",
         "write_demo_examples": "demo",
     }
-    __all__ = list(_HOMES)
-
-    def __getattr__(name: str) -> Any:
-        if name not in _HOMES:
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+    __getattr__ = on_first_use(__name__, {name: f"{__name__}.{home}" for name, home in _HOMES.items()})

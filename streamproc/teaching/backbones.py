@@ -1,38 +1,35 @@
 """The frozen networks that a head is fitted on: built in, or cut from a user's model."""
 
 import hashlib
-import logging
-import math
 import os
 import threading
-from collections.abc import Callable, Iterator
+from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple, cast
 
 import numpy as np
-from safetensors import SafetensorError
 
 from streamproc.errors import ArgumentError, ModelError, suggest
 from streamproc.frames import Descriptor, PixelFormat
-from streamproc.models import ImageClassifier, cache, is_model_name
-from streamproc.models.hub import RESNET_WEIGHTS
-from streamproc.models.hub_files import HubFile, download
-from streamproc.models.litert.file import LiteRtModel
+from streamproc.models.classifier import ImageClassifier, embedding_model
+from streamproc.models.embedder import Embedder
+from streamproc.models.hub import RESNET_WEIGHTS, built_file, is_model_name
+from streamproc.models.hub_files import HubFile
+from streamproc.models.litert.file import TfliteModel
 from streamproc.models.litert.weights import int8_weights
 from streamproc.models.model import Model
 from streamproc.models.opening import open_model
-from streamproc.models.pool import RunnerPool, cpu_pool
+from streamproc.models.pool import Placement
 from streamproc.models.preparation import PRESETS
-from streamproc.ops import Dequantize, Normalize, Operator, Resize, Rgb
+from streamproc.ops import Normalize, Operator, Resize, Rgb
 from streamproc.ops.base import Array
 from streamproc.ops.image import Bgr
 from streamproc.teaching import features
-from streamproc.teaching.features import LOOK, SIDE, Block
-from streamproc.teaching.splicing import PLAIN, with_plain_input
-
-log = logging.getLogger(__name__)
+from streamproc.teaching.features import LOOK, PLAIN, SIDE, Block, with_plain_input
+from streamproc.teaching.reading import ExampleReader
 
 RESNET, DINOV2 = "resnet18", "dinov2-small"
 BOTH = f"{RESNET}+{DINOV2}"
@@ -49,7 +46,7 @@ class _BuiltIn(NamedTuple):
     megabytes: int
     build: Callable[[Path], bytes]
     blocks: tuple[Block, ...]
-    share: float  # beside the other
+    share: float  # of the features, when both networks are used
     novelty: tuple[float, float]
 
 
@@ -59,93 +56,87 @@ _BUILT_IN = {
 }
 _NAMES = {RESNET: RESNET, DINOV2: DINOV2, "dinov2": DINOV2, BOTH: BOTH, "both": BOTH}
 _opening = threading.Lock()  # so that two threads cannot each make their own
+_recent: deque[ImageClassifier] = deque(maxlen=4)  # so that teaching again need not reopen their files
 
 
 @dataclass(frozen=True, eq=False)
 class Extractor:
-    """A model whose one output is features."""
+    """A model whose one output is features, and the blocks that those are divided into."""
 
     name: str
     model: Model
     blocks: tuple[Block, ...]
     share: float = 1.0
     novelty: tuple[float, float] = (0.1, 0.5)  # the range that the limit for unknown usually needs
-    _pools: dict[int, RunnerPool] = field(default_factory=dict)
-    _for_zeros: list[Array] = field(default_factory=list)
-    _starting: threading.Lock = field(default_factory=threading.Lock)
+    _embedders: dict[int, Embedder] = field(default_factory=dict)  # by their number of threads
 
-    def pool(self, threads: int) -> RunnerPool:
-        """Its interpreters, which every classifier taught on it shares."""
-        with self._starting:
-            if threads not in self._pools:
-                self._pools[threads] = self.model.own_pool() or cpu_pool(self.model, threads)
-            return self._pools[threads]
+    def embedder(self, threads: int) -> Embedder:
+        """Every classifier that is taught on this extractor shares its embedders."""
+        if threads not in self._embedders:
+            self._embedders[threads] = Embedder(self.model, Placement(threads=threads))
+        return self._embedders[threads]
 
-    def run(self, tensor: Array, threads: int) -> Array:
-        """The raw output."""
-        return self.pool(threads).run(lambda given: np.copyto(given, tensor))[0]
-
-    def for_zeros(self, threads: int) -> Array:
-        """The output for a tensor of zeros, which is worked out once."""
-        if not self._for_zeros:
-            self._for_zeros.append(self.pool(threads).run(lambda given: given.fill(0))[0])
-        return self._for_zeros[0]
-
-    def columns(self) -> Iterator[tuple[Block, slice]]:
-        ends = np.cumsum([block.size for block in self.blocks]).tolist()
-        return ((block, slice(end - block.size, end)) for block, end in zip(self.blocks, ends, strict=True))
-
-    def features(self, tensor: Array, threads: int) -> Array:
-        """Real values, with each block of looks scaled to a length of 1."""
-        row = Dequantize(*self.model.outputs[0].quantization or (1, 0)).apply(
-            self.run(tensor, threads).ravel()
-        )
+    def features(self, tensor: Array, threads: int) -> list[Array]:
+        """The features of one input tensor, block by block. Each LOOK block is scaled to a length of 1."""
+        row = self.embedder(threads).embed(lambda given: np.copyto(given, tensor))
         if not np.isfinite(row).all():
-            raise ModelError(
-                f"the backbone {self.name} gives values that are not numbers: check mean and std"
-            )
-        for block, columns in self.columns():
-            if block.kind == LOOK:
-                row[columns] /= np.sqrt(row[columns] @ row[columns] + 1e-12)
-        return row
+            raise ModelError(f"{self.name} gives features that are not numbers: check mean and std")
+        ends = np.cumsum([block.size for block in self.blocks])
+        parts = zip(self.blocks, np.split(row, ends[:-1]), strict=True)
+        return [x / np.sqrt(x @ x + 1e-12) if block.kind == LOOK else x for block, x in parts]
 
 
 @dataclass(frozen=True, eq=False)
 class Backbone:
-    """Extractors that all take one input tensor."""
+    """One network or two, and the extractor of colour and light. They all take one input tensor."""
 
     networks: tuple[Extractor, ...]
-    pixels: Extractor
     preprocess: tuple[Operator, ...]
-    key: bytes | None  # stands for all that its features depend on, if that can be known
+    built_in: bool = False
+    named: bool = True  # if the user named none, cross-validation chooses among the networks
 
     @property
     def name(self) -> str:
         return "+".join(network.name for network in self.networks)
 
-    @property
+    @cached_property
     def extractors(self) -> tuple[Extractor, ...]:
-        return *self.networks, self.pixels
+        return *self.networks, _pixels(self.networks[0].model, self.step(Normalize))
+
+    @property
+    def blocks(self) -> list[Block]:
+        return [block for extractor in self.extractors for block in extractor.blocks]
+
+    def features(self, tensor: Array, threads: int) -> list[Array]:
+        return [values for extractor in self.extractors for values in extractor.features(tensor, threads)]
+
+    @cached_property
+    def key(self) -> bytes:
+        """A hash of everything that the features depend on."""
+        networks = self.name.encode() if self.built_in else self.networks[0].model.data
+        return hashlib.sha256(networks + repr((features.EDITION, self.preprocess)).encode()).digest()
+
+    @cached_property
+    def reader(self) -> ExampleReader:
+        return ExampleReader(self.preprocess, self.networks[0].model.picture)
 
     def step(self, kind: type[Any]) -> Any:
         """The step of its preprocessing that is of this kind, or None."""
         return next((step for step in self.preprocess if isinstance(step, kind)), None)
-
-    def only(self, network: Extractor) -> "Backbone":
-        return Backbone((network,), self.pixels, self.preprocess, None)
 
 
 BackboneName = str | os.PathLike[str] | ImageClassifier | None
 
 
 def open_backbone(backbone: BackboneName, **options: Any) -> Backbone:
-    """None gives both built-in networks. `options` are ImageClassifier's, for how pictures are prepared."""
+    """With None, both built-in networks are used. `options` are ImageClassifier's for preprocessing."""
     name = BOTH if backbone is None else _NAMES.get(backbone.lower()) if isinstance(backbone, str) else None
     if name:
         if others := sorted(options.keys() - {"fit", "filter"}):
             raise ArgumentError(f"{others[0]} applies only to a backbone of your own, not to a built-in one")
+        resize: Operator = Resize((SIDE, SIDE), options.get("fit", "stretch"), options.get("filter", "area"))
         with _opening:
-            return _built_in(name, str(options.get("fit", "stretch")), str(options.get("filter", "area")))
+            return _built_in(name, resize, named=backbone is not None)
     if isinstance(backbone, ImageClassifier):
         if options:
             raise ArgumentError(f"the backbone is a ready classifier, so give {min(options)} to that")
@@ -155,17 +146,21 @@ def open_backbone(backbone: BackboneName, **options: Any) -> Backbone:
         raise ArgumentError(f"backbone must be {known}, not {backbone!r}{suggest(backbone, _NAMES)}")
     else:
         assert backbone is not None
-        classifier = ImageClassifier(backbone, threads=1, optimize=False, **options)
+        _recent.append(classifier := ImageClassifier(backbone, threads=1, optimize=False, **options))
     resize, *steps = classifier.preprocess
     whole = replace(cast(Resize, resize), crop_pct=1.0), *steps  # a taught model sees all of its region
+    try:
+        model = embedding_model(classifier)
+    except ModelError as error:
+        cause = f"since it gives no embedding: {error}"
+        raise ModelError(f"{classifier.name} cannot be a backbone, {cause}") from None
     with _opening:
-        return _cut_from(classifier._model, classifier._scorers[0].output, whole, classifier._pool)
+        return _from_model(model, whole)
 
 
 @lru_cache(maxsize=8)
-def _built_in(name: str, fit: str, filter: str) -> Backbone:
-    networks = tuple(map(_network, name.split("+")))
-    return _backbone(networks, _plain(Resize((SIDE, SIDE), fit, filter)), name.encode())
+def _built_in(name: str, resize: Operator, named: bool) -> Backbone:
+    return Backbone(tuple(map(_network, name.split("+"))), _plain(resize), built_in=True, named=named)
 
 
 def _plain(resize: Operator) -> tuple[Operator, ...]:
@@ -174,57 +169,38 @@ def _plain(resize: Operator) -> tuple[Operator, ...]:
 
 @lru_cache(maxsize=len(_BUILT_IN))
 def _network(name: str) -> Extractor:
-    built_in, file = _BUILT_IN[name], f"{name}-features-v{features.EDITION}.tflite"
-    if not (path := cache.find(file)):
-        size = built_in.megabytes
-        log.info("preparing %s from %d MB of weights on huggingface.co; later runs work offline", name, size)
-        weights = download(built_in.weights, flag="--backbone")
-        try:
-            data = built_in.build(weights)
-        except (OSError, SafetensorError):
-            raise ModelError(f"the download {weights} is damaged: delete it and try again") from None
+    known, file = _BUILT_IN[name], f"{name}-features-v{features.EDITION}.tflite"
+
+    def build(weights: Path) -> bytes:
+        data = known.build(weights)
         picture = Descriptor((SIDE, SIDE), PixelFormat.RGB, dtype="float32", layout="nhwc")
         imagenet = Normalize(PRESETS["imagenet"]["mean"], PRESETS["imagenet"]["std"])
-        path = cache.store(file, with_plain_input(int8_weights(data) or data, picture, imagenet))
+        return with_plain_input(int8_weights(data) or data, picture, imagenet)
+
+    path = built_file(file, known.weights, known.megabytes, build, "--backbone")
     try:
-        return Extractor(name, open_model(path), built_in.blocks, built_in.share, built_in.novelty)
+        return Extractor(name, open_model(path), known.blocks, known.share, known.novelty)
     except (ModelError, OSError) as error:
         raise ModelError(f"cannot use {path}: {error}; delete it, and it is built again") from None
 
 
 @lru_cache(maxsize=4)
-def _cut_from(model: Model, output: int, preprocess: tuple[Operator, ...], held: RunnerPool) -> Backbone:
-    """The backbone that gives what `ImageClassifier.embed` does.
-
-    The cache keeps the whole model's pool `held`, so that opening the model again starts no interpreter.
-    """
-    try:
-        cut = model.embedder(output)
-    except ModelError as error:
-        raise ModelError(f"{model.name} cannot be a backbone, since it gives no embedding: {error}") from None
+def _from_model(model: Model, preprocess: tuple[Operator, ...]) -> Backbone:
+    """The backbone whose features are those of a user's embedding model."""
+    name, picture, (resize, colours, normalize, *_) = model.name, model.picture, preprocess
     if model.batch != 1:
-        raise ModelError(
-            f"{model.name} cannot be a backbone: it takes {model.batch} pictures at once, not one"
-        )
-    picture, (resize, colours, normalize, *_) = model.picture, preprocess
-    if isinstance(cut, LiteRtModel) and (picture.dtype, picture.format) == ("float32", PixelFormat.RGB):
-        assert isinstance(normalize, Normalize) and cut.path
-        cut = LiteRtModel(cut.path, with_plain_input(cut.data, picture, normalize, isinstance(colours, Bgr)))
-        preprocess = _plain(resize)
-    pool = cut.own_pool() or cpu_pool(cut, 1)
-    if (size := math.prod(pool.shapes[0])) > MAX_EMBEDDING:
-        raise ModelError(
-            f"{model.name} embeds in {size:,} values, where a backbone's limit is {MAX_EMBEDDING:,}"
-        )
-    network = Extractor(model.name, cut, (Block("embedding", LOOK, size, 1, True),), _pools={1: pool})
-    # An ONNX model may keep its weights in other files, so its own bytes do not identify it.
-    return _backbone((network,), preprocess, cut.data if isinstance(cut, LiteRtModel) else None)
+        raise ModelError(f"{name} cannot be a backbone: it takes {model.batch} pictures at once, not one")
+    if model.format == "tflite" and (picture.dtype, picture.format) == ("float32", PixelFormat.RGB):
+        data = with_plain_input(model.data, picture, cast(Normalize, normalize), isinstance(colours, Bgr))
+        model, preprocess = TfliteModel(Path(name), data), _plain(resize)
+    embedder = Embedder(model, Placement())
+    if (size := int(np.prod(embedder.shape))) > MAX_EMBEDDING:
+        raise ModelError(f"{name} embeds in {size:,} values, where a backbone's limit is {MAX_EMBEDDING:,}")
+    network = Extractor(name, model, (Block("embedding", LOOK, size, 1, True),), _embedders={1: embedder})
+    return Backbone((network,), preprocess)
 
 
-def _backbone(
-    networks: tuple[Extractor, ...], preprocess: tuple[Operator, ...], identity: bytes | None
-) -> Backbone:
-    normalize = next(step for step in preprocess if isinstance(step, Normalize))
-    model = LiteRtModel(Path("pixels"), features.pixel_features(networks[0].model, normalize))
-    key = identity and hashlib.sha256(identity + repr((features.EDITION, preprocess)).encode()).digest()
-    return Backbone(networks, Extractor("pixels", model, features.PIXEL_BLOCKS), preprocess, key)
+@lru_cache(maxsize=8)
+def _pixels(network: Model, normalize: Normalize) -> Extractor:
+    model = TfliteModel(Path("pixels"), features.pixel_features(network, normalize))
+    return Extractor("pixels", model, features.PIXEL_BLOCKS)

@@ -1,4 +1,4 @@
-"""What has been worked out from each example file, kept by the file's content and outside its folder."""
+"""The cache of each example's features. It is keyed by the file's content, and lies outside the folder."""
 
 import hashlib
 import logging
@@ -19,27 +19,30 @@ FILE_NAME = "embeddings-v1.sqlite"  # a new layout takes a new name
 MAX_BYTES = 512 << 20
 
 _DAY = 86_400
+_SIZE = """SELECT (page_count - freelist_count) * page_size
+    FROM pragma_page_count, pragma_freelist_count, pragma_page_size"""
+_DROP_OLDEST = "DELETE FROM entries WHERE key = (SELECT key FROM entries ORDER BY used LIMIT 1) RETURNING 1"
 
 
 def digest(file: Path) -> bytes:
     """A hash of the file's content. It is read again only if it has changed."""
-    return _digest(file, host.version_of(file.stat()))
+    return _digest(file, host.file_stamp(file))
 
 
 @lru_cache(maxsize=MAX_FILES)
-def _digest(file: Path, version: Hashable) -> bytes:
+def _digest(file: Path, stamp: Hashable) -> bytes:
     with file.open("rb") as opened:
         return hashlib.file_digest(opened, "sha256").digest()
 
 
 class Cache:
-    """Bytes by key. Past `limit` bytes, those unused for longest go. Threads and processes may share it.
+    """Stores bytes by key, for any threads and processes. Past `limit`, the least recently used are dropped.
 
     With no `path`, or once its file fails, it is kept in memory: teaching never fails for want of a cache.
     """
 
     def __init__(self, path: Path | None, limit: int = MAX_BYTES) -> None:
-        self._path, self._limit, self._lock = path, limit, threading.RLock()
+        self._path, self._limit, self._lock = path, limit, threading.Lock()
         self._database: sqlite3.Connection | None = None
 
     def get(self, key: bytes) -> bytes | None:
@@ -50,18 +53,9 @@ class Cache:
         return None
 
     def put(self, key: bytes, value: bytes) -> None:
-        with self._lock:
-            self._run("REPLACE INTO entries VALUES (?, ?, ?)", key, time.time(), value)
-            while self._size() > self._limit and self._run(
-                "DELETE FROM entries WHERE key = (SELECT key FROM entries ORDER BY used LIMIT 1) RETURNING 1"
-            ):
-                pass
-
-    def _size(self) -> int:
-        pages, free, size = (
-            self._run(f"PRAGMA {n}")[0][0] for n in ("page_count", "freelist_count", "page_size")
-        )
-        return int((pages - free) * size)
+        self._run("REPLACE INTO entries VALUES (?, ?, ?)", key, time.time(), value)
+        while self._run(_SIZE)[0][0] > self._limit and self._run(_DROP_OLDEST):
+            pass
 
     def _run(self, statement: str, *values: object) -> list[sqlite3.Row]:
         with self._lock:
@@ -69,10 +63,8 @@ class Cache:
                 self._database = self._database or _connect(self._path)
                 return self._database.execute(statement, values).fetchall()
             except (sqlite3.Error, OSError) as error:
-                cause = getattr(error, "strerror", error)
-                log.warning(
-                    "cannot use the cache %s (%s): delete it, or set STREAMPROC_CACHE", self._path, cause
-                )
+                cause, path = getattr(error, "strerror", error), self._path
+                log.warning("cannot use the cache %s (%s): delete it, or set STREAMPROC_CACHE", path, cause)
                 self._path, self._database = None, _connect(None)
                 return self._database.execute(statement, values).fetchall()
 

@@ -1,6 +1,6 @@
-"""Choosing networks, and the weight of colour and layout, by cross-validation on the user's examples."""
+"""Chooses the networks, and the weight of colour and layout, by cross-validation on the user's examples."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -19,8 +19,10 @@ EMPHASES = {
 
 _SAMPLE = 160  # examples that the choice is made on
 _SOFTNESS = 0.15  # of a margin: a narrow win counts as part of a mistake, which steadies a choice from few
-_CLEARLY, _TIE = 0.05, 0.01  # differences in the share of mistakes, for an emphasis and for a backbone
-_DOUBT = 1.5  # standard errors that count against a network alone, since both together are the safer guess
+_CLEAR_GAIN, _TIE = 0.05, 0.01  # differences in the share of mistakes, for an emphasis and for a backbone
+_STANDARD_ERRORS = (
+    1.5  # standard errors that count against a network alone, since both together are the safer guess
+)
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,7 @@ class Hyperparameters:
     held_out: Array | None = None
 
 
-def mix(backbone: Backbone, emphasis: str) -> dict[str, float]:
+def block_shares(backbone: Backbone, emphasis: str) -> dict[str, float]:
     """Each block's share of the features."""
     weights, total = EMPHASES[emphasis], sum(network.share for network in backbone.networks)
     shares = {COLOUR: weights[COLOUR]}
@@ -41,18 +43,19 @@ def mix(backbone: Backbone, emphasis: str) -> dict[str, float]:
     return {name: share / sum(shares.values()) for name, share in shares.items()}
 
 
-def choose(examples: Examples, features: ridge.Features, backbone: Backbone, named: bool) -> Hyperparameters:
+def choose(examples: Examples, features: ridge.Features, backbone: Backbone) -> Hyperparameters:
     """A backbone that was not `named` may give way to one of its networks. They are listed cheapest first."""
-    backbones = [backbone] if named else [*map(backbone.only, backbone.networks), backbone]
+    alone = [] if backbone.named else [replace(backbone, networks=(each,)) for each in backbone.networks]
+    backbones = [*alone, backbone]
     sample = _sample(examples)
     classes, folds, groups = examples.classes[sample], examples.folds[sample], examples.groups[sample]
     separate = np.bincount(classes[np.unique(groups, return_index=True)[1]])
     if (separate > 1).sum() < 2:
         cheapest = "the cheapest, since there are too few separate examples to compare backbones"
-        return Hyperparameters(backbones[0], LOOK, "as asked" if named else cheapest)
+        return Hyperparameters(backbones[0], LOOK, "as asked" if backbone.named else cheapest)
 
     kernels = {}
-    for name in mix(backbone, LOOK):
+    for name in block_shares(backbone, LOOK):
         block = features[name][sample].astype(np.float32)
         centre, scale = ridge.standardise(block, classes)
         block -= centre
@@ -60,11 +63,11 @@ def choose(examples: Examples, features: ridge.Features, backbone: Backbone, nam
 
     def held_out(shares: dict[str, float]) -> Array:
         kernel = np.asarray(sum(np.float32(share) * kernels[name] for name, share in shares.items()))
-        return ridge.hold_out(
-            kernel, ridge.equations(kernel, classes), classes, folds, np.arange(len(sample))
-        )
+        return ridge.hold_out(kernel, ridge.equations(kernel, classes), classes, folds, np.arange(len(folds)))
 
-    outputs = np.array([[held_out(mix(each, emphasis)) for emphasis in EMPHASES] for each in backbones])
+    outputs = np.array(
+        [[held_out(block_shares(each, emphasis)) for emphasis in EMPHASES] for each in backbones]
+    )
     margins = np.array([[ridge.margins(each, classes) for each in row] for row in outputs])
     # Each class counts the same, and so does each group within it. A class of one group cannot be judged.
     members = np.unique(groups, return_inverse=True)[1]
@@ -72,7 +75,7 @@ def choose(examples: Examples, features: ridge.Features, backbone: Backbone, nam
     risks = 1 / (1 + np.exp(margins / _SOFTNESS))
     chosen, emphases = _best(risks, weights, members)
     rights = [np.average(row[at] > 0, weights=weights) for row, at in zip(margins, emphases, strict=True)]
-    reason = "as asked" if named else _reason([each.name for each in backbones], rights, chosen)
+    reason = "as asked" if backbone.named else _reason([each.name for each in backbones], rights, chosen)
     nested = None
     if len(sample) == len(examples.items):
         nested = np.empty_like(outputs[0, 0])
@@ -85,12 +88,12 @@ def choose(examples: Examples, features: ridge.Features, backbone: Backbone, nam
 def _best(risks: Array, weights: Array, groups: Array) -> tuple[int, Array]:
     """The backbone, and each backbone's emphasis. `risks` are by backbone, emphasis and example."""
     weights = weights / max(weights.sum(), 1e-9)
-    emphases = (risks @ weights + _CLEARLY * (np.arange(len(EMPHASES)) > 0)).argmin(axis=1)
+    emphases = (risks @ weights + _CLEAR_GAIN * (np.arange(len(EMPHASES)) > 0)).argmin(axis=1)
     risks = risks[np.arange(len(risks)), emphases]
     excess = risks - risks[-1]
     mean = excess @ weights
     errors = [np.linalg.norm(np.bincount(groups, each * weights)) for each in excess - mean[:, None]]
-    bounds = mean + _DOUBT * np.array(errors)
+    bounds = mean + _STANDARD_ERRORS * np.array(errors)
     return int(np.argmax(bounds <= bounds.min() + _TIE)), emphases
 
 

@@ -1,4 +1,4 @@
-"""Near copies, found from thumbnails, each a row of levels from 0 to 255, and from features."""
+"""Finds near copies from features, and from thumbnails, each of which is a row of levels from 0 to 255."""
 
 from collections.abc import Iterator
 
@@ -29,7 +29,7 @@ def copy_groups(thumbnails: Array, takes: Array, looks: Array | None = None) -> 
     thumbnails = thumbnails.astype(np.float32)
     steps = (np.diff(thumbnails, axis=0) ** 2).sum(axis=1)
     usual = _usual_distance(thumbnails)
-    filmed = np.count_nonzero(steps < 0.6 * usual) > max(len(steps) / 2, 2)  # as chance would seldom have it
+    filmed = np.count_nonzero(steps < 0.6 * usual) > max(len(steps) / 2, 2)  # which chance would seldom give
     follows = (np.diff(takes) == 0) | (steps < usual * (1.5 if filmed else _MUCH_NEARER))
     groups = np.concatenate([[0], np.cumsum(~follows)])
 
@@ -54,7 +54,7 @@ def _usual_distance(rows: Array) -> float:
 
 
 def _within(rows: Array, limit: float, groups: Array) -> Iterator[tuple[int, Array]]:
-    """Each row that has earlier ones within a squared distance and, just then, outside its group."""
+    """Yield each row's index, with the earlier rows of other groups that are within a squared distance."""
     rows = rows - rows.mean(axis=0)
     for start in range(0, len(rows), _ROWS):
         distances = _squared_distances(rows[start : start + _ROWS], rows[: start + _ROWS])

@@ -6,8 +6,8 @@ import cv2
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
+from streamproc.models.litert.builder import Tensor, TfliteBuilder
 from streamproc.ops.base import Array
-from streamproc.teaching.builder import Tensor, TfliteBuilder
 
 PATCH = 14  # pixels a side
 _WIDTH, _HEADS, _LAYERS = 384, 6, 12
@@ -41,10 +41,8 @@ def _embed(net: TfliteBuilder, picture: Tensor, weights: Mapping[str, Array]) ->
     # The positions were learned on a grid of 37 by 37. OpenCV's bicubic filter is the same as PyTorch's.
     first, grid = np.split(weights["embeddings.position_embeddings"][0], [1])
     planes = grid.T.reshape(_WIDTH, 37, 37)
-    resized = np.stack(
-        [cv2.resize(plane, (side, side), interpolation=cv2.INTER_CUBIC) for plane in planes], -1
-    )
-    patches = net.binary("ADD", patches, resized.reshape(-1, _WIDTH))
+    resized = [cv2.resize(plane, (side, side), interpolation=cv2.INTER_CUBIC) for plane in planes]
+    patches = net.binary("ADD", patches, np.stack(resized, -1).reshape(-1, _WIDTH))
     return net.join([weights["embeddings.cls_token"][0] + first, patches], axis=0)
 
 
@@ -62,7 +60,7 @@ def _attend(net: TfliteBuilder, x: Tensor, layer: Mapping[str, Array]) -> Tensor
     weight[:_WIDTH] *= depth**-0.5
     bias[:_WIDTH] *= depth**-0.5
     heads = net.transpose(net.reshape(net.dense(x, weight, bias), -1, 3 * _HEADS, depth), 1, 0, 2)
-    query, key, value = (net.cut(heads, 0, start, _HEADS) for start in (0, _HEADS, 2 * _HEADS))
+    query, key, value = (net.slice(heads, 0, start, _HEADS) for start in (0, _HEADS, 2 * _HEADS))
     attention = net.softmax(net.product(query, key, transposed=True))
     mixed = net.reshape(net.transpose(net.product(attention, value), 1, 0, 2), -1, _WIDTH)
     return net.dense(mixed, *_before_scale(layer, "attention.output.dense", "layer_scale1"))

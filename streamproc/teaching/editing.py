@@ -1,4 +1,4 @@
-"""Changing a folder of examples. Every change is a set of renames, so it can be undone."""
+"""Changes a folder of examples. Every change is a set of renames, so it can be undone."""
 
 import hashlib
 import itertools
@@ -7,7 +7,7 @@ import secrets
 import shutil
 import threading
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -31,12 +31,12 @@ class _Rename(NamedTuple):
 
 
 def example_id(file: Path) -> str:
-    """It stands for this version of the file, so that a request never holds a path."""
+    """An id for this version of the file, so that a request never holds a path."""
     return hashlib.sha256(os.fsencode(file) + repr(file_stamp(file)).encode()).hexdigest()[:16]
 
 
 class FolderEditor:
-    """It is safe on any thread. A change is made whole or not at all, and returns a token for `undo`."""
+    """Any thread may call the editor. A change is made whole or not at all, and gives a token for `undo`."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
@@ -79,9 +79,7 @@ class FolderEditor:
         """
         with self._changing() as (listing, done):
             if sum(map(len, listing.files.values())) >= MAX_FILES:
-                raise ArgumentError(
-                    f"the folder {listing.root} holds {MAX_FILES:,} files, which is the limit"
-                )
+                raise ArgumentError(f"{listing.root} holds {MAX_FILES:,} files, which is the limit")
             forms = [jpeg, original or jpeg]
             holders = [name for name, files in listing.files.items() if any(_holds(f, forms) for f in files)]
             if holders and label not in holders:
@@ -90,13 +88,15 @@ class FolderEditor:
                 )
             if not holders:
                 folder = _class_folder(listing, label, done)
-                save(path := _free(folder / f"{stem}.jpg"), jpeg)
+                save(path := _unused(folder / f"{stem}.jpg"), jpeg)
                 done.append(_Rename(None, path))
             return self._remember(listing, done)
 
     def move(self, ids: Sequence[str], label: str) -> str:
         with self._changing() as (listing, done):
-            _move(_examples(listing, ids), _class_folder(listing, label, done), done)
+            files, folder = _examples(listing, ids), _class_folder(listing, label, done)
+            for file in (file for file in files if not file.is_relative_to(folder)):
+                _rename(file, _unused(folder / file.name), done)
             return self._remember(listing, done)
 
     def delete(self, ids: Sequence[str]) -> str:
@@ -185,7 +185,7 @@ def _holds(file: Path, contents: list[bytes]) -> bool:
     return False
 
 
-def _free(path: Path) -> Path:
+def _unused(path: Path) -> Path:
     """This path or, if it is taken, one with a number added."""
     numbered = (path.with_stem(f"{path.stem}-{number}") for number in itertools.count(2))
     return next(each for each in itertools.chain([path], numbered) if not os.path.lexists(each))
@@ -202,17 +202,11 @@ def _rename(old: Path, new: Path, done: list[_Rename]) -> None:
     done.append(_Rename(old, new))
 
 
-def _move(files: Iterable[Path], folder: Path, done: list[_Rename]) -> None:
-    for file in files:
-        if not file.is_relative_to(folder):
-            _rename(file, _free(folder / file.name), done)
-
-
 def _restore(root: Path, now: Path, before: Path, done: list[_Rename]) -> None:
-    """Its class may have gone since, and another may have taken that name in a different case."""
+    """Move a file back. Its class may have gone, and another may have that name in a different case."""
     if not (folder := root / before.relative_to(root).parts[0]).exists():
         refuse_collision(folder.name, [each.name for each in root.iterdir() if each != now])
-    _rename(now, before if before == folder else _free(before), done)
+    _rename(now, before if before == folder else _unused(before), done)
 
 
 def _discard(listing: Listing, paths: Sequence[Path], done: list[_Rename]) -> None:
@@ -222,4 +216,4 @@ def _discard(listing: Listing, paths: Sequence[Path], done: list[_Rename]) -> No
         if (capture_time(old.name) or now) < now - KEEP_DELETED_DAYS * 86400:
             shutil.rmtree(old, ignore_errors=True)
     for path in paths:
-        _rename(path, _free(deleted / capture_stem(now) / path.relative_to(listing.root)), done)
+        _rename(path, _unused(deleted / capture_stem(now) / path.relative_to(listing.root)), done)

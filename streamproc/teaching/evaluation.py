@@ -1,4 +1,4 @@
-"""Any classifier's answers for a labelled folder."""
+"""Measures any classifier on a labelled folder."""
 
 import os
 import re
@@ -11,19 +11,19 @@ from pathlib import Path
 import numpy as np
 
 from streamproc.errors import SourceError, suggest
-from streamproc.models import ImageClassifier
+from streamproc.models.classifier import ImageClassifier, model_of
 from streamproc.ops.base import Array
 from streamproc.teaching.cache import digest
-from streamproc.teaching.examples import Example, gather, unreadable
+from streamproc.teaching.examples import Example, group_examples, unreadable
 from streamproc.teaching.export import taught_on
-from streamproc.teaching.folder import TESTING, Folder, Listing, list_examples, some, what_is_missing
-from streamproc.teaching.page import REPORT, write_page
+from streamproc.teaching.folder import TESTING, Folder, Listing, first_few, list_examples, what_is_missing
+from streamproc.teaching.page import is_report, write_page
 from streamproc.teaching.reading import ExampleReader, Progress, each_file
 from streamproc.teaching.report import Report, assess
 from streamproc.teaching.saving import checked_output
 
-_STATE = 0.5  # the score at which a state begins, by default
-_SURE = 0.9  # a lead in score
+_STATE_SCORE = 0.5  # the score at which a state begins, by default
+_CLEAR_LEAD = 0.9  # a wrong answer that leads by this much puts the label in doubt
 
 
 def evaluate(
@@ -41,7 +41,8 @@ def evaluate(
     if not any(listing.files.values()):
         raise SourceError("\n".join([what_is_missing(listing.root, []) or "", *listing.notes]))
     model = classifier if isinstance(classifier, ImageClassifier) else ImageClassifier(classifier, threads=1)
-    page = None if html is None else checked_output(html, REPORT, model._model.path)
+    path = model_of(model).path
+    page = None if html is None else checked_output(html, "a report that streamproc wrote", is_report, path)
     indices, notes = _match(listing, model.labels)
     reader = ExampleReader(model.preprocess, model.input)
     files = {file: label for label, each in listing.files.items() for file in each}
@@ -61,21 +62,21 @@ def evaluate(
     notes += unreadable([result for result in results if isinstance(result, SourceError)])
     if not rows:
         raise SourceError("\n".join([f"none of the files in {listing.root} can be read", *notes]))
-    if seen := taught_on(model._model, {example.digest for example, *_ in rows}):
+    if seen := taught_on(model_of(model), {example.digest for example, *_ in rows}):
         notes.append(f"the model was taught on {seen} of these files, so it will do worse on new pictures")
     found: dict[str, list[tuple[Example, Array]]] = {}
     for example, thumbnail, *_ in rows:
         found.setdefault(files[example.file], []).append((example, thumbnail))
-    examples = gather(listing, found, notes)
+    examples = group_examples(listing, found, notes)
 
     tops, best, own = (np.array(column) for column in list(zip(*rows, strict=True))[2:])
-    # Of each of the model's classes in `names`.
+    # The index in `names` of each of the model's classes.
     positions = len(examples.labels) + np.arange(len(model.labels))
     for position, label in enumerate(examples.labels):
         positions[indices[label]] = position
     names, everything = examples.labels + model.labels, np.ones(len(rows), bool)
-    report = assess(examples, positions[tops], names, best - own, everything, _SURE)
-    report = replace(report, method="on", unknown=float(np.mean(best < _STATE)), model=model._model.path)
+    report = assess(examples, positions[tops], names, best - own, everything, _CLEAR_LEAD)
+    report = replace(report, method="on", unknown=float(np.mean(best < _STATE_SCORE)), model=path)
     if page:
         write_page(report, page, listing.root)
     return report
@@ -83,25 +84,24 @@ def evaluate(
 
 def _match(listing: Listing, labels: Sequence[str]) -> tuple[dict[str, list[int]], list[str]]:
     """The model's classes that each subfolder names, and notes of the subfolders that name none."""
-    loose, indices, notes = list(map(_loosely, labels)), {}, []
+    loose, indices, notes = list(map(_loose_name, labels)), {}, []
     for name in (name for name, files in listing.files.items() if files):
         exact = [at for at, label in enumerate(labels) if label == name]
-        indices[name] = exact or [at for at, label in enumerate(loose) if label == _loosely(name)]
+        indices[name] = exact or [at for at, label in enumerate(loose) if label == _loose_name(name)]
         if not indices[name]:
-            notes.append(
-                f"the model has no label {name!r}{suggest(name, labels)}, so all its examples are wrong"
-            )
+            hint = suggest(name, labels)
+            notes.append(f"the model has no label {name!r}{hint}, so all its examples are wrong")
     if not any(indices.values()):
-        folders, known = (some([repr(name) for name in names], 5) for names in (indices, labels))
+        folders, known = (first_few([repr(name) for name in names], 5) for names in (indices, labels))
         raise SourceError(
             f"no subfolder of {listing.root} is named after a label: it has {folders}; the model has {known}"
         )
     return indices, notes
 
 
-def _loosely(name: str) -> str:
+def _loose_name(name: str) -> str:
     """
-    >>> _loosely("Tiger_Cat") == _loosely("tiger cat")
+    >>> _loose_name("Tiger_Cat") == _loose_name("tiger cat")
     True
     """
     return re.sub(r"[\s_-]+", " ", unicodedata.normalize("NFC", name).casefold())

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
@@ -10,18 +10,18 @@ from typing import NamedTuple
 import numpy as np
 
 from streamproc.errors import SourceError
-from streamproc.frames import Frame
 from streamproc.ops.base import Array
 from streamproc.sources.locations import IMAGE_SUFFIXES
 from streamproc.teaching.backbones import Backbone
-from streamproc.teaching.cache import Cache, digest, shared_cache
+from streamproc.teaching.cache import digest, shared_cache
 from streamproc.teaching.copies import copy_groups
-from streamproc.teaching.folder import Listing, some
+from streamproc.teaching.folder import Listing, first_few
 from streamproc.teaching.names import capture_time
-from streamproc.teaching.reading import THUMBNAIL, ExampleReader, Progress, each_file
+from streamproc.teaching.reading import THUMBNAIL, Progress, each_file
+from streamproc.teaching.ridge import Features
 
 MAX_EXAMPLES = 30_000  # with the frames of videos
-TAKE_GAP_SECONDS = 3.0  # captured pictures that follow each other within this time count as one example
+_TAKE_GAP_S = 3.0  # captured pictures that follow each other within this time count as one example
 
 _FOLDS = 20
 _MOST_NOTES = 10  # of one kind
@@ -42,12 +42,12 @@ class Example(NamedTuple):
 
 @dataclass(frozen=True)
 class Examples:
-    """Every class has at least one. They are in the order of their classes, and then of their names."""
+    """Examples in the order of their classes, and then of their names. Every class has at least one."""
 
     labels: tuple[str, ...]
     items: list[Example]
     classes: Array
-    groups: Array  # for each, the first of its near copies and of the frames of its video
+    groups: Array  # for each example, the index of the first among its near copies and its video's frames
     notes: list[str]
 
     @cached_property
@@ -61,19 +61,16 @@ class Examples:
         return np.bincount(self.classes[np.unique(self.groups)], minlength=len(self.labels))
 
 
-Outputs = Mapping[str, Array]  # each extractor's features, by its name. A row is an example
-
-
-def gather(
+def group_examples(
     listing: Listing,
     found: Mapping[str, Sequence[tuple[Example, Array]]],
     notes: list[str],
     looks: Array | None = None,
 ) -> Examples:
-    """From each class's examples, each with its thumbnail. `looks` has features for them all, in order."""
+    """Group near copies. `found` has each class's examples and thumbnails, and `looks` their features."""
     labels = tuple(label for label, each in found.items() if each)
     if empty := [repr(label) for label in listing.files if label not in labels]:
-        notes.append(f"left out, since it has no examples yet: the class {some(empty, _MOST_NOTES)}")
+        notes.append(f"left out, since it has no examples yet: the class {first_few(empty, _MOST_NOTES)}")
     items: list[Example] = []
     groups = [np.zeros(0, int)]
     for label in labels:
@@ -89,34 +86,33 @@ def gather(
 def _same_take(first: Path, second: Path) -> bool:
     """Whether two examples are frames of one video, or were captured one just after the other."""
     began, then = capture_time(first.stem), capture_time(second.stem)
-    return first == second or (
-        began is not None and then is not None and abs(then - began) < TAKE_GAP_SECONDS
-    )
+    return first == second or (began is not None and then is not None and abs(then - began) < _TAKE_GAP_S)
 
 
 def unreadable(errors: Sequence[SourceError]) -> list[str]:
-    """A note for each of the first few."""
-    notes = [f"{error}; left it out" for error in errors[:_MOST_NOTES]]
-    return notes + [f"left out {len(errors) - _MOST_NOTES} more files that cannot be read"] * (
-        len(errors) > _MOST_NOTES
-    )
+    return _at_most([f"{error}; left it out" for error in errors], "files that cannot be read")
+
+
+def _at_most(notes: list[str], what: str) -> list[str]:
+    """The first few notes, and one that counts the rest."""
+    more = len(notes) - _MOST_NOTES
+    return [*notes[:_MOST_NOTES], f"left out {more} more {what}"] if more > 0 else notes
 
 
 def read_examples(
     listing: Listing, backbone: Backbone, threads: int = 1, progress: Progress | None = None
-) -> tuple[Examples, Outputs]:
+) -> tuple[Examples, Features]:
     """Only files whose content is new to the cache are decoded."""
-    reader, cache = _tools(backbone)
-    cache = cache or shared_cache()
-    fields = [(each.name, np.float16, (sum(b.size for b in each.blocks),)) for each in backbone.extractors]
+    reader, cache = backbone.reader, shared_cache()
+    fields = [(block.name, np.float16, (block.size,)) for block in backbone.blocks]
     record = np.dtype([("/time", np.float32), ("/thumbnail", np.uint8, (3 * THUMBNAIL**2,)), *fields])
 
     def read(file: Path) -> tuple[bytes, Array]:
-        key = (content := digest(file)) + (backbone.key or b"")
+        key = (content := digest(file)) + backbone.key
         if (stored := cache.get(key)) and len(stored) % record.itemsize == 0:
             return content, np.frombuffer(stored, record)
         rows = [
-            (time, np.rint(thumbnail), *(each.features(tensor, threads) for each in backbone.extractors))
+            (time, np.rint(thumbnail), *backbone.features(tensor, threads))
             for time, thumbnail, tensor in reader.samples(file)
         ]
         records = np.array(rows, record)
@@ -141,31 +137,17 @@ def read_examples(
         for time, thumbnail in zip(records["/time"].tolist(), records["/thumbnail"], strict=True):
             found.setdefault(label, []).append((Example(file, listing.name(file), time, content), thumbnail))
     table = np.frombuffer(b"".join(records.data for *_, records in results), record)
-    outputs = {each.name: table[each.name] for each in backbone.extractors}
-    return gather(listing, found, unreadable(errors) + notes, telling(backbone, outputs)), outputs
+    features = {block.name: table[block.name] for block in backbone.blocks}
+    notes = unreadable(errors) + notes
+    return group_examples(listing, found, notes, scene_features(backbone, features)), features
 
 
-def telling(backbone: Backbone, outputs: Outputs) -> Array:
+def scene_features(backbone: Backbone, features: Features) -> Array:
     """The features that best tell one scene from another, as rows of length 1."""
-    blocks = [
-        outputs[each.name][:, at] for each in backbone.networks for b, at in each.columns() if b.tells_scenes
-    ]
+    blocks = [features[block.name] for block in backbone.blocks if block.identifies_scene]
     rows = np.concatenate(blocks, axis=1, dtype=np.float32)
     rows /= np.sqrt(len(blocks))
     return rows
-
-
-def input_for(backbone: Backbone, frame: Frame) -> Array:
-    """The tensor that the backbone would get for this picture as an example."""
-    return _tools(backbone)[0].tensor(frame)
-
-
-@lru_cache(maxsize=8)
-def _tools(backbone: Backbone) -> tuple[ExampleReader, Cache | None]:
-    """A backbone with no key gets a cache of its own, which lasts no longer than the process."""
-    return ExampleReader(backbone.preprocess, backbone.pixels.model.picture), None if backbone.key else Cache(
-        None
-    )
 
 
 def _clashes(files: Sequence[tuple[str, str, bytes]]) -> tuple[set[bytes], list[str]]:
@@ -174,9 +156,6 @@ def _clashes(files: Sequence[tuple[str, str, bytes]]) -> tuple[set[bytes], list[
     for label, name, content in files:
         places.setdefault(content, {}).setdefault(label, name)
     clashes = {content: list(names.values()) for content, names in places.items() if len(names) > 1}
-    notes = [f"left out, as the same picture in different classes: {some(each)}" for each in clashes.values()]
-    if len(notes) > _MOST_NOTES:
-        notes[_MOST_NOTES:] = [
-            f"left out {len(notes) - _MOST_NOTES} more pictures that are in several classes"
-        ]
-    return set(clashes), notes
+    why = "left out, as the same picture in different classes"
+    notes = [f"{why}: {first_few(names)}" for names in clashes.values()]
+    return set(clashes), _at_most(notes, "pictures that are in several classes")

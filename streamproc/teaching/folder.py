@@ -10,12 +10,12 @@ from pathlib import Path
 
 from streamproc.errors import ArgumentError, SourceError
 from streamproc.host import version_of
-from streamproc.names import natural_key
+from streamproc.names import is_one_line, natural_key
 from streamproc.sources.locations import IMAGE_SUFFIXES, VIDEO_SUFFIXES, is_hidden
-from streamproc.teaching.names import is_one_line
 
 MAX_CLASSES, MAX_FILES, MAX_DEPTH = 200, 20_000, 8
 DELETED = ".deleted"  # beside the classes. Teaching ignores it, as it does all hidden folders
+_LOST_AND_FOUND = "lost+found"  # the root of a disk has this folder
 
 # What data sets call the level above their classes.
 TRAINING, TESTING = ("train", "training"), ("test", "testing", "val", "valid", "validation")
@@ -42,7 +42,7 @@ def as_path(folder: Folder) -> Path:
 
 
 def list_examples(folder: Folder, parts: tuple[str, ...]) -> Listing:
-    """Of a data set with `train` and `test` levels, the first of `parts` that it has is used."""
+    """List the folder. If it is a data set with `train` and `test` levels, the first of `parts` is used."""
     root, notes = as_path(folder), []
     try:
         if (part := _part(root, parts)) is not None:
@@ -68,7 +68,7 @@ def list_examples(folder: Folder, parts: tuple[str, ...]) -> Listing:
         raise SourceError(f"cannot read the folder {error.filename or root}: {error.strerror}") from None
     for left, why in (loose, "in no class's subfolder"), (others, "not a known kind of picture or video"):
         if left:
-            names = some([str(file.relative_to(root)) for file in sorted(left)])
+            names = first_few([str(file.relative_to(root)) for file in sorted(left)])
             notes.append(f"left out, as {why}: {names}")
     for found in files.values():
         found.sort(key=natural_key)
@@ -89,9 +89,10 @@ def folder_stamp(folder: Folder) -> Hashable:
     return len(stamps), sum(stamps)
 
 
-def some(names: list[str], most: int = 3) -> str:
-    """
-    >>> some(["a", "b", "c", "d", "e"])
+def first_few(names: list[str], most: int = 3) -> str:
+    """Join the first few names, and count the rest.
+
+    >>> first_few(["a", "b", "c", "d", "e"])
     'a, b, c and 2 more'
     """
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
@@ -130,9 +131,7 @@ def _is_media(file: Path | os.DirEntry[str]) -> bool:
 
 def _entries(folder: Folder) -> list[os.DirEntry[str]]:
     with os.scandir(folder) as entries:
-        return [
-            e for e in entries if not is_hidden(e.name) and e.name != "lost+found"
-        ]  # a disk's root has that
+        return [entry for entry in entries if not is_hidden(entry.name) and entry.name != _LOST_AND_FOUND]
 
 
 def _files(folder: Folder, depth: int = 0) -> Iterator[os.DirEntry[str]]:
@@ -149,12 +148,8 @@ def _files(folder: Folder, depth: int = 0) -> Iterator[os.DirEntry[str]]:
 
 def what_is_missing(root: Path, labels: Sequence[str]) -> str | None:
     """Why these classes, which are those with examples, cannot be taught, if so."""
-    if not labels:
-        return (
-            f"{root} has no examples: give it a subfolder for each class, with pictures or short videos in it"
-        )
+    advice = "give it a subfolder for each class, with pictures or short videos in it"
     if len(labels) == 1:
-        return (
-            f"{root} has examples of only one class, {labels[0]!r}: add a subfolder with examples of another"
-        )
-    return None
+        advice = "add a subfolder with examples of another"
+        return f"{root} has examples of only one class, {labels[0]!r}: {advice}"
+    return None if labels else f"{root} has no examples: {advice}"

@@ -1,4 +1,4 @@
-"""Telling a teach folder whose disk has gone from one that is new, or that its owner has emptied.
+"""Tells a teach folder whose disk has gone from one that is new, or that its owner has emptied.
 
 An unmounted disk leaves no folder, or an empty one. A new folder looks the same, so the cache lists the
 folders that have held examples. One that was emptied in the page still has its `.deleted`.
@@ -23,8 +23,8 @@ def list_unless_lost(folder: Path) -> Listing:
     """The examples of a running classifier. A folder that does not exist yet is empty."""
     try:
         listing, state = list_examples(folder, TRAINING), "empty"
-    except SourceError:
-        if not _is_missing(folder):
+    except SourceError as error:
+        if not isinstance(error.__context__, FileNotFoundError) or folder.exists():
             raise
         listing, state = Listing(folder, {}, [f"{folder} does not exist"]), "missing"
     if not listing.files and has_held_examples(folder) and not file_stamp(folder / DELETED):
@@ -46,17 +46,9 @@ def remember_examples(folder: Path) -> None:
 
 
 def forget_examples(folder: Path) -> None:
-    """Its owner has deleted it on purpose, so it counts as new again."""
+    """The folder counts as new again, because its owner has deleted it on purpose."""
     _FILLED.discard(_name(folder))
 
 
 def _name(folder: Path) -> bytes:
     return os.fsencode(os.path.normpath(folder.absolute()))
-
-
-def _is_missing(folder: Path) -> bool:
-    try:
-        folder.stat()
-    except OSError as error:
-        return isinstance(error, FileNotFoundError)
-    return False

@@ -7,16 +7,13 @@ from datetime import UTC, datetime
 
 from streamproc.disk import STAMP_PATTERN, stamp
 from streamproc.errors import ArgumentError
+from streamproc.names import is_one_line
 from streamproc.sources.locations import is_hidden
 
 MAX_LENGTH, MAX_BYTES = 80, 255  # of a class's name
 
 _WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|conin\$|conout\$|(com|lpt)[0-9¹²³]) *(\..*)?", re.IGNORECASE)
 _CAPTURE = re.compile(rf"({STAMP_PATTERN})(-\d+)*")  # a number is added to a name that is taken
-
-
-def is_one_line(name: str) -> bool:
-    return not any(unicodedata.category(letter) in ("Cc", "Cs", "Zl", "Zp") for letter in name)
 
 
 def class_name(typed: str, others: Iterable[str]) -> str:
@@ -80,7 +77,7 @@ def capture_time(stem: str) -> float | None:
 
 
 def upload_stem(name: str) -> str:
-    """What an uploaded file is stored as.
+    """The stem that an uploaded file is stored under.
 
     >>> upload_stem("../IMG 0042.HEIC"), upload_stem("nul.png")
     ('upload-IMG_0042', 'upload-nul')

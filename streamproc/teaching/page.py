@@ -12,7 +12,7 @@ from streamproc.kernels import to_rgb
 from streamproc.teaching.examples import Example
 from streamproc.teaching.reading import frame_at
 from streamproc.teaching.report import Mistake, Report
-from streamproc.teaching.saving import FileKind, save
+from streamproc.teaching.saving import save
 
 MOST_MISTAKES, MOST_GROUPS, MOST_COPIES = 120, 12, 6  # that are shown as pictures
 
@@ -36,23 +36,16 @@ small { opacity: .75 }
 """
 
 
-def _is_report(path: Path) -> bool:
+def is_report(path: Path) -> bool:
     with path.open("rb") as file:
         start = file.read(1 << 16)
     return start.startswith(_OPENING.encode()) and b'<p class="headline">' in start
 
 
-REPORT = FileKind("a report that streamproc wrote", _is_report)
-
-
 def write_page(report: Report, path: Path, folder: Path) -> None:
     title = escape(f"{report.model.name} on {folder}" if report.model else str(folder))
-    page = [
-        f"{_OPENING}<title>{title}</title><style>{_STYLE}</style><h1>{title}</h1>",
-        *_sections(report),
-        "</html>",
-    ]
-    save(path, "\n".join(page).encode(errors="replace"))
+    head = f"{_OPENING}<title>{title}</title><style>{_STYLE}</style><h1>{title}</h1>"
+    save(path, "\n".join([head, *_sections(report), "</html>"]).encode(errors="replace"))
 
 
 def _sections(report: Report) -> Iterator[str]:
@@ -62,11 +55,9 @@ def _sections(report: Report) -> Iterator[str]:
         yield "<ul>" + "".join(f"<li>{escape(note)}</li>" for note in report.notes) + "</ul>"
     if report.accuracy is not None:
         yield "<h2>Answers for each class</h2>" + _confusion(report)
-    doubted = report.mislabelled
-    yield from _mistakes("These may be in the wrong folder", doubted)
-    yield from _mistakes(
-        "Other mistakes" if doubted else "Mistakes", [m for m in report.mistakes if not m.sure]
-    )
+    yield from _mistakes("These may be in the wrong folder", report.mislabelled)
+    others = [mistake for mistake in report.mistakes if not mistake.sure]
+    yield from _mistakes("Other mistakes" if report.mislabelled else "Mistakes", others)
     if report.duplicates:
         yield _heading("Groups of near copies", len(report.duplicates), MOST_GROUPS)
         for group in report.duplicates[:MOST_GROUPS]:

@@ -1,4 +1,4 @@
-"""From an example's file to model inputs, by way of the sources and kernels that live frames pass through."""
+"""Turns an example's file into model inputs, with the same sources and kernels that live frames use."""
 
 import logging
 import threading
@@ -27,7 +27,7 @@ THUMBNAIL = 14  # pixels a side
 _CANDIDATES = 4 * MAX_FRAMES  # frames held while a video is read
 
 Progress = Callable[[int, int], object]
-"""Hears how many files are done, and how many there are to do."""
+"""A function that is called with the number of files done, and their total."""
 
 Value = TypeVar("Value")
 
@@ -39,17 +39,17 @@ class Sample(NamedTuple):
 
 
 class ExampleReader:
-    """It is safe to call from several threads."""
+    """Decodes and preprocesses examples. Several threads may call it at once."""
 
     def __init__(self, preprocess: tuple[Operator, ...], input: Descriptor) -> None:
         self._input, self._fill = input, Filler(preprocess)
         self._shrink = Filler((Resize((THUMBNAIL, THUMBNAIL), "stretch", "area"), Rgb(), Normalize(0, 1)))
 
     def samples(self, file: Path) -> list[Sample]:
-        """One for a picture. For a video, frames from all through it, of which no two are near copies."""
+        """A picture gives one sample. A video gives frames from all through it, with no near copies."""
         candidates: list[Sample] = []
         stride = 1
-        with closing(captures(file)) as frames:
+        with closing(captures(SourceOptions(file.absolute()))) as frames:
             for number, capture in enumerate(frames):
                 if capture.time > MAX_SECONDS:
                     log.warning("only the first %d seconds of %s are used", MAX_SECONDS, file)
@@ -62,7 +62,7 @@ class ExampleReader:
         for sample in candidates[1:]:
             if not near(np.stack([each.thumbnail for each in kept]), sample.thumbnail).any():
                 kept.append(sample)
-        return spread(kept, MAX_FRAMES)
+        return [kept[round(at)] for at in np.linspace(0, len(kept) - 1, min(MAX_FRAMES, len(kept)))]
 
     def tensor(self, frame: Frame) -> Array:
         self._fill(frame, None, tensor := np.empty(self._input.shape, self._input.dtype))
@@ -74,27 +74,19 @@ class ExampleReader:
         return Sample(capture.time, thumbnail.ravel(), self.tensor(capture.frame))
 
 
-def captures(file: Path) -> Generator[Capture, None, None]:
-    with closing(make_source(SourceOptions(file.absolute()))) as source:
+def captures(options: SourceOptions) -> Generator[Capture, None, None]:
+    with closing(make_source(options)) as source:
         source.open()
         yield from (each for each in source.captures(threading.Event()) if isinstance(each, Capture))
 
 
 def frame_at(file: Path, time: float) -> Frame:
     """A picture, or a video's frame at so many seconds."""
-    with closing(captures(file)) as frames:
+    with closing(captures(SourceOptions(file.absolute()))) as frames:
         for capture in frames:
             if capture.time > time - 1e-3:
                 return capture.frame
     raise SourceError(f"{file} has no frame at {time:g} s")
-
-
-def spread(items: Sequence[Value], most: int) -> list[Value]:
-    """
-    >>> spread("abcdefg", 3)
-    ['a', 'd', 'g']
-    """
-    return [items[round(at)] for at in np.linspace(0, len(items) - 1, min(most, len(items)))]
 
 
 def each_file(

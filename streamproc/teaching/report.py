@@ -20,6 +20,10 @@ class Mistake(NamedTuple):
     answer: str
     sure: bool  # whether the answer won so clearly that the label may be what is wrong
 
+    def to_dict(self) -> dict[str, Any]:
+        file, time = self.example.name, round(self.example.time, 3)
+        return {"file": file, "time": time, "label": self.label, "answer": self.answer}
+
 
 @dataclass(frozen=True)
 class Report:
@@ -70,38 +74,15 @@ class Report:
         return lines
 
     def to_dict(self) -> dict[str, Any]:
-        """As `--json` prints it."""
-
-        def named(mistakes: list[Mistake]) -> list[dict[str, Any]]:
-            return [
-                {
-                    "file": m.example.name,
-                    "time": round(m.example.time, 3),
-                    "label": m.label,
-                    "answer": m.answer,
-                }
-                for m in mistakes
-            ]
-
-        plain = (
-            "accuracy",
-            "balanced_accuracy",
-            "confusion",
-            "separate",
-            "unknown",
-            "backbone",
-            "reason",
-            "notes",
-        )
+        """The report as `--json` prints it."""
+        plain = "accuracy", "balanced_accuracy", "confusion", "separate", "unknown", "backbone", "reason"
+        tuples = {name: getattr(self, name) for name in ("interval", "labels", "answers", "counts")}
         return {
             "version": REPORT_VERSION,
-            **{name: getattr(self, name) for name in plain},
-            **{
-                name: (value := getattr(self, name)) and list(value)
-                for name in ("interval", "labels", "answers", "counts")
-            },
-            "mistakes": named(self.mistakes),
-            "mislabelled": named(self.mislabelled),
+            **{name: getattr(self, name) for name in (*plain, "notes")},
+            **{name: value and list(value) for name, value in tuples.items()},
+            "mistakes": [mistake.to_dict() for mistake in self.mistakes],
+            "mislabelled": [mistake.to_dict() for mistake in self.mislabelled],
             "duplicates": [[example.name for example in group] for group in self.duplicates],
             "model": self.model and str(self.model),
         }
@@ -140,20 +121,19 @@ def assess(
 
 
 def wilson(share: float, trials: float) -> tuple[float, float]:
-    """The 95% interval of a share, which stays honest near 0 and 1.
+    """The 95% interval of a share, by Wilson's formula, which holds near 0 and 1 too.
 
     >>> [round(end, 2) for end in wilson(1, 10)]
     [0.72, 1.0]
     """
-    pull = 1.96**2 / trials
-    centre, reach = share + pull / 2, math.sqrt(pull * share * (1 - share) + pull**2 / 4)
-    return float(max(0, (centre - reach) / (1 + pull))), float(min(1, (centre + reach) / (1 + pull)))
+    weight = 1.96**2 / trials
+    centre, reach = share + weight / 2, math.sqrt(weight * share * (1 - share) + weight**2 / 4)
+    return float(max(0, (centre - reach) / (1 + weight))), float(min(1, (centre + reach) / (1 + weight)))
 
 
 def _duplicates(examples: Examples) -> list[list[Example]]:
     groups: dict[int, dict[str, Example]] = {}
     for group, example in zip(examples.groups.tolist(), examples.items, strict=True):
         groups.setdefault(group, {}).setdefault(example.name, example)
-    return sorted(
-        (list(files.values()) for files in groups.values() if len(files) > 1), key=len, reverse=True
-    )
+    several = [list(files.values()) for files in groups.values() if len(files) > 1]
+    return sorted(several, key=len, reverse=True)

@@ -1,4 +1,4 @@
-"""Questions about a classifier that is running: how good it is, why it answers so, and its file."""
+"""Answers questions about a running classifier: how good it is, why it answers so, and its file."""
 
 from functools import cached_property
 
@@ -8,18 +8,18 @@ from streamproc.errors import SourceError
 from streamproc.frames import Frame
 from streamproc.ops.base import Array
 from streamproc.teaching import ridge
-from streamproc.teaching.choice import mix
-from streamproc.teaching.examples import Example, Examples, Outputs, input_for, read_examples
+from streamproc.teaching.choice import block_shares
+from streamproc.teaching.examples import Example, Examples, read_examples
 from streamproc.teaching.export import check_exportable, export
 from streamproc.teaching.folder import TRAINING, list_examples, what_is_missing
 from streamproc.teaching.head import TaughtHead, fit_head
 from streamproc.teaching.live import Lesson
 from streamproc.teaching.report import Report
-from streamproc.teaching.training import judge
+from streamproc.teaching.training import held_out_report
 
 
 class Review:
-    """It reads the examples' features from the cache when first asked. One caller at a time."""
+    """Reads the examples' features from the cache when it is first asked. It is not thread-safe."""
 
     def __init__(self, lesson: Lesson) -> None:
         self.lesson = lesson
@@ -27,10 +27,9 @@ class Review:
     @cached_property
     def report(self) -> Report:
         """What `train` would report."""
-        examples, outputs = self._examples
-        return judge(
-            examples, fit_head(examples, outputs, self.lesson.backbone, self.lesson.named, judge=True)
-        )
+        examples, features = self._examples
+        head = fit_head(examples, features, self.lesson.backbone, judge=True)
+        return held_out_report(examples, head)
 
     @property
     def separate(self) -> dict[str, int]:
@@ -43,20 +42,18 @@ class Review:
 
         Distance is measured in the features that the head was fitted on, weighted as the head weights them.
         """
-        examples, outputs = self._examples
-        tensor, weights = input_for(self.lesson.backbone, Frame.from_array(picture)), self._weights
-        distances = np.zeros(len(examples.items), np.float32)
-        for extractor in self._head.choice.backbone.extractors:
-            features = extractor.features(tensor, 1)
-            for block, at in extractor.columns():
-                difference = np.subtract(outputs[extractor.name][:, at], features[at], dtype=np.float32)
-                distances += weights.get(block.name, 0) * np.einsum("ij,ij->i", difference, difference)
+        examples, features = self._examples
+        backbone, distances = self._head.choice.backbone, np.zeros(len(examples.items), np.float32)
+        tensor = self.lesson.backbone.reader.tensor(Frame.from_array(picture))
+        for block, values in zip(backbone.blocks, backbone.features(tensor, 1), strict=True):
+            difference = np.subtract(features[block.name], values, dtype=np.float32)
+            distances += self._weights.get(block.name, 0) * np.einsum("ij,ij->i", difference, difference)
         order = np.argsort(distances, kind="stable")
         firsts = np.sort(np.unique(examples.groups[order], return_index=True)[1])
         return [(examples.items[at], examples.labels[examples.classes[at]]) for at in order[firsts[:most]]]
 
     def model_file(self) -> bytes:
-        """The very model that is running, as a .tflite."""
+        """The running model, as the bytes of a .tflite."""
         check_exportable(self._head.choice.backbone)
         return export(self._head, self.lesson.digests)
 
@@ -67,22 +64,18 @@ class Review:
         return self.lesson.head
 
     @cached_property
-    def _examples(self) -> tuple[Examples, Outputs]:
+    def _examples(self) -> tuple[Examples, ridge.Features]:
         listing = list_examples(self.lesson.folder, TRAINING)
-        examples, outputs = read_examples(listing, self.lesson.backbone)
+        examples, features = read_examples(listing, self.lesson.backbone)
         if missing := what_is_missing(listing.root, examples.labels):
             raise SourceError(missing)
-        return examples, outputs
+        return examples, features
 
     @cached_property
     def _weights(self) -> dict[str, float]:
-        """Of each block's squared distance."""
-        (examples, outputs), choice = self._examples, self._head.choice
-        shares = mix(choice.backbone, choice.emphasis)
+        """The weight of each block's squared distance."""
+        (examples, features), choice = self._examples, self._head.choice
         return {
-            block.name: shares[block.name]
-            * ridge.standardise(outputs[each.name][:, at], examples.classes)[1] ** 2
-            for each in choice.backbone.extractors
-            for block, at in each.columns()
-            if block.name in shares
+            name: share * ridge.standardise(features[name], examples.classes)[1] ** 2
+            for name, share in block_shares(choice.backbone, choice.emphasis).items()
         }

@@ -7,13 +7,11 @@ import numpy as np
 
 from streamproc.ops.base import Array
 
-_SHARE = 1200  # examples in one solve, whose time grows with their cube
-_HEAD_START = 0.6  # for a class of one example
-_LEAST_VARIANCE = (
-    1e-3  # keeps a block that hardly varies, such as colour under infrared, from being all noise
-)
+_BATCH = 1200  # examples in one solve, whose time grows with their cube
+_SIZE_BONUS = 0.6  # for a class of one example
+_LEAST_VARIANCE = 1e-3  # or a block that hardly varies, such as colour under infrared, would be all noise
 
-Features = Mapping[str, Array]  # by block, a row an example
+Features = Mapping[str, Array]  # by the block's name, with one row for each example
 
 
 @dataclass(frozen=True)
@@ -45,15 +43,15 @@ def equations(kernel: Array, classes: Array) -> tuple[Array, Array]:
     return matrix, np.eye(len(counts))[classes] - 1 / len(counts)
 
 
-def without(coefficients: Array, inverse: Array, left_out: Array) -> Array:
+def leave_out(coefficients: Array, inverse: Array, left_out: Array) -> Array:
     """The coefficients that a solve without some examples would give, with no new solve."""
     block = inverse[np.ix_(left_out, left_out)]
     return np.asarray(coefficients - inverse[:, left_out] @ np.linalg.solve(block, coefficients[left_out]))
 
 
-def head_start(counts: Array) -> Array:
+def size_bonus(counts: Array) -> Array:
     """What to add to each class's output. A new picture is less like a class that has few examples."""
-    return np.where(counts > 0, _HEAD_START / np.sqrt(np.maximum(counts, 1)), 0)
+    return np.where(counts > 0, _SIZE_BONUS / np.sqrt(np.maximum(counts, 1)), 0)
 
 
 def hold_out(
@@ -64,16 +62,16 @@ def hold_out(
     coefficients = inverse @ system[1]
     outputs = np.empty((len(folds), coefficients.shape[1]))
     for fold in np.unique(folds):
-        rest = without(coefficients, inverse, np.flatnonzero(folds[solved] == fold))
+        rest = leave_out(coefficients, inverse, np.flatnonzero(folds[solved] == fold))
         counts = np.bincount(classes[folds != fold], minlength=outputs.shape[1])
-        outputs[folds == fold] = (products[folds == fold] + 1) @ rest + head_start(counts)
+        outputs[folds == fold] = (products[folds == fold] + 1) @ rest + size_bonus(counts)
     return outputs
 
 
 def fit(features: Features, mix: Mapping[str, float], classes: Array, folds: Array | None = None) -> Linear:
     """`mix` is each block's share of the variance. With `folds`, the result has `held_out`.
 
-    Many examples are fitted in shares, and the fits averaged, so that time grows only with their number.
+    Many examples are fitted in batches, and the fits averaged, so that time grows only with their number.
     """
     centres, scales = [], []
     for name, share in mix.items():
@@ -88,19 +86,19 @@ def fit(features: Features, mix: Mapping[str, float], classes: Array, folds: Arr
         values *= gain
         return values
 
-    shares, count = list(_shares(classes)), classes.max() + 1
-    weights, bias = np.zeros((count, len(centre))), head_start(np.bincount(classes))
+    batches, count = list(_batches(classes)), classes.max() + 1
+    weights, bias = np.zeros((count, len(centre))), size_bonus(np.bincount(classes))
     held_out = None if folds is None else np.zeros((len(classes), count))
-    for solved in shares:
+    for solved in batches:
         values = rows(solved)
         system = equations(values @ values.T, classes[solved])
         coefficients = np.linalg.solve(*system)
-        weights += coefficients.T.astype(np.float32) @ values / len(shares)
-        bias += coefficients.sum(axis=0) / len(shares)
+        weights += coefficients.T.astype(np.float32) @ values / len(batches)
+        bias += coefficients.sum(axis=0) / len(batches)
         if folds is not None and held_out is not None:
-            pieces = (rows(slice(start, start + _SHARE)) for start in range(0, len(classes), _SHARE))
+            pieces = (rows(slice(start, start + _BATCH)) for start in range(0, len(classes), _BATCH))
             products = np.concatenate([piece @ values.T for piece in pieces])
-            held_out += hold_out(products, system, classes, folds, solved) / len(shares)
+            held_out += hold_out(products, system, classes, folds, solved) / len(batches)
     weights *= gain
     by_block = np.split(weights, np.cumsum([len(each) for each in centres])[:-1], axis=1)
     return Linear(dict(zip(mix, by_block, strict=True)), bias - weights @ centre, held_out)
@@ -112,10 +110,10 @@ def margins(outputs: Array, classes: Array) -> Array:
     return np.asarray(outputs[own] - np.where(own, -np.inf, outputs).max(axis=1))
 
 
-def _shares(classes: Array) -> Iterator[Array]:
-    """A small class is whole in every share."""
+def _batches(classes: Array) -> Iterator[Array]:
+    """The examples of each solve. A small class is whole in every one."""
     members = [np.flatnonzero(classes == each) for each in range(classes.max() + 1)]
-    quota = _SHARE if len(classes) <= _SHARE else _SHARE // len(members)
+    quota = _BATCH if len(classes) <= _BATCH else _BATCH // len(members)
     parts = [-(-len(each) // quota) for each in members]
-    for share in range(max(parts)):
-        yield np.concatenate([each[share % n :: n] for each, n in zip(members, parts, strict=True)])
+    for batch in range(max(parts)):
+        yield np.concatenate([each[batch % n :: n] for each, n in zip(members, parts, strict=True)])

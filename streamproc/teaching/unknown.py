@@ -1,6 +1,6 @@
 """The test for a picture unlike every example.
 
-Its novelty is the share of its features that no blend of the examples explains, from 0 to 1.
+A picture's novelty is the share of its features that no blend of the examples explains, from 0 to 1.
 That tells other scenes apart far better than the distance to the nearest example does.
 """
 
@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from streamproc.ops.base import Array
-from streamproc.teaching.ridge import without
+from streamproc.teaching.ridge import leave_out
 
 MAX_PROTOTYPES = 256  # the examples that the model keeps, which bounds its size and time
 
@@ -19,15 +19,15 @@ _DARK, _FLAT = 0.08, 0.02  # a brightness and a contrast, of 1, that are never t
 
 
 @dataclass(frozen=True)
-class Familiar:
+class UnknownTest:
     basis: Array  # the novelty of unit features u is 1 - |basis @ u|²
     limit: float  # of novelty
     least_light: Array  # brightness and contrast
 
 
-def learn_familiar(
+def fit_unknown_test(
     features: Array, light: Array, folds: Array, judged: Array, limits: tuple[float, float]
-) -> Familiar:
+) -> UnknownTest:
     """`features` are unit rows. `judged` marks the examples whose class has others outside their group.
 
     The limit is kept above the first of `limits`, since a fixed camera's examples are often more alike than
@@ -40,7 +40,7 @@ def learn_familiar(
     novelty = np.empty(len(features))
     for fold in np.unique(folds):
         rows = products[folds == fold].T
-        blends = without(inverse @ rows, inverse, np.flatnonzero(folds[kept] == fold))
+        blends = leave_out(inverse @ rows, inverse, np.flatnonzero(folds[kept] == fold))
         novelty[folds == fold] = 1 - (blends * rows).sum(axis=0)
     low, high = limits
     if judged.any():
@@ -50,11 +50,11 @@ def learn_familiar(
         limit = high
     # Features ignore exposure, so that bare asphalt and a covered lens look alike to them.
     least_light = np.minimum(light.min(axis=0) / 2 - 0.004, (_DARK, _FLAT))
-    return Familiar(np.linalg.inv(np.linalg.cholesky(kernel)) @ prototypes, limit, least_light)
+    return UnknownTest(np.linalg.inv(np.linalg.cholesky(kernel)) @ prototypes, limit, least_light)
 
 
 def _prototypes(features: Array) -> Array:
-    """Each is the example that those before it explain least: a pivoted Cholesky factorisation."""
+    """Pick, in turn, the example that the earlier picks explain least: a pivoted Cholesky factorisation."""
     if len(features) <= MAX_PROTOTYPES:
         return np.arange(len(features))
     novelty, kept = np.ones(len(features), np.float32), []

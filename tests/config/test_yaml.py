@@ -13,7 +13,7 @@ from streamproc.config.checking import check
 from streamproc.config.document import read_document
 from streamproc.config.schema import Config
 from streamproc.config.specs import classifiers
-from streamproc.models.labels.files import read_labels
+from streamproc.models.hub import read_labels
 from tests.support import ROOT
 from tests.support.scenes import RED, top, write_clip
 

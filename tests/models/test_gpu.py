@@ -17,7 +17,7 @@ from ai_edge_litert import schema_py_generated as schema
 from numpy.testing import assert_allclose
 
 import streamproc as sp
-from streamproc.models import devices
+from streamproc.models import backends
 from tests.models.helpers import Classifier, patchwork, quantised_net, scores, solid
 from tests.models.test_sharing import each_thread_gets_its_own_answer, inputs_in_use_at_once
 from tests.support import need
@@ -48,6 +48,8 @@ def assert_same_answers(classifier, reference, tolerance=1e-4):
 
 
 def test_callers_share_one_silent_process_that_ends_with_them(gpu, colours, capfd):
+    Classifier(colours)
+    capfd.readouterr()  # LiteRT writes a line when a process starts its first interpreter
     before = workers()
     first, second = Classifier(colours, device="gpu"), sp.ImageClassifier(colours, device="GPU", deny=["red"])
     (worker,) = workers() - before
@@ -122,7 +124,7 @@ def test_a_quantised_model_needs_leave_to_move_its_scores(gpu, path):
 
 @pytest.mark.parametrize(("times", "device"), [((0.002, 0.001), "GPU"), ((0.001, 0.002), "CPU")])
 def test_auto_takes_the_faster(gpu, colours, monkeypatch, times, device):
-    monkeypatch.setattr(devices, "race", lambda pools: times)  # stands in for the clock
+    monkeypatch.setattr(backends, "time_pools", lambda pools: times)  # stands in for the clock
     before = workers()
     classifier = Classifier(colours, device="auto")
     assert classifier.runs_on.startswith(device)

@@ -26,7 +26,7 @@ def choices(tmp_path, monkeypatch):
 @pytest.fixture
 def last_wins(monkeypatch):
     """Stands in for the clock, so that what is chosen does not depend on this machine."""
-    monkeypatch.setattr(optimize, "race", lambda pools, *clock: [1 / (1 + n) for n in range(len(pools))])
+    monkeypatch.setattr(optimize, "time_pools", lambda pools, *_: [1 / (1 + n) for n in range(len(pools))])
 
 
 def answers(classifier):
@@ -138,7 +138,7 @@ def test_int8_weights_that_change_the_answers_are_not_kept(path, last_wins, endi
 def test_a_built_in_model_takes_int8_weights_where_they_are_faster(default_model, monkeypatch, times, words):
     clock, photo = iter([times]), skimage.data.coffee()
     monkeypatch.delenv("STREAMPROC_WEIGHTS", raising=False)
-    monkeypatch.setattr(optimize, "race", lambda pools, _: next(clock))  # a second timing would fail
+    monkeypatch.setattr(optimize, "time_pools", lambda pools, _: next(clock))  # a second timing would fail
     default, exact = Classifier(default_model), Classifier(default_model, optimize=False)
     assert words in default.runs_on and words in Classifier(default_model, threads=2).runs_on
     assert {"property": "runs on", "value": default.runs_on} in default.describe()["Model"]

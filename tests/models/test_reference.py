@@ -9,9 +9,10 @@ import pytest
 from PIL import Image
 
 import streamproc as sp
+from streamproc.models.backends import shared_pool
 from streamproc.models.litert.rewrite import FORMS, rewrite
 from streamproc.models.opening import open_model
-from streamproc.models.pool import cpu_pool
+from streamproc.models.pool import Placement
 from streamproc.models.trials import agree
 from tests.models.helpers import Classifier
 from tests.support import SHARED, shared
@@ -66,7 +67,7 @@ def test_rewritten_forms_keep_the_top_label_on_video(name, step, tmp_path):
     for form in FORMS:
         data, (_, mark, labels) = rewrite(model.data, form), model.data.rpartition(b"PK\x03\x04")
         (rewritten := tmp_path / f"{form}.tflite").write_bytes(data + (mark and mark + labels))
-        assert agree(cpu_pool(model, 1), cpu_pool(model.in_form(form), 1))
+        assert agree(shared_pool(model, Placement()), shared_pool(model.with_data(data), Placement()))
         forms.append(Classifier(rewritten))
     same = []
     with av.open(shared("video/cockatoo.mp4")) as video:

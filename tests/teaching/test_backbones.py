@@ -14,9 +14,9 @@ from safetensors.numpy import load_file
 
 import streamproc as sp
 from streamproc.models.hub import download
+from streamproc.models.litert.builder import TfliteBuilder
 from streamproc.teaching import taught_classifier, write_demo_examples
 from streamproc.teaching.backbones import DINOV2_WEIGHTS
-from streamproc.teaching.builder import TfliteBuilder
 from streamproc.teaching.dinov2 import dinov2_layers
 from tests.support import shared
 from tests.teaching import scenes

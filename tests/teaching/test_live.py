@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import streamproc as sp
+from streamproc.models.classifier import embedding_model, model_of
 from streamproc.teaching import folder_stamp, taught_classifier
 from streamproc.teaching.backbones import open_backbone
 from streamproc.teaching.cache import Cache
@@ -60,8 +61,8 @@ def test_classifiers_share_a_backbone_and_leave_nothing_behind(small, rng, tmp_p
             threads.map(lambda folder: taught_classifier(folder, small, threads=1), folders * 4)
         )
     assert [best(each, tinted(each.labels[0], rng)) for each in classifiers] == ["green", "blue"] * 4
-    assert {each._model.embedder(0) for each in classifiers} == {open_backbone(small).networks[0].model}
-    gone = [weakref.ref(each._model) for each in classifiers]
+    assert {embedding_model(each) for each in classifiers} == {open_backbone(small).networks[0].model}
+    gone = [weakref.ref(model_of(each)) for each in classifiers]
     gc.disable()  # a running pipeline cannot wait for the collector
     try:
         del classifiers

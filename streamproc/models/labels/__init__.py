@@ -2,19 +2,20 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from streamproc.errors import ModelError
+from streamproc.errors import ArgumentError, ModelError
 
 MAX_BYTES = 16 << 20  # of a label file, or of any other text inside a model
 BACKGROUND_ADDED = "with 'background' put first"
 
 Labels = tuple[str, ...]
 
-_BACKGROUND = re.compile(r"[\W_]*(background|bg|dummy|none|unknown|unlabell?ed|)[\W_]*", re.IGNORECASE)
-_HEADING = re.compile(
-    r"#.*|(?:(?:class|label)[ _]?)?(?:names?|labels?):?|class(?:es)?:?|categor(?:y|ies):?", re.I
-)
+is_background = re.compile(r"(?i)[\W_]*(background|bg|dummy|none|unknown|unlabell?ed|)[\W_]*").fullmatch
+is_heading = re.compile(
+    r"(?i)#.*|(?:(?:class|label)[ _]?)?(?:names?|labels?):?|class(?:es)?:?|categor(?:y|ies):?"
+).fullmatch
 _IMAGENET_CLASSES = 1000
 
 
@@ -30,6 +31,14 @@ class GapError(ModelError):
     """A file's numbers skip some, as only a detector's may. `labels` has a blank for each of those."""
 
     labels: Labels
+
+
+def as_names(value: object, rule: str) -> Labels:
+    """Check an argument that is one name or several. `rule` begins the error."""
+    names = tuple(value) if isinstance(value, Iterable) and not isinstance(value, str | Mapping) else (value,)
+    if not all(isinstance(name, str) for name in names):
+        raise ArgumentError(f"{rule}, not {value!r:.60}")
+    return tuple(map(str, names))
 
 
 def read_bytes(path: Path) -> bytes:
@@ -53,14 +62,6 @@ def decode(data: bytes, what: str) -> str:
 def text_lines(data: bytes, what: str) -> list[str]:
     """The lines of a text file, without the space around them."""
     return [line.strip() for line in decode(data, what).splitlines()]
-
-
-def is_heading(label: str) -> bool:
-    return bool(_HEADING.fullmatch(label))
-
-
-def is_background(label: str) -> bool:
-    return bool(_BACKGROUND.fullmatch(label))
 
 
 def match_labels(labels: Labels, classes: int, what: str) -> tuple[Labels, str]:

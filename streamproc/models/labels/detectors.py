@@ -1,4 +1,4 @@
-"""Matching a list of labels to a detector's classes.
+"""Matches a list of labels to a detector's classes.
 
 TFLite's detection operator leaves the background out, and counts the other classes from 0. Label files
 often keep the background, or count from 1.

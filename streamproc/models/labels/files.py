@@ -1,16 +1,12 @@
 """Detects a label file's format, and reads those that have one label a line."""
 
-import os
 import re
-from collections.abc import Iterable
 from functools import lru_cache
 from itertools import dropwhile
-from pathlib import Path
 
-from streamproc.errors import ArgumentError, ModelError
-from streamproc.models.hub import download_address
-from streamproc.models.labels import GapError, Labels, decode, is_heading, pbtxt, read_bytes
-from streamproc.models.labels.maps import in_order, labels_in, parse_document
+from streamproc.errors import ModelError
+from streamproc.models.labels import GapError, Labels, decode, is_heading
+from streamproc.models.labels.maps import PBTXT_START, from_pbtxt, in_order, labels_in, parse_document
 from streamproc.models.labels.tables import from_table
 
 _NUMBER_FIRST = re.compile(r"([0-9]{1,9})(?:\s*[:,;=|]\s*|[.)]?\s+(?:- )?)(\S.*)")
@@ -23,26 +19,6 @@ _OTHER_FILES = {
 }
 
 
-def read_labels(
-    labels: str | os.PathLike[str] | Iterable[str], model: object = None, gaps: bool = False
-) -> Labels:
-    """The labels in a file, or those of a list exactly as they are. `model` is the one that they are for."""
-    if isinstance(labels, str | os.PathLike):
-        on_hub = isinstance(labels, str) and labels.startswith("hf://")
-        path = download_address(str(labels), model) if on_hub else Path(labels)
-        try:
-            return parse_labels(read_bytes(path.expanduser()), str(labels), path.suffix.lower(), gaps)
-        except (OSError, ValueError, RuntimeError) as error:
-            raise ModelError(
-                f"cannot read the labels {labels}: {getattr(error, 'strerror', error)}"
-            ) from None
-    ordered = isinstance(labels, Iterable) and not isinstance(labels, set | frozenset | dict)
-    names = tuple(labels) if ordered else (labels,)
-    if not all(isinstance(name, str) for name in names):
-        raise ArgumentError(f"labels must be a path or a list of strings, not {labels!r:.60}")
-    return tuple(map(str, names))
-
-
 @lru_cache(maxsize=8)  # many classifiers share one file
 def parse_labels(data: bytes, what: str, suffix: str = "", gaps: bool = False) -> Labels:
     r"""Labels in the order of their classes. The form is told by the text, or else by the file's suffix.
@@ -52,15 +28,6 @@ def parse_labels(data: bytes, what: str, suffix: str = "", gaps: bool = False) -
     >>> parse_labels(b"1 big dog\r\n0:cat\r\n\r\n", "labels"), parse_labels(b'{"dog": 1, "cat": 0}', "labels")
     (('cat', 'big dog'), ('cat', 'dog'))
     """
-    try:
-        return _parse(data, what, suffix, gaps)
-    except GapError as error:
-        if not gaps:
-            raise
-        return error.labels
-
-
-def _parse(data: bytes, what: str, suffix: str, gaps: bool) -> Labels:
     for pattern, other in _OTHER_FILES.items():
         if re.match(pattern, data):
             raise ModelError(f"{what} is {other}")
@@ -70,14 +37,19 @@ def _parse(data: bytes, what: str, suffix: str, gaps: bool) -> Labels:
     lines = [line.strip() for line in text.rstrip().splitlines()]
     if not (written := [line for line in lines if line]):
         raise ModelError(f"{what} has no labels in it")
-    if pbtxt.START.match(text):
-        return pbtxt.from_pbtxt(text, what)
-    if suffix in (".json", ".yaml", ".yml") or _looks_structured(written):
-        document = parse_document(text, what, suffix == ".json")
-        if not isinstance(document, str):  # to YAML, plain lines are one long word
-            return labels_in(document, what)
-    labels = from_table(text, written, what, suffix in (".csv", ".tsv")) or _by_number(written, what, gaps)
-    return labels or tuple(map(_unquoted, lines))
+    try:
+        if PBTXT_START.match(text):
+            return from_pbtxt(text, what)
+        if suffix in (".json", ".yaml", ".yml") or _looks_structured(written):
+            document = parse_document(text, what, suffix == ".json")
+            if not isinstance(document, str):  # to YAML, plain lines are one long word
+                return labels_in(document, what)
+        table = from_table(text, written, what, suffix in (".csv", ".tsv"))
+        return table or _by_number(written, what, gaps) or tuple(map(_unquoted, lines))
+    except GapError as error:
+        if gaps:
+            return error.labels
+        raise
 
 
 def _looks_structured(lines: list[str]) -> bool:

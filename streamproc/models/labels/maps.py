@@ -1,4 +1,4 @@
-"""Labels in JSON and YAML, and putting numbered labels in order."""
+"""Reads label maps in JSON, YAML and TensorFlow's .pbtxt, and puts numbered labels in order."""
 
 import json
 import re
@@ -9,8 +9,9 @@ from streamproc.errors import ModelError
 from streamproc.models.labels import GapError, Labels, Numbered, NumberedFromOne
 
 _NUMBER = re.compile(r"[0-9]{1,9}(\.[0-9]+)?([eE][+-]?0?[0-9])?")  # spreadsheets may write 3 as 3.0
-
 _MOST_CLASSES = 100_000  # of a detector
+PBTXT_START = re.compile(r"(?:[ \t]*(?:#.*)?\n)*[ \t]*item\s*:?\s*\{")
+_TOKEN = re.compile(r"""#.*|([{}])|\b(\w+)\s*:\s*("(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'|[\w.-]+)""")
 
 # The keys and headings that labels are found under, the likeliest first, without spaces or underscores.
 NAME_KEYS = (
@@ -52,7 +53,7 @@ def parse_document(text: str, what: str, is_json: bool) -> Any:
 
 
 def labels_in(document: Any, what: str) -> Labels:
-    """From a list of names, a mapping between numbers and names, or either of those under a usual key."""
+    """The labels in a list of names, in a mapping between numbers and names, or under a usual key."""
     if isinstance(document, dict) and isinstance(inner := field(document, NAME_KEYS), list | dict):
         document = inner
     if isinstance(document, list) and document and all(isinstance(item, dict) for item in document):
@@ -60,16 +61,15 @@ def labels_in(document: Any, what: str) -> Labels:
         names = [_name(item, what) for item in document]
         return tuple(names) if set(numbers) == {None} else in_order(numbers, names, what)
     if isinstance(document, list) and document:
-        if all(
-            isinstance(item, list) and len(item) == 2 and as_number(item[0]) is not None for item in document
-        ):
-            return in_order(
-                [as_number(item[0]) for item in document], [_name(item, what) for item in document], what
-            )
+        firsts = [as_number(row[0]) if isinstance(row, list) and len(row) == 2 else None for row in document]
+        if None not in firsts:
+            return in_order(firsts, [_name(item, what) for item in document], what)
         return tuple(_name(item, what) for item in document)
     if isinstance(document, dict) and document:
         keys, values = [*map(as_number, document)], [*map(as_number, document.values())]
-        if None not in values and (None in keys or set(keys) != set(range(len(keys))) or _are_ints(document)):
+        # Keras writes classes that are named by digits as {"0": 0, "1": 1, "10": 2}.
+        from_keras = all(isinstance(key, str) and isinstance(value, int) for key, value in document.items())
+        if None not in values and (set(keys) != set(range(len(keys))) or from_keras):
             return in_order(values, [_name(key, what) for key in document], what)
         if None not in keys:
             return in_order(keys, [_name(value, what) for value in document.values()], what)
@@ -78,9 +78,35 @@ def labels_in(document: Any, what: str) -> Labels:
     )
 
 
-def _are_ints(mapping: dict[Any, Any]) -> bool:
-    """Keras writes classes that are named by digits as {"0": 0, "1": 1, "10": 2}."""
-    return all(isinstance(key, str) and isinstance(value, int) for key, value in mapping.items())
+def from_pbtxt(text: str, what: str) -> Labels:
+    """Read `item { id: 1 name: "cat" }`. A `display_name` is preferred, since the `name` is then a code."""
+    items: list[dict[str, str]] = []
+    depth = 0
+    for brace, key, value in _TOKEN.findall(text):
+        depth += (brace == "{") - (brace == "}")
+        if depth == 1 and brace == "{":
+            items.append({})
+        elif depth == 1 and key:  # deeper ones describe key points
+            items[-1][key] = value
+    if depth:
+        raise ModelError(f"{what} is a label map (.pbtxt), but is cut off or has a brace too many")
+    numbers, names = [], []
+    for place, item in enumerate(items, 1):
+        name = item.get("display_name") or item.get("name")
+        if not name or "id" not in item:
+            raise ModelError(f"{what} is a label map (.pbtxt), and its item {place} needs an id and a name")
+        numbers.append(as_number(item["id"]))
+        names.append(_unquoted(name, what))
+    return in_order(numbers, names, what)
+
+
+def _unquoted(name: str, what: str) -> str:
+    """Escapes stand for bytes of UTF-8."""
+    try:
+        bare = name[1:-1] if name[0] in "'\"" else name
+        return " ".join(bare.encode().decode("unicode_escape").encode("latin-1").decode().split())
+    except UnicodeError:
+        raise ModelError(f"{what} has a wrong escape in the name {name[:60]}") from None
 
 
 def plain_key(heading: object) -> str:

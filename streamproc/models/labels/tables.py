@@ -10,15 +10,16 @@ from streamproc.models.labels.maps import NAME_KEYS, NUMBER_KEYS, as_number, fie
 
 
 def from_table(text: str, lines: list[str], what: str, is_csv: bool) -> Labels | None:
-    """A .csv file, or any other that has headings for a column of numbers and a column of names."""
+    """Read a .csv file, or any other that has headings for a column of numbers and a column of names."""
     if not is_csv and not any(re.search("[,;\t|]", line) for line in lines[:5]):
         return None
     try:
-        rows = max((_rows(text, separator) for separator in "\t;,|"), key=_rows_split)
+        readings = [_rows(text, separator) for separator in "\t;,|"]
     except csv.Error as error:
         if not is_csv:
             return None
         raise ModelError(f"{what} is not a CSV file: {error}") from None
+    rows = max(readings, key=lambda rows: sum(len(row) > 1 for row in rows))  # the right one splits the most
     for start, row in enumerate(rows[:10], 1):  # a title may stand above the headings
         columns = {plain_key(cell): index for index, cell in reversed(list(enumerate(row)))}
         name, number = field(columns, NAME_KEYS), field(columns, NUMBER_KEYS)
@@ -42,11 +43,6 @@ def _rows(text: str, separator: str) -> list[list[str]]:
     reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
     rows = [[" ".join(cell.split()) for cell in row] for row in reader]
     return [row for row in rows if any(row) and not row[0].startswith(("sep=", "# "))]
-
-
-def _rows_split(rows: list[list[str]]) -> int:
-    """How many rows were split into cells. The right separator splits the most."""
-    return sum(len(row) > 1 for row in rows)
 
 
 def _mostly_numbers(column: list[str]) -> bool:

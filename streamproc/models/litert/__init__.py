@@ -1,1 +1,1 @@
-"""The backend for `.tflite` files: reading, building, rewriting and running them with LiteRT."""
+"""Reading, building and rewriting `.tflite` files, and the three backends that run them with LiteRT."""

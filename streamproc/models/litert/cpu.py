@@ -1,68 +1,63 @@
-"""Running a model in LiteRT's interpreter: on the CPU, or through an external delegate."""
+"""The backend that runs a `.tflite` model on the CPU, in LiteRT's interpreter."""
 
-from __future__ import annotations
-
-import ctypes
-import re
-import threading
-from collections.abc import Mapping, Sequence
-from pathlib import Path
+from collections.abc import Callable, Sequence
+from functools import partial
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+import ai_edge_litert
 import numpy as np
 from ai_edge_litert import interpreter as litert
 
 from streamproc.errors import ModelError
+from streamproc.models.litert.file import EDGE_TPU_OPERATOR
 from streamproc.models.litert.native_log import without_greeting
-from streamproc.models.model import Fill, Runner, one_line
-from streamproc.models.pool import RunnerPool
+from streamproc.models.litert.weights import int8_resnet, int8_weights, round_balanced
+from streamproc.models.model import Fill, Model, one_line
+from streamproc.models.optimize import INT8_WEIGHTS, ORIGINAL, Optimizer
+from streamproc.models.pool import WEIGHTS_VARIABLE, Placement, RunnerPool, cpu_pool
 from streamproc.ops.base import Array
 
-if TYPE_CHECKING:
-    from streamproc.models.litert.file import LiteRtModel
-
+RUNTIME = f"LiteRT {ai_edge_litert.__version__}"
 SLOTS = 4  # inputs that can be filled, or wait, while a shared device runs
 
 
-def verify(data: bytes) -> None:
-    """Have LiteRT check every offset in the file, and that it knows the operators. Nothing is allocated."""
-    try:
-        litert.Interpreter(model_content=data)
-    except (ValueError, RuntimeError) as error:
-        if re.search("not a valid Flatbuffer|out of range offset", str(error), re.IGNORECASE):
-            raise ModelError("it is a .tflite file, but truncated or damaged") from None
-        raise ModelError(f"LiteRT cannot load it: {one_line(error)}") from None
+def start(model: Model, placement: Placement) -> RunnerPool:
+    if placement.optimize is False:
+        return _pool(model, placement.threads)
+    optimizer = Optimizer(model, RUNTIME, _pool, _forms(model))
+    if placement.weights:
+        chosen = optimizer.in_form(INT8_WEIGHTS if placement.weights == "int8" else ORIGINAL)
+        note = f"{placement.weights} weights (set by {WEIGHTS_VARIABLE})"
+    elif placement.optimize:
+        return optimizer.pool(placement)
+    else:  # a built-in model, whose accuracy with int8 weights is already tested
+        chosen, outcome = optimizer.fastest(threads=1)
+        faster = f"int8 weights ({outcome.gain:.1f} times as fast as float here)"
+        note = "float weights (int8 is no faster here)" if outcome.form == ORIGINAL else faster
+    pool = _pool(chosen, placement.threads)
+    pool.runs_on += f", {note}"
+    return pool
 
 
-def delegate_pool(model: LiteRtModel, threads: int, library: str, options: Mapping[str, str]) -> RunnerPool:
-    """One interpreter, since there is one device. Callers fill their own input while it is busy."""
-    try:
-        ctypes.CDLL(library).tflite_plugin_create_delegate  # noqa: B018 (LiteRT's own check leaves a traceback)
-        delegate = litert.load_delegate(library, dict(options))
-    except (OSError, AttributeError, ValueError) as error:
-        raise ModelError(f"the delegate {library} cannot be loaded: {one_line(error)}") from None
-    interpreter, busy = Interpreter(model, threads, [delegate]), threading.Lock()
+def _pool(model: Model, threads: int) -> RunnerPool:
+    return cpu_pool(model, partial(Interpreter, model, threads), threads, RUNTIME)
 
-    def make() -> Runner:
-        staged = np.zeros(model.picture.shape, model.picture.dtype)
 
-        def run(fill: Fill) -> list[Array]:
-            fill(staged)
-            with busy:
-                return interpreter(lambda tensor: np.copyto(tensor, staged))
+def _forms(model: Model) -> dict[str, Callable[[bytes], bytes | None]]:
+    if model.built_in:
+        return {INT8_WEIGHTS: partial(int8_resnet, side=model.picture.size[0])}
+    if not model.quantized:
+        return {INT8_WEIGHTS: partial(int8_weights, rounding=round_balanced)}
+    from streamproc.models.litert.rewrite import FORMS, rewrite
 
-        return run
-
-    return RunnerPool(
-        model, make, SLOTS, threads, f"delegate {Path(library).name}; what it declines runs on the CPU"
-    )
+    return {form: partial(rewrite, form=form) for form in FORMS}
 
 
 class Interpreter:
     """A runner with its own copy of the weights."""
 
-    def __init__(self, model: LiteRtModel, threads: int, delegates: Sequence[Any] = ()) -> None:
+    def __init__(self, model: Model, threads: int, delegates: Sequence[Any] = ()) -> None:
         try:
             with without_greeting():
                 self._interpreter = interpreter = litert.Interpreter(
@@ -73,10 +68,9 @@ class Interpreter:
                     interpreter.resize_tensor_input(index, model.shape)
                 interpreter.allocate_tensors()
         except (ValueError, RuntimeError, MemoryError) as error:
-            if "edgetpu-custom-op" in model.operators and not delegates:
-                raise ModelError(
-                    "it is compiled for a Coral Edge TPU: set delegate to libedgetpu.so.1"
-                ) from None
+            if EDGE_TPU_OPERATOR in model.operators and not delegates:
+                advice = "set delegate to libedgetpu.so.1"
+                raise ModelError(f"it is compiled for a Coral Edge TPU: {advice}") from None
             raise ModelError(f"LiteRT cannot load it: {one_line(error)}") from None
         self._tensor = interpreter.tensor(index)
         self._outputs = [details["index"] for details in interpreter.get_output_details()]

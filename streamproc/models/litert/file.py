@@ -1,108 +1,74 @@
-"""A `.tflite` file, read once and checked to be an image classifier."""
+"""Reads a `.tflite` file as a `Model`."""
 
-import copy
 import math
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import ai_edge_litert
+from ai_edge_litert.interpreter import Interpreter
+from flatbuffers import flexbuffers
 
 from streamproc.errors import ArgumentError, ModelError, suggest
 from streamproc.frames import Size
-from streamproc.models.litert import cpu
-from streamproc.models.litert.embedded import BUILT_IN_GRAPH, PRESET_KEY, read_embedded
-from streamproc.models.litert.graph import TfliteGraph, text
-from streamproc.models.litert.weights import int8_resnet, int8_weights, round_balanced
-from streamproc.models.model import (
-    INT8_WEIGHTS,
-    MAX_VALUES,
-    Choice,
-    Model,
-    Runner,
-    Stated,
-    only_input,
-    score_outputs,
-)
-from streamproc.models.pool import RunnerPool
+from streamproc.models.litert.graph import WEIGHTED, TfliteGraph, text
+from streamproc.models.litert.metadata import BUILT_IN_GRAPH, PRESET_KEY, read_facts
+from streamproc.models.model import MAX_VALUES, BoxOperator, Choice, Facts, Model, one_line
+from streamproc.models.published import naming_damage
 
-WEIGHTED = {"CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED"}  # their inputs: values, weights, bias
-DETECTION_OPERATOR = "TFLite_Detection_PostProcess"
+EDGE_TPU_OPERATOR = "edgetpu-custom-op"
+_BOX_OPERATOR = "TFLite_Detection_PostProcess"
 _USUAL_SIGNATURE = "serving_default"
+_DAMAGED = "it is a .tflite file, but truncated or damaged"
 
 
-class LiteRtModel(Model):
+class TfliteModel(Model):
     """`data` always has the chosen signature as its first subgraph, with only outputs that may be scores."""
 
-    runtime = f"LiteRT {ai_edge_litert.__version__}"
+    format = "tflite"
 
     def __init__(
         self,
         path: Path,
         data: bytes,
-        stated: Sequence[Stated] = (),
+        facts: Sequence[Facts] = (),
         size: Size | None = None,
         signature: str | None = None,
     ) -> None:
         self.path, self.data = path, data
-        self._check_kind()
-        cpu.verify(data)
-        try:
-            self._read(path.name, TfliteGraph(data), stated, size, signature)
-        except ArgumentError:
-            raise
-        except (ValueError, IndexError, TypeError):
-            raise ModelError("it is a .tflite file, but its graph is incomplete") from None
-
-    def _check_kind(self) -> None:
-        """Before LiteRT sees the file, since it crashes on a detection operator that has no options."""
-        if DETECTION_OPERATOR.encode() in self.data:
-            raise ModelError("it is an object detector, not an image classifier: a detector goes in `follow`")
-
-    def _read(
-        self,
-        name: str,
-        graph: TfliteGraph,
-        stated: Sequence[Stated],
-        size: Size | None,
-        signature: str | None,
-    ) -> None:
+        if _BOX_OPERATOR.encode() in data:
+            self.box_operator = _box_operator(data)
+        _verify(data)
+        graph = TfliteGraph(self.data)
         signatures = {text(each.signatureKey): each for each in graph.file.signatureDefs or ()}
         key = _choose_signature(signatures, signature)
         self.signatures = tuple(sorted(signatures, key=lambda each: each != key))
         subgraph = signatures[key].subgraphIndex if key in signatures else 0
         aliases = {out.tensorIndex: text(out.name) for out in signatures[key].outputs} if key else {}
-        if subgraph:
-            graph.make_main(subgraph)
+        graphs = graph.file.subgraphs  # no operator calls a signature's subgraph, so it can move to the front
+        graphs[0], graphs[subgraph] = graphs[subgraph], graphs[0]
         main = graph.main
         self.operators = tuple(map(graph.kind, main.operators))
         largest = max(abs(math.prod(tensor.shape or ())) for tensor in main.tensors)
         if largest > MAX_VALUES:
             raise ModelError(f"it has a tensor of {largest:,} values, where the limit is {MAX_VALUES:,}")
-        picture = only_input([*map(graph.tensor, main.inputs)])
-        embedded = read_embedded(self.data, graph.metadata, len(main.outputs), subgraph)
-        super().__init__(name, picture, [*embedded, *stated], size)
+        embedded = read_facts(self.data, graph, subgraph)
+        super().__init__(path.name, [*map(graph.tensor, main.inputs)], [*embedded, *facts], size)
 
-        kept = score_outputs([*map(graph.tensor, main.outputs)])
+        kept = self.score_outputs([*map(graph.tensor, main.outputs)])
         network, outputs = graph.network(), [main.outputs[index] for index in kept]
         self.outputs = tuple(
-            replace(
-                graph.tensor(index),
-                made_by=network.made_by(index),
-                is_features=network.is_features(index, outputs),
-                alias=aliases.get(index, ""),
-            )
+            network.describe(index, replace(graph.tensor(index), alias=aliases.get(index, "")), outputs)
             for index in outputs
         )
-        self.stated = tuple(
+        self.facts = tuple(
             replace(each, heads=tuple(each.heads[index] for index in kept if each.heads))
-            for each in self.stated
+            for each in self.facts
         )
         self.white = network.white() or _quantised_white(graph)
         weights = (op.inputs[1] for op in main.operators if graph.kind(op) in WEIGHTED)
         self.quantized = any("int" in graph.dtype(index) for index in weights)
-        self.forms = ("int8", "float") if self.quantized else (INT8_WEIGHTS,)
         self.stateful = any(tensor.isVariable for tensor in main.tensors)
         marked = text(main.name) == BUILT_IN_GRAPH and graph.metadata(PRESET_KEY) is not None
         self.built_in = marked and not self.quantized
@@ -110,42 +76,40 @@ class LiteRtModel(Model):
             graph.set_outputs(outputs)
             self.data = graph.serialize()
 
-    def runner(self, threads: int) -> Runner:
-        return cpu.Interpreter(self, threads)
-
-    def embedder(self, output: int) -> Model:
-        if "edgetpu-custom-op" in self.operators:
-            return super().embedder(output)
+    def embedding_model(self, output: int) -> Model:
+        if EDGE_TPU_OPERATOR in self.operators:
+            return super().embedding_model(output)
         graph = TfliteGraph(self.data)
         index = graph.network().embedding(graph.main.outputs[output])
         graph.set_outputs([index])
-        model = self._with(graph.serialize())
-        model.outputs = (graph.tensor(index),)
-        return model
+        return self.with_data(graph.serialize(), graph.tensor(index))
 
-    def in_form(self, form: str) -> Model | None:
-        if form == INT8_WEIGHTS and self.built_in:
-            data = int8_resnet(self.data, self.picture.size[0])
-        elif form == INT8_WEIGHTS:
-            data = int8_weights(self.data, round_balanced)
-        else:
-            from streamproc.models.litert.rewrite import rewrite
 
-            data = rewrite(self.data, form)
-        return self._with(data) if data else None
+def _verify(data: bytes) -> None:
+    """Have LiteRT check every offset in the file, and that it knows the operators. Nothing is allocated."""
+    try:
+        Interpreter(model_content=data)
+    except (ValueError, RuntimeError) as error:
+        if re.search("not a valid Flatbuffer|out of range offset", str(error), re.IGNORECASE):
+            raise ModelError(_DAMAGED) from None
+        raise ModelError(f"LiteRT cannot load it: {one_line(error)}") from None
 
-    def on_gpu(self, approximate: bool) -> RunnerPool:
-        from streamproc.models.litert.gpu import gpu_pool
 
-        return gpu_pool(self, approximate)
-
-    def on_delegate(self, threads: int, library: str, options: Mapping[str, str]) -> RunnerPool:
-        return cpu.delegate_pool(self, threads, library, options)
-
-    def _with(self, data: bytes) -> "LiteRtModel":
-        model = copy.copy(self)
-        model.data = data
-        return model
+def _box_operator(data: bytes) -> BoxOperator | None:
+    """Read a detector's operator before LiteRT does, since LiteRT crashes if it has no options."""
+    try:
+        graph, result = TfliteGraph(data), None
+        found = [op for op in graph.main.operators if graph.kind(op) == _BOX_OPERATOR]
+    except Exception:  # nothing has checked the file's offsets yet
+        raise ModelError(_DAMAGED) from None
+    for operator in found:
+        if operator.customOptions is None or not len(operator.customOptions):
+            raise ModelError(f"it is an object detector, but its {_BOX_OPERATOR} operator has no options")
+        with naming_damage(f"its {_BOX_OPERATOR} operator"):
+            is_last = sorted(operator.outputs) == sorted(outputs := graph.main.outputs)
+            classes = int(flexbuffers.Loads(bytes(operator.customOptions))["num_classes"])
+            result = BoxOperator(tuple(map(outputs.index, operator.outputs)) if is_last else (), classes)
+    return result
 
 
 def _choose_signature(signatures: dict[str, Any], wanted: str | None) -> str | None:

@@ -1,4 +1,4 @@
-"""Running a model on LiteRT's GPU accelerator.
+"""The backend that runs a `.tflite` model on LiteRT's GPU accelerator.
 
 The model lives in a child process, `gpu_worker.py`. LiteRT's GPU calls hold the GIL, so in this process they
 would stall capture, video and the next frame's preprocessing. The child also keeps the driver's logging, and
@@ -25,40 +25,30 @@ from typing import IO, cast
 import numpy as np
 
 from streamproc.errors import ModelError
-from streamproc.models.litert import native_log
-from streamproc.models.litert.cpu import SLOTS
-from streamproc.models.litert.file import LiteRtModel
-from streamproc.models.model import Fill
-from streamproc.models.pool import RunnerPool, Shapes, cpu_pool
-from streamproc.models.trials import agree, largest_gap
+from streamproc.models.litert import cpu
+from streamproc.models.litert.cpu import RUNTIME, SLOTS
+from streamproc.models.litert.graph import TfliteGraph
+from streamproc.models.model import Fill, Model
+from streamproc.models.pool import Placement, RunnerPool, Shapes
+from streamproc.models.trials import MAX_GAP
 from streamproc.ops.base import Array
 
 log = logging.getLogger(__name__)
 
 _RETRY_S = 5.0  # between tries to replace a child that keeps failing
-_MAX_GAP = 0.02  # between a score on the GPU and on the CPU
 _NEEDED = "Metal" if sys.platform == "darwin" else "its Vulkan driver and the Vulkan loader (libvulkan1)"
 
 
-def gpu_pool(model: LiteRtModel, approximate: bool) -> RunnerPool:
-    """One copy of the model on the GPU, which is first shown to give the CPU's answers.
-
-    The GPU computes in float, so it cannot round a quantised model exactly as the CPU does.
-    Such a model runs only if `approximate` scores will do.
-    """
-    reference = cpu_pool(model, 1)
-    gpu = _Gpu(model, reference.shapes)
-    if model.quantized and not approximate:
+def start(model: Model, placement: Placement) -> RunnerPool:
+    """The GPU computes in float, so it cannot round a quantised model exactly as the CPU does."""
+    gpu = _Gpu(model, cpu.start(model, Placement()).shapes)
+    if model.quantized and not placement.optimize:
         raise ModelError(
-            f"it is quantised, so on the GPU its scores would move by more than {_MAX_GAP}: "
+            f"it is quantised, so on the GPU its scores would move by more than {MAX_GAP}: "
             "set optimize to accept that, or use a float model"
         )
     slots = iter(range(SLOTS))
-    pool = RunnerPool(model, lambda: partial(gpu.run, next(slots)), SLOTS, 1, gpu.runs_on)
-    gap = largest_gap(reference, pool)
-    if not (agree(reference, pool) if model.quantized else gap <= _MAX_GAP):
-        raise ModelError(f"its scores on this GPU are up to {gap:.2g} from the CPU's: use device cpu")
-    return pool
+    return RunnerPool(model, lambda: partial(gpu.run, next(slots)), SLOTS, 1, RUNTIME, gpu.runs_on)
 
 
 def describe_placement(log: str) -> str:
@@ -85,19 +75,19 @@ def _refused(log: str) -> str:
 class _Gpu:
     """The child process, which is replaced if it dies."""
 
-    def __init__(self, model: LiteRtModel, shapes: Shapes) -> None:
+    def __init__(self, model: Model, shapes: Shapes) -> None:
         self._start, self._busy = partial(_Worker, model, shapes), threading.Lock()
         self._name, self._worker = model.name, self._start()
         self._failure, self._retry_at = "", 0.0  # of the last replacement, if that failed too
         self.runs_on = self._worker.runs_on
 
     def run(self, slot: int, fill: Fill) -> list[Array]:
-        fill(picture := (filled := self._worker).inputs[slot, 0])
+        fill(picture := self._worker.inputs[slot, 0])
         with self._busy:
             if time.monotonic() < self._retry_at:
                 raise ModelError(self._failure)
             try:
-                return self._worker.run(slot, None if self._worker is filled else picture)
+                return self._worker.run(slot, picture)
             except ModelError as error:
                 log.warning("%s: %s; starting the GPU's process again", self._name, str(error))
             try:
@@ -111,7 +101,7 @@ class _Gpu:
 class _Worker:
     """One child process, and the slots that it shares with this one."""
 
-    def __init__(self, model: LiteRtModel, shapes: Shapes) -> None:
+    def __init__(self, model: Model, shapes: Shapes) -> None:
         pictures: tuple[int, ...] = (model.batch, *model.picture.shape)
         fields = [("input", model.picture.dtype, pictures)]
         for index, (tensor, shape) in enumerate(zip(model.outputs, shapes, strict=True)):
@@ -123,7 +113,7 @@ class _Worker:
             raise ModelError(f"the GPU's process cannot start: {error.strerror}") from None
         self.runs_on = describe_placement(self._read_log())
 
-    def _launch(self, model: LiteRtModel, layout: np.dtype[np.void]) -> None:
+    def _launch(self, model: Model, layout: np.dtype[np.void]) -> None:
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 (closed by _stop)
         self._process = process = subprocess.Popen(
             [sys.executable, "-P", str(Path(__file__).with_name("gpu_worker.py"))],
@@ -140,12 +130,10 @@ class _Worker:
             path.write_bytes(bytes(SLOTS * layout.itemsize))  # a full disk fails here, not on a later write
             slots = np.asarray(np.memmap(path, layout))
             self.inputs, *self._outputs = (slots[name] for name in layout.names or ())
-            self._exchange(pickle.dumps((model.data, model.shape, path, layout)), b"ready\n")
+            self._exchange(pickle.dumps((_with_fixed_shapes(model), path, layout)), b"ready\n")
 
-    def run(self, slot: int, picture: Array | None) -> list[Array]:
-        """`picture` is None if it is in the slot already."""
-        if picture is not None:
-            self.inputs[slot, 0] = picture
+    def run(self, slot: int, picture: Array) -> list[Array]:
+        self.inputs[slot, 0] = picture  # this copies only if it was filled in a worker that has since died
         request = b"%d %d\n" % (slot, next(self._serial))
         self._exchange(request, request)
         pairs = zip(self._outputs, self._shapes, strict=True)
@@ -169,8 +157,17 @@ class _Worker:
 
     def _read_log(self) -> str:
         self._log.seek(0)
-        native_log.relay(log := self._log.read().decode(errors="replace"))
-        return log
+        log.debug("%s", text := self._log.read().decode(errors="replace"))
+        return text
+
+
+def _with_fixed_shapes(model: Model) -> bytes:
+    """The GPU needs every size known. Without signatures, outputs keep the interpreter's order."""
+    graph = TfliteGraph(model.data)
+    graph.file.signatureDefs, graph.main.tensors[graph.main.inputs[0]].shape = None, list(model.shape)
+    for tensor in graph.main.tensors:
+        tensor.shapeSignature = None
+    return graph.serialize()
 
 
 def _stop(process: "subprocess.Popen[bytes]", log: IO[bytes]) -> None:

@@ -10,30 +10,18 @@ import sys
 
 import numpy as np
 from ai_edge_litert.compiled_model import CompiledModel, GpuOptions, HardwareAccelerator, Options
-from ai_edge_litert.tools import flatbuffer_utils
-
-
-def with_fixed_shapes(data: bytes, shape: tuple[int, ...]) -> bytes:
-    """The GPU needs every size known. Without signatures, outputs keep the interpreter's order."""
-    model = flatbuffer_utils.read_model_from_bytearray(data)
-    model.signatureDefs, graph = None, model.subgraphs[0]
-    for tensor in graph.tensors:
-        tensor.shapeSignature = None
-    graph.tensors[graph.inputs[0]].shape = list(shape)
-    return bytes(flatbuffer_utils.convert_object_to_bytearray(model))
 
 
 def main() -> None:
     requests, replies = sys.stdin.buffer, os.fdopen(os.dup(1), "wb", buffering=0)
     os.dup2(2, 1)  # whatever a driver prints belongs in the log
-    data, shape, path, layout = pickle.load(requests)
+    data, path, layout = pickle.load(requests)
     slots = np.asarray(np.memmap(path, layout))
-    data = with_fixed_shapes(data, shape)
     # Half precision moves the default model's scores by 0.04.
-    options = Options(
-        HardwareAccelerator.GPU | HardwareAccelerator.CPU, gpu_options=GpuOptions(enforce_f32=True)
+    devices = HardwareAccelerator.GPU | HardwareAccelerator.CPU
+    model = CompiledModel.from_buffer(
+        data, options=Options(devices, gpu_options=GpuOptions(enforce_f32=True))
     )
-    model = CompiledModel.from_buffer(data, options=options)
     inputs, outputs = model.create_input_buffers(0), model.create_output_buffers(0)
     pictures, *results = (slots[name] for name in layout.names)
     replies.write(b"ready\n")

@@ -14,17 +14,14 @@ from streamproc.models.model import Tensor
 from streamproc.models.network import Network, NetworkNode
 from streamproc.ops.base import Array
 
-_OPERATORS: dict[int, str] = {
-    code: name for name, code in vars(schema.BuiltinOperator).items() if name.isupper()
-}
-_TYPES: dict[int, str] = {
-    code: name.lower() for name, code in vars(schema.TensorType).items() if name.isupper()
-}
+_OPERATORS = {code: name for name, code in vars(schema.BuiltinOperator).items() if name.isupper()}
+_TYPES = {code: name.lower() for name, code in vars(schema.TensorType).items() if name.isupper()}
+WEIGHTED = {"CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED"}  # their inputs: values, weights, bias
 _READABLE = ("float32", "float16", "uint8", "int8")
 
 
 class TfliteGraph:
-    """The first subgraph of a file that LiteRT has verified. The weights stay views of `data`."""
+    """A file's first subgraph. The weights stay views of `data`."""
 
     def __init__(self, data: bytes) -> None:
         self.file = flatbuffer_utils.read_model_from_bytearray(memoryview(data))
@@ -36,14 +33,14 @@ class TfliteGraph:
     def kind(self, operator: Any) -> str:
         code = self.file.operatorCodes[operator.opcodeIndex]
         number: int = flatbuffer_utils.get_builtin_code_from_operator_code(code)
-        return text(code.customCode) or _OPERATORS.get(number, str(number))
+        return str(text(code.customCode) or _OPERATORS.get(number, number))
 
     def network(self) -> Network:
         nodes = (NetworkNode(self.kind(op), op.inputs or (), op.outputs or ()) for op in self.main.operators)
         return Network(self.main.inputs[0], nodes, self.values)
 
     def dtype(self, index: int) -> str:
-        return _TYPES.get(self.main.tensors[index].type, "unknown")
+        return str(_TYPES.get(self.main.tensors[index].type, "unknown"))
 
     def tensor(self, index: int) -> Tensor:
         tensor = self.main.tensors[index]
@@ -76,11 +73,23 @@ class TfliteGraph:
                 return b"" if data is None else bytes(data)
         return None
 
-    def make_main(self, index: int) -> None:
-        """Put a signature's subgraph first. No operator calls such a subgraph, so none refers to it."""
-        graphs = self.file.subgraphs
-        graphs[0], graphs[index] = graphs[index], graphs[0]
-        self.file.signatureDefs = None
+    def append(self, other: "TfliteGraph", inputs: list[int]) -> int:
+        """Add another model's operators, which read these tensors as inputs. Return its output's index."""
+        file, main = self.file, self.main
+        moved = {-1: -1} | dict(zip(other.main.inputs, inputs, strict=True))  # -1 is an operand left out
+        for index, tensor in enumerate(other.main.tensors):
+            if index not in moved:
+                moved[index] = len(main.tensors)
+                tensor.buffer += len(file.buffers) if tensor.buffer else 0
+                main.tensors.append(tensor)
+        for operator in other.main.operators:
+            operator.inputs = [moved[index] for index in operator.inputs]
+            operator.outputs = [moved[index] for index in operator.outputs]
+            operator.opcodeIndex += len(file.operatorCodes)
+            main.operators.append(operator)
+        file.buffers += other.file.buffers
+        file.operatorCodes += other.file.operatorCodes
+        return moved[other.main.outputs[0]]
 
     def set_outputs(self, outputs: list[int]) -> None:
         self.main.outputs, self.file.signatureDefs = outputs, None

@@ -4,7 +4,6 @@ It writes one line, its greeting, when a process's first interpreter starts. Onl
 that. The stderr of a program that imports streamproc is not ours to redirect, so only the command does it.
 """
 
-import logging
 import os
 import re
 import tempfile
@@ -12,15 +11,13 @@ import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
-log = logging.getLogger("streamproc.litert")
-
 _GREETING = re.compile(rb"INFO: Created TensorFlow Lite XNNPACK delegate.*\n")
-_one_chance = threading.Semaphore(0)
+_may_redirect = threading.Semaphore(0)
 
 
 def hide_greeting() -> None:
     """Allow one redirection of this process's stderr."""
-    _one_chance.release()
+    _may_redirect.release()
 
 
 @contextmanager
@@ -28,7 +25,7 @@ def without_greeting() -> Iterator[None]:
     """After `hide_greeting`, the first such block holds stderr back, and then passes on all but that line."""
     with ExitStack() as stack:
         held = None
-        if _one_chance.acquire(blocking=False):
+        if _may_redirect.acquire(blocking=False):
             with suppress(OSError):  # there is no stderr, or nowhere to hold it
                 stack.callback(os.close, terminal := os.dup(2))
                 held = stack.enter_context(tempfile.TemporaryFile())
@@ -43,9 +40,3 @@ def without_greeting() -> Iterator[None]:
             held.seek(0)
             if others := _GREETING.sub(b"", held.read()):
                 os.write(2, others)
-
-
-def relay(text: str) -> None:
-    """Log what LiteRT wrote in a child process."""
-    for line in text.splitlines():
-        log.debug("%s", line)

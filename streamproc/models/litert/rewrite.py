@@ -1,6 +1,5 @@
 """Converts a quantised model to int8 or float. The types of its input and outputs do not change."""
 
-import logging
 from collections.abc import Callable
 from typing import Any
 
@@ -15,10 +14,8 @@ from ai_edge_litert.litert_model.litert_model import (
     PerTensorQuantization,
 )
 
-from streamproc.models.litert.file import WEIGHTED
+from streamproc.models.litert.graph import WEIGHTED
 from streamproc.ops.base import Array
-
-log = logging.getLogger(__name__)
 
 # The operators known to mean the same in uint8, int8 and float. A bounded one never needs clamping.
 _BOUNDED = {"AVERAGE_POOL_2D", "LOGISTIC", "MAX_POOL_2D", "PAD", "RESHAPE", "SOFTMAX", "SQUEEZE", "TRANSPOSE"}
@@ -41,13 +38,12 @@ def rewrite(data: bytes, form: str) -> bytes | None:
             model.remove_signature(signature.key)
         FORMS[form](graph)
         return bytes(model.serialize())
-    except (LiteRtError, ValueError) as error:
-        log.debug("no %s form: %s", form, error)
+    except (LiteRtError, ValueError):  # this library cannot read all that LiteRT runs
         return None
 
 
 def _is_convertible(graph: Any) -> bool:
-    """Whether it has only known operators, on tensors whose real values can be worked out."""
+    """Whether the graph has only known operators, on tensors whose real values can be worked out."""
 
     def known(tensor: Any) -> bool:
         if tensor.element_type not in _BYTES:
@@ -67,15 +63,15 @@ def _is_convertible(graph: Any) -> bool:
 def _add_outer_tensors(graph: Any, enter: Any) -> list[Any]:
     """Add new 8-bit inputs and outputs, so that the old ones can change type. Returns the old tensors."""
 
-    def twin(tensor: Any) -> Any:
+    def outer(tensor: Any) -> Any:
         if tensor.element_type not in _BYTES:
             return tensor
         kind, quantization = tensor.element_type, tensor.quantization
         return graph.add_tensor(shape=tensor.shape, element_type=kind, quantization=quantization)
 
     inner, inputs, outputs = graph.tensors, graph.inputs, graph.outputs
-    graph.set_inputs([*map(twin, inputs)])
-    graph.set_outputs([*map(twin, outputs)])
+    graph.set_inputs([*map(outer, inputs)])
+    graph.set_outputs([*map(outer, outputs)])
     for old, new in zip(inputs, graph.inputs, strict=True):
         if old != new:
             graph.add_op(enter, [new], [old], index=0)
@@ -128,9 +124,8 @@ def _retype(tensor: Any, kind: Any, quantization: Any, weights: Array | None) ->
 def _to_float(graph: Any) -> None:
     ops = graph.ops
     biases = {bias for op in ops if op.name in WEIGHTED for bias in op.inputs[2:]}
-    quantised = [
-        t for t in _add_outer_tensors(graph, OpCode.DEQUANTIZE) if t.element_type in _BYTES or t in biases
-    ]
+    inner = _add_outer_tensors(graph, OpCode.DEQUANTIZE)
+    quantised = [tensor for tensor in inner if tensor.element_type in _BYTES or tensor in biases]
     for op in ops:
         if op.name in _CONVERSIONS:
             source, result, index = op.inputs[0], op.outputs[0], op.index

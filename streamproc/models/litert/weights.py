@@ -89,8 +89,7 @@ def _add_quantised(graph: TfliteGraph, values: Array, rounding: Rounding) -> int
     whole = rounding(steps).clip(-127, 127).astype(np.int8, order="C")
     graph.file.buffers.append(schema.BufferT(data=whole.view(np.uint8).ravel()))
     tensor: Any = schema.TensorT(list(values.shape), schema.TensorType.INT8, len(graph.file.buffers) - 1)
-    tensor.quantization = schema.QuantizationParametersT(
-        scale=scales, zeroPoint=np.zeros(len(rows), np.int64)
-    )
+    zeros = np.zeros(len(rows), np.int64)
+    tensor.quantization = schema.QuantizationParametersT(scale=scales, zeroPoint=zeros)
     graph.main.tensors.append(tensor)
     return len(graph.main.tensors) - 1

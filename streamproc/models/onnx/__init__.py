@@ -1,4 +1,4 @@
-"""The backend for `.onnx` files, which needs the `onnx` extra."""
+"""Reading `.onnx` files, and the backend that runs them. Both need the `onnx` extra."""
 
 import os
 from importlib.util import find_spec

@@ -10,7 +10,7 @@ from google.protobuf.message import DecodeError
 from onnx import helper, numpy_helper
 
 from streamproc.errors import ModelError
-from streamproc.models.model import MAX_MODEL_BYTES, Tensor
+from streamproc.models.model import Tensor
 from streamproc.models.network import Network, NetworkNode
 from streamproc.ops.base import Array
 
@@ -59,17 +59,15 @@ def network(model: onnx.ModelProto, picture: str) -> Network:
     return Network(picture, nodes, stored)
 
 
-def inputs(model: onnx.ModelProto) -> list[onnx.ValueInfoProto]:
-    """Old files list their weights as inputs too."""
-    weights = {tensor.name for tensor in model.graph.initializer}
-    return [value for value in model.graph.input if value.name not in weights]
-
-
 def describe(value: onnx.ValueInfoProto) -> Tensor:
     given = value.type.tensor_type
     dtype = onnx.TensorProto.DataType.Name(given.elem_type).lower()
     shape = tuple(side.dim_value if side.dim_value > 0 else -1 for side in given.shape.dim)
     return Tensor(value.name, shape, _DTYPES.get(dtype, dtype))
+
+
+def float_output(name: str) -> onnx.ValueInfoProto:
+    return helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, None)
 
 
 def set_outputs(model: onnx.ModelProto, outputs: Sequence[onnx.ValueInfoProto]) -> None:
@@ -89,17 +87,17 @@ def unpack_class_map(model: onnx.ModelProto) -> tuple[str, ...]:
     """Replace the final ZipMap of a model converted from Core ML with plain scores. Returns its labels."""
     for node in (node for node in model.graph.node if node.op_type == "ZipMap"):
         names = [name for each in node.attribute for name in each.strings]
-        set_outputs(model, [helper.make_tensor_value_info(node.input[0], onnx.TensorProto.FLOAT, None)])
+        set_outputs(model, [float_output(node.input[0])])
         return tuple(name.decode(errors="replace") for name in names)
     return ()
 
 
-def quantise_dense_layers(model: onnx.ModelProto) -> bool:
-    """Convert the float weights of every matrix product to int8. Returns whether there were any.
+def int8_dense_layers(data: bytes) -> bytes | None:
+    """Convert the float weights of every matrix product to int8. The result is None if it has none.
 
     ONNX Runtime's convolutions are slower with int8 weights unless they are calibrated, so they stay float.
     """
-    graph, changed = model.graph, False
+    graph, changed = (model := parse(data)).graph, False
     weights = {each.name: each for each in graph.initializer if each.data_type == onnx.TensorProto.FLOAT}
     for index, node in enumerate(graph.node):
         if node.op_type != "MatMul" or node.input[1] not in weights or len(weights[node.input[1]].dims) != 2:
@@ -118,23 +116,19 @@ def quantise_dense_layers(model: onnx.ModelProto) -> bool:
     for index in reversed(range(len(graph.initializer))):
         if graph.initializer[index].name not in used:
             del graph.initializer[index]
-    return changed
-
-
-def external_files(model: onnx.ModelProto) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(place["location"] for _, place in _external(model)))
+    return model.SerializeToString() if changed else None
 
 
 def load_external(model: onnx.ModelProto, folder: Path) -> None:
     """Copy in the weights that lie in other files. onnx's own loader refuses the links in the hub's cache."""
-    left = MAX_MODEL_BYTES - model.ByteSize()
-    for tensor, place in _external(model):
+    left = onnx.checker.MAXIMUM_PROTOBUF - model.ByteSize()
+    for tensor, place in external_tensors(model):
         path, offset = folder / place["location"], int(place.get("offset", 0))
         try:
             with path.open("rb") as file:
                 length = int(place.get("length", path.stat().st_size - offset))
                 if (left := left - length) < 0:
-                    raise ModelError(f"with its weights it is larger than {MAX_MODEL_BYTES >> 30} GB")
+                    raise ModelError("with its weights it is larger than 2 GB")
                 file.seek(offset)
                 tensor.raw_data = data = file.read(max(length, 0))
         except OSError as error:
@@ -145,7 +139,7 @@ def load_external(model: onnx.ModelProto, folder: Path) -> None:
         del tensor.external_data[:]
 
 
-def _external(model: onnx.ModelProto) -> Iterator[tuple[onnx.TensorProto, dict[str, str]]]:
+def external_tensors(model: onnx.ModelProto) -> Iterator[tuple[onnx.TensorProto, dict[str, str]]]:
     attributes = [each for node in _with_nested(model.graph.node) for each in node.attribute]
     graphs = [model.graph, *(each.g for each in attributes)]
     for tensor in [*(t for graph in graphs for t in graph.initializer), *(each.t for each in attributes)]:

@@ -1,4 +1,4 @@
-"""Writing a LiteRT graph, one operator a call, with shapes worked out as NumPy would."""
+"""Writes a LiteRT graph, one operator a call, with shapes worked out as NumPy would."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -13,24 +13,20 @@ _BINARY_OPTIONS = {"ADD": schema.AddOptionsT, "SUB": schema.SubOptionsT, "MUL": 
 
 
 class TfliteBuilder:
-    """A new model, or the one in `data`. Wherever an operand is an array, it becomes a constant."""
+    """Builds a new model. Wherever an operand is an array, it becomes a constant."""
 
-    def __init__(self, data: bytes | None = None) -> None:
-        self.model = Model.load_from_bytes(data) if data else Model.create()
-        self.graph = self.model.subgraph(0) if data else self.model.add_subgraph("main")
+    def __init__(self, name: str = "main") -> None:
+        self.model = Model.create()
+        self.graph = self.model.add_subgraph(name)
         self._constants: dict[object, Tensor] = {}
-        for signature in self.model.signatures:  # it names outputs that are about to be replaced
-            self.model.remove_signature(signature.key)
 
     def input(
-        self, shape: Sequence[int], dtype: str = "float32", quantization: tuple[float, int] | None = None
+        self, shape: Sequence[int], dtype: str = "float32", quantization: Any = None, name: str = "input"
     ) -> Tensor:
-        """Add an input, and give its real values."""
-        kind, scale = (
-            ElementType.from_numpy(np.dtype(dtype)),
-            quantization and PerTensorQuantization(*quantization),
-        )
-        x = self.graph.add_tensor(shape=shape, element_type=kind, quantization=scale, name="input")
+        """Add an input, and give its real values. `quantization` is a scale and a zero point."""
+        kind = ElementType.from_numpy(np.dtype(dtype))
+        scale = quantization and PerTensorQuantization(*quantization)
+        x = self.graph.add_tensor(shape=shape, element_type=kind, quantization=scale, name=name)
         self.graph.set_inputs([*self.graph.inputs, x])
         if dtype == "float32":
             return x
@@ -71,7 +67,7 @@ class TfliteBuilder:
     def transpose(self, x: Tensor, *order: int) -> Tensor:
         return self.op("TRANSPOSE", [x, np.array(order)], [x.shape[axis] for axis in order])
 
-    def cut(self, x: Tensor, axis: int, start: int, count: int) -> Tensor:
+    def slice(self, x: Tensor, axis: int, start: int, count: int) -> Tensor:
         starts = [start * (each == axis) for each in range(len(x.shape))]
         shape = [count if each == axis else side for each, side in enumerate(x.shape)]
         return self.op("SLICE", [x, np.array(starts), np.array(shape)], shape)
@@ -96,7 +92,7 @@ class TfliteBuilder:
         return self.op("BATCH_MATMUL", [x, y], shape, schema.BatchMatMulOptionsT(adjY=transposed))
 
     def pool(self, code: str, x: Tensor, height: int, width: int) -> Tensor:
-        """Over cells that do not overlap."""
+        """Pool over cells that do not overlap."""
         options = schema.Pool2DOptionsT(schema.Padding.VALID, width, height, width, height)
         return self.op(code, [x], (1, x.shape[1] // height, x.shape[2] // width, x.shape[3]), options)
 
