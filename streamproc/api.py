@@ -6,8 +6,8 @@ from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
 from streamproc.analysis.spec import SinkSpec
-from streamproc.config import edits
 from streamproc.config.document import Document, read_document
+from streamproc.config.overrides import document_at, set_key
 from streamproc.config.web_schema import Web
 from streamproc.errors import ArgumentError
 from streamproc.events import Stats
@@ -99,10 +99,10 @@ def bench(
     """
     __tracebackhide__ = True  # pytest shows the user's line, not ours
     document = (
-        edits.document_at(os.fspath(config)) if isinstance(config, str | os.PathLike) else as_document(config)
+        document_at(os.fspath(config)) if isinstance(config, str | os.PathLike) else as_document(config)
     )
     if seconds is not None:
-        edits.set_key(document, ("seconds",), seconds, "seconds")
+        set_key(document, ("seconds",), seconds, "seconds")
     with bench_supervisor(document, create_output, source) as supervisor:
         stats = Handle(supervisor).run()
     hold_to(supervisor, min_fps, max_latency_ms)

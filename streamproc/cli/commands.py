@@ -23,19 +23,7 @@ from streamproc.host import is_closed_pipe
 DEMO_SECONDS = 9.0  # one round of its photos
 
 
-class _Commands(Group):
-    def invoke(self, ctx: Any) -> Any:
-        """A usage error quotes the argument, which may be a URL with a password."""
-        try:
-            return super().invoke(ctx)
-        except typer.TyperException as error:
-            from streamproc.sources.locations import redact_within
-
-            error.message = redact_within(error.message)
-            raise
-
-
-app = typer.Typer(cls=_Commands, no_args_is_help=True, pretty_exceptions_enable=False)
+app = typer.Typer(cls=Group, no_args_is_help=True, pretty_exceptions_enable=False)
 command = partial(app.command, cls=CommandWithExamples)
 
 Source = Annotated[
@@ -83,11 +71,14 @@ def _options(
 
 
 @command()
-@with_flags()
+@with_flags(
+    but="--size --pixel-format --raw --realtime --start --end --recursive --loop "
+    "--fingerprint --ca --no-verify"
+)
 def demo(flags: Flags) -> None:
     """Classify a moving slide show. No camera is needed.
 
-    With --teach and a new folder, it fills that with examples of two of its three photos, and learns them.
+    With --teach and a new folder, it puts examples of two of its three photos there, and learns them.
     """
     from streamproc import teaching
 
@@ -105,11 +96,11 @@ def run(
     flags: Flags,
     source: Source = "0",
     ray: Annotated[
-        str | None, typer.Option(metavar="ADDRESS", help="Spread it over this Ray cluster.")
+        str | None, typer.Option(metavar="ADDRESS", help="Spread the streams over this Ray cluster.")
     ] = None,
     watch: Annotated[
         bool,
-        typer.Option("--watch", help="Take in each saved change to the YAML file, a model or its labels."),
+        typer.Option("--watch", help="Apply each saved change to the YAML file, a model or its labels."),
     ] = False,
 ) -> None:
     """Classify a camera, a file, a stream or a YAML pipeline."""
@@ -162,13 +153,13 @@ def _run(source: str, flags: Flags, ray: str | None = None, *, watch: bool = Fal
 
 
 @command()
-@with_flags()
+@with_flags(but="--headless --edit")
 def bench(
     flags: Flags,
     source: Source = "0",
     min_fps: Annotated[float | None, typer.Option(metavar="F", help="Fail below F results a second.")] = None,
     max_latency_ms: Annotated[
-        float | None, typer.Option(metavar="MS", help="Fail if p95 is above MS.")
+        float | None, typer.Option(metavar="MS", help="Fail if the 95th percentile of latency is above MS.")
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
@@ -194,7 +185,7 @@ def bench(
 
 
 @command()
-@with_flags()
+@with_flags(but="--start --end --loop --max-results --frames --seconds --jsonl --events --timeline --edit")
 def explain(
     flags: Flags,
     source: Source = "0",
@@ -210,7 +201,7 @@ def explain(
 
 
 @command()
-@with_flags("classifier", "logs", but=("model", "teach", "backbone"))
+@with_flags("classifier", "logs", but="--model --teach --backbone --max-results")
 def inspect(
     flags: Flags, model: Annotated[str, typer.Argument(help="A model's file, hf://... or a built-in name.")]
 ) -> None:

@@ -10,12 +10,12 @@ from streamproc.events import Event, Result, state_name
 from streamproc.sinks.base import Output
 from streamproc.text import UNKNOWN, in_units
 
-SURE = 0.5  # the score from which a frame's top label counts, where there never was a state
+MIN_SCORE = 0.5  # for a frame's top label to count, in a region that never had a state
 
 
 @dataclass
 class _Seen:
-    """Frames of one region."""
+    """Counts of one region's frames."""
 
     states: Counter[str] = field(default_factory=Counter)
     tops: Counter[str] = field(default_factory=Counter)
@@ -56,11 +56,11 @@ class Findings(Output):
         seen = self._seen[result.stream, result.region]
         seen.last, seen.had_state = result, seen.had_state or result.state is not None
         seen.states[state_name(result)] += 1
-        sure = (top.display_name or top.label for top in result.categories[:1] if top.score >= SURE)
+        sure = (top.display_name or top.label for top in result.categories[:1] if top.score >= MIN_SCORE)
         seen.tops[next(sure, UNKNOWN)] += 1
 
     def lines(self) -> Iterator[str]:
-        """Each region's commonest states. Photos have none: they give top labels, and a lone one scores."""
+        """Each region's commonest states. Photos give top labels instead, and a lone photo its scores."""
         for (stream, region), seen in list(self._seen.items()):
             if (visits := self._visits.get((stream, region))) is not None:
                 found = [f"{label}: {n} visit{'s' * (n > 1)}" for label, n in visits.most_common(8)]

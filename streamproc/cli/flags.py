@@ -1,7 +1,9 @@
-"""The flags that `run`, `demo`, `bench` and `explain` share, and the keys that they set."""
+"""The flags that several commands share, and the keys that they set."""
 
 import functools
 import inspect
+import logging
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
@@ -14,36 +16,38 @@ if TYPE_CHECKING:
     from streamproc.config.document import Document
     from streamproc.models import ImageClassifier
 
+log = logging.getLogger(__name__)
+
 Flags = dict[str, Any]
 
 
 class _Flag(NamedTuple):
-    section: str  # where its key is; a limit's is at the top level
+    section: str  # where its key is, or "" for the top level
     kind: type
-    metavar: str  # blank for a switch, or the help would show <bool>
+    metavar: str
     help: str
 
 
 _PANELS = {"source": "Source", "classifier": "Model", "": "Limits", "sinks": "Outputs", "logs": "Options"}
 _FLAGS = {
-    "orientation": _Flag("source", str, "1-8", "How the pixels lie, as in EXIF. To rotate them 90, 180 "
-                         "or 270 degrees clockwise: 6, 3 or 8."),
-    "size": _Flag("source", str, "WxH", "The size to ask of a camera."),
-    "pixel_format": _Flag("source", str, "FORMAT", "The format to ask of a camera, such as nv21."),
-    "fps": _Flag("source", float, "F", "The rate of a camera, or of frames that have none."),
+    "orientation": _Flag("source", str, "1-8", "The EXIF orientation. 6, 3 and 8 turn the picture 90, 180 "
+                         "and 270 degrees clockwise."),
+    "size": _Flag("source", str, "WxH", "The picture size to request from a camera."),
+    "pixel_format": _Flag("source", str, "FORMAT", "The format to request from a camera, such as nv21."),
+    "fps": _Flag("source", float, "F", "The frame rate of a camera, or of frames with no times."),
     "raw": _Flag("source", str, "WxH:FORMAT", "Read frames that have no header."),
-    "realtime": _Flag("source", bool, " ", "Play a file like a camera, dropping frames if need be."),
+    "realtime": _Flag("source", bool, "", "Play a file like a camera, dropping frames if need be."),
     "matrix": _Flag("source", str, "MATRIX", "YUV colour: bt601, bt709 or bt2020."),
-    "full_range": _Flag("source", bool, " ", "YUV levels run from 0 to 255."),
+    "full_range": _Flag("source", bool, "", "YUV levels run from 0 to 255."),
     "decode": _Flag("source", str, "MODE", "all (the default), keyframes, or auto: key frames while the "
                     "scene is still, and every frame while it changes."),
-    "start": _Flag("source", float, "S", "Begin S seconds into a file."),
+    "start": _Flag("source", float, "S", "Start S seconds into a file."),
     "end": _Flag("source", float, "S", "End S seconds into a file."),
-    "recursive": _Flag("source", bool, " ", "Read a folder's subfolders too."),
-    "loop": _Flag("source", bool, " ", "Start a file again at its end."),
+    "recursive": _Flag("source", bool, "", "Read a folder's subfolders too."),
+    "loop": _Flag("source", bool, "", "Start a file again at its end."),
     "fingerprint": _Flag("source", str, "SHA256", "Trust the camera whose certificate has this fingerprint."),
     "ca": _Flag("source", Path, "PEM", "Check the camera's certificate against this file."),
-    "no_verify": _Flag("source", bool, " ", "Accept any certificate, even an impostor's."),
+    "no_verify": _Flag("source", bool, "", "Accept any certificate, even an impostor's."),
     "model": _Flag("classifier", str, "MODEL", "A .tflite, .onnx or ZIP file, hf://owner/repo/file, "
                    "resnet18 (the default) or resnet18-160."),
     "teach": _Flag("classifier", Path, "FOLDER", "In place of a model, learn from this folder, which has "
@@ -53,7 +57,7 @@ _FLAGS = {
     "labels": _Flag("classifier", str, "PATH", "A text, JSON, YAML or CSV file of labels."),
     "preset": _Flag("classifier", str, "NAME", "teachable-machine, ultralytics or imagenet."),
     "mean": _Flag("classifier", str, "N[,N,N]", "Subtracted from pixels, which are 0 to 255."),
-    "std": _Flag("classifier", str, "N[,N,N]", "What pixels are then divided by."),
+    "std": _Flag("classifier", str, "N[,N,N]", "Pixels are then divided by this."),
     "fit": _Flag("classifier", str, "FIT", "stretch, crop or pad."),
     "activation": _Flag("classifier", str, "NAME", "auto, softmax, sigmoid or none."),
     "channels": _Flag("classifier", str, "rgb|bgr", "The order of colours that the model takes."),
@@ -61,25 +65,25 @@ _FLAGS = {
     "model_output": _Flag("classifier", str, "NAME|N", "The one output to use."),
     "signature": _Flag("classifier", str, "NAME", "Which of a .tflite's signatures runs."),
     "groups": _Flag("classifier", str, "NAME,NAME", "Count ImageNet's classes as one, such as cat,dog,bird."),
-    "max_results": _Flag("classifier", int, "N", "Categories in each result (3)."),
+    "max_results": _Flag("classifier", int, "N", "How many categories each result has (3 by default)."),
     "device": _Flag("classifier", str, "DEVICE", "cpu (the default), gpu or auto."),
-    "optimize": _Flag("classifier", bool, " ", "Find the fastest equivalent form of the model."),
-    "no_optimize": _Flag("classifier", bool, " ", "Run the model exactly as it is, with no int8 weights."),
-    "verbose": _Flag("logs", bool, " ", "Show the libraries' logs too."),
+    "optimize": _Flag("classifier", bool, "", "Find the fastest equivalent form of the model."),
+    "no_optimize": _Flag("classifier", bool, "", "Run the model exactly as it is, with no int8 weights."),
+    "verbose": _Flag("logs", bool, "", "Show the libraries' logs too."),
     "frames": _Flag("", int, "N", "Stop after N frames."),
     "seconds": _Flag("", float, "S", "Stop S seconds after warm-up."),
     "max_fps": _Flag("", float, "F", "Classify at most F frames a second."),
-    "gate": _Flag("", bool, " ", "Skip the model while nothing changes."),
+    "gate": _Flag("", bool, "", "Skip the model while nothing changes."),
     "follow": _Flag("", str, "motion|FILE", "Follow each subject that moves, or that this .tflite detector "
                     "finds, and classify it by itself."),
-    "headless": _Flag("sinks", bool, " ", "Open no window."),
+    "headless": _Flag("sinks", bool, "", "Open no window."),
     "jsonl": _Flag("sinks", str, "PATH|-", "Write a JSON line for each result."),
     "events": _Flag("sinks", str, "PATH|-", "Write a JSON line for each change of state, visit and outage."),
     "timeline": _Flag("sinks", str, "PATH|-", "Write a CSV row for each visit, or span of a known state."),
     "history": _Flag("sinks", Path, "FOLDER", "Keep each event and its picture, for `streamproc history`."),
     "record": _Flag("sinks", Path, "PATH", "Record the video with its overlay."),
     "web": _Flag("sinks", str, "[HOST:]PORT", "Serve the browser view. Off loopback, set STREAMPROC_TOKEN."),
-    "edit": _Flag("sinks", bool, " ", "Let the browser view change regions, and save them in the YAML file."),
+    "edit": _Flag("sinks", bool, "", "Let the browser view change regions, and save them in the YAML file."),
     "save_input": _Flag("sinks", Path, "PATH", "Save the exact picture that the model is first given."),
 }  # fmt: skip
 _KEYS = {"pixel_format": "format", "model_size": "size", "model_output": "output", "no_optimize": "optimize",
@@ -90,13 +94,14 @@ _REPLACES = {
 }
 
 
-def with_flags(
-    *sections: str, but: tuple[str, ...] = ()
-) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """Give a command the flags of these sections, or of all. It gets those that are used as `flags`."""
-    chosen = [
-        name for name, flag in _FLAGS.items() if flag.section in (sections or _PANELS) and name not in but
-    ]
+def with_flags(*sections: str, but: str = "") -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Give a command the flags of these sections, or of all, except those that `but` lists.
+
+    The command's first argument receives the flags that were used.
+    """
+    chosen = [name for name, flag in _FLAGS.items() if flag.section in (sections or _PANELS)]
+    for flag in but.split():
+        chosen.remove(flag.removeprefix("--").replace("-", "_"))
 
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
         @functools.wraps(command)
@@ -142,45 +147,67 @@ def classifier_for(flags: Flags, threads: int | None = None) -> "ImageClassifier
 
 
 def document_for(source: str, flags: Flags) -> "Document":
-    """A YAML file or a lone source, with the flags laid over it. A flag's path is relative to here."""
-    from streamproc.cli import web_flags
-    from streamproc.config import edits
-    from streamproc.config.classifier_schema import BACKBONES
-    from streamproc.models import is_model_name
-    from streamproc.sinks.registry import SINKS
+    """Read a YAML file, or take a lone source, and apply the flags to it."""
+    from streamproc.config.overrides import document_at
 
-    document = edits.document_at(source)
+    document = document_at(source)
+    _apply(flags, document)
+    return document
+
+
+def _apply(flags: Flags, document: "Document") -> None:
+    from streamproc.config import overrides
+    from streamproc.config.schema import SINK_KEYS
+
+    document.apply_flags = functools.partial(_apply, flags)
     if isinstance(document.data, dict):
         document.data.setdefault("sinks", ["window"])
-    for name in flags.keys() & _REPLACES:
-        edits.remove_keys(document, "classifier", _REPLACES[name])
-    for name, value in flags.items():
-        if name in ("model", "backbone"):
-            value = value if is_model_name(value) or value in BACKBONES else Path(value)
-        elif name == "labels":
-            value = value if value.startswith("hf://") else Path(value)
-        elif _FLAGS[name].metavar == "PATH|-":
-            value = value if value == "-" else Path(value)
-        elif name in ("mean", "std", "groups"):
-            value = [part.strip() for part in value.split(",")]
-        elif name == "gate" and isinstance(document.data, dict) and isinstance(document.data.get(name), dict):
-            value = document.data[name] | {"enabled": True}  # the file's own thresholds stay
-        elif name == "follow":  # the file's own masks and limits stay
-            kept = document.data.get(name) if isinstance(document.data, dict) else None
-            value = value if is_model_name(value) else Path(value)
-            value = (kept if isinstance(kept, dict) else {}) | {"detector": value, "enabled": True}
-        elif name in ("no_optimize", "no_verify"):
-            value = False
-        section = _FLAGS[name].section
+    for key in (key for name in flags for key in _REPLACES.get(name, ())):
+        overrides.remove_key(document, ("classifier", key))
+    for name, typed in flags.items():
+        section, value, flag = _FLAGS[name].section, _value(name, typed), _spelt(name)
         if name == "headless":
-            edits.remove_sinks(document, lambda kind, _: kind == "window")
+            overrides.remove_sinks(document, "window")
         elif name == "web":
-            web_flags.move_view(document, value)
+            _move_view(document, value)
         elif name == "edit":
-            web_flags.allow_editing(document)
+            if not overrides.sinks_of_kind(document, "web"):
+                overrides.set_sink(document, "web", {}, flag)
+            for view in overrides.sinks_of_kind(document, "web"):
+                overrides.set_key(document, (*view, "edit"), True, flag)
         elif section == "sinks":
-            edits.set_sink(document, name, {str(SINKS[name].keys.lone): value}, _spelt(name))
+            overrides.set_sink(document, name, {str(SINK_KEYS[name].lone): value}, flag)
+        elif name in ("gate", "follow"):  # the file's own thresholds, masks and limits stay
+            overrides.set_key(document, (name, "enabled"), True, flag)
+            if name == "follow":
+                overrides.set_key(document, (name, "detector"), value, flag)
         else:
-            key = _KEYS.get(name, name)
-            edits.set_key(document, (section, key) if section else (key,), value, _spelt(name))
-    return document
+            overrides.set_key(document, (section, _KEYS.get(name, name)) if section else (name,), value, flag)
+
+
+def _value(name: str, typed: Any) -> Any:
+    """A path becomes a Path, which is relative to the current folder and not to the YAML file."""
+    from streamproc.config.classifier_schema import BACKBONES
+    from streamproc.models import is_model_name
+
+    if name in ("model", "backbone", "follow"):
+        return typed if is_model_name(typed) or typed in BACKBONES else Path(typed)
+    if name == "labels":
+        return typed if typed.startswith("hf://") else Path(typed)
+    if _FLAGS[name].metavar == "PATH|-":
+        return typed if typed == "-" else Path(typed)
+    if name in ("mean", "std", "groups"):
+        return [part.strip() for part in typed.split(",")]
+    return False if name.startswith("no_") else typed
+
+
+def _move_view(document: "Document", address: str) -> None:
+    """Serve one view, at this address. It keeps the other keys of the file's view, above all its token."""
+    from streamproc.config.edits import value_at
+    from streamproc.config.overrides import set_sink, sinks_of_kind
+    from streamproc.config.web_schema import TOKEN_VARIABLE, Web
+
+    variable = bool(os.environ.get(TOKEN_VARIABLE))
+    if variable and any(value_at(document.data, (*at, "token")) for at in sinks_of_kind(document, "web")):
+        log.warning("With --web, the view's token is %s, and not the one in the file", TOKEN_VARIABLE)
+    set_sink(document, "web", Web.long_form(address), "--web", ["host", *["token"] * variable])

@@ -1,7 +1,8 @@
-"""What `--help` shows besides the options: an example or two for each command."""
+"""The examples that `--help` shows, and our adjustments to Typer's help and usage errors."""
 
 from typing import Any
 
+from typer import TyperException
 from typer.core import TyperCommand, TyperGroup
 
 # Each is a purpose, and the arguments that serve it.
@@ -11,7 +12,7 @@ EXAMPLES = {
     "run": [
         ("Classify a video, and keep each result", "clip.mp4 --jsonl results.jsonl"),
         ("Teach the first camera your own classes in a browser", "0 --teach examples --web 8080"),
-        ("Run a pipeline file, and take in changes to it", "pipeline.yaml --watch"),
+        ("Run a pipeline file, and apply each change to it", "pipeline.yaml --watch"),
     ],
     "bench": [("Fail if a video runs at under 15 frames a second", "clip.mp4 --min-fps 15")],
     "explain": [("See how a frame reaches the model", "clip.mp4 --model model.tflite")],
@@ -46,5 +47,15 @@ class CommandWithExamples(TyperCommand):
 
 
 class Group(TyperGroup):
+    def invoke(self, ctx: Any) -> Any:
+        """A usage error quotes the argument, which may be a URL with a password."""
+        try:
+            return super().invoke(ctx)
+        except TyperException as error:
+            from streamproc.sources.locations import redact_within
+
+            error.message = redact_within(error.message)
+            raise
+
     def get_params(self, ctx: Any) -> list[Any]:
         return _without_types(super().get_params(ctx))

@@ -67,20 +67,20 @@ def init(
     ] = "pipeline.yaml",
 ) -> None:
     """Write a commented pipeline file to start from. It never overwrites one."""
+    from streamproc.config.document import escaped
+    from streamproc.pipeline.yaml_text import inline
     from streamproc.sources.locations import is_location, redact
 
     if out != "-" and (is_location(out) or not out.lower().endswith((".yaml", ".yml"))):
         raise ArgumentError("--out: the name must end in .yaml or .yml")
     file, variable = Path(os.path.expanduser(out)), None  # noqa: PTH111 (pathlib's may raise)
     uri = _checked(source)
-    if isinstance(uri, Path):
-        line = f"source: {_as_yaml(_seen_from(file.parent, uri))}"
-    elif (shown := redact(uri)) != str(uri).strip():
+    if not isinstance(uri, Path) and (shown := redact(uri)) != str(uri).strip():
         variable = _variable_for(source)
         shown = "".join(filter(str.isprintable, shown))
         line = f"# This is {shown}. Its URL is kept out of this file.\nsource: ${{{variable}}}"
     else:
-        line = f"source: {_as_yaml(int(uri) if str(uri).isdecimal() else uri)}"
+        line = f"source: {inline(escaped(_seen_from(file.parent, uri) if isinstance(uri, Path) else uri))}"
     text = _TEMPLATE.format(source=line).encode()
     if out == "-":
         sys.stdout.buffer.write(text)
@@ -95,7 +95,7 @@ def init(
 def _checked(source: str) -> int | str | Path:
     """The source as a pipeline would understand it. No camera or server is contacted."""
     from streamproc.config.checking import check
-    from streamproc.config.edits import document_at
+    from streamproc.config.overrides import document_at
     from streamproc.sources import is_location, make_source
 
     if source.lower().endswith((".yaml", ".yml")) and not is_location(source):
@@ -117,14 +117,6 @@ def _seen_from(folder: Path, path: Path) -> str:
             path = Path(os.path.relpath(path, folder.resolve()))
     text = path.as_posix()
     return f"./{text}" if is_location(text) or text.startswith("~") or text.isspace() else text
-
-
-def _as_yaml(value: int | str) -> str:
-    import yaml
-
-    if isinstance(value, str):
-        value = re.sub(r"\$\{[^{}]*\}", r"$\g<0>", value)  # or it would be taken for a variable
-    return yaml.safe_dump([value], allow_unicode=True, width=1 << 20).removeprefix("- ").rstrip("\n")
 
 
 def _variable_for(url: str) -> str:

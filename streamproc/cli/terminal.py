@@ -23,7 +23,7 @@ def count_of_frames(count: int) -> str:
 
 
 def place(stream: str, region: str | None, several_streams: bool) -> str:
-    """What stands before a state: `garage/door: `, or less where there is only one."""
+    """The prefix of a state, such as `garage/door: `. A lone stream's name is left out."""
     names = [stream] * several_streams + [region or ""] * (region is not None)
     return f"{'/'.join(names)}: " if names else ""
 

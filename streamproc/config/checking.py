@@ -82,7 +82,7 @@ def _explain(key: Key, details: Mapping[str, Any]) -> str:
 
 
 def _what_was_meant(key: Key) -> str:
-    name, fields = str(key[-1]), _section_at(key[:-1]).model_fields
+    name, fields = str(key[-1]), (section_at(key[:-1]) or Section).model_fields
     if re.match(r"\w+:(?!//)", name):
         return " (put a space after the colon)"
     if not name.isprintable():
@@ -98,14 +98,17 @@ def _what_was_meant(key: Key) -> str:
     return suggest(name, fields) or f" (expected one of {', '.join(fields)})"
 
 
-def _section_at(key: Key) -> type[Section]:
-    section: type[Section] = Config
+def section_at(key: Key) -> type[Section] | None:
+    """The section that describes the mapping at this key, if one does."""
+    section: type[Section] | None = Config
     parts = iter(key)
     for part in parts:
-        annotation = section.model_fields[str(part)].annotation
-        if getattr(annotation, "__origin__", None) in (list, dict):
-            next(parts)  # the item's index or name
-        section = next(sections_in(annotation))
+        if not section or not (field := section.model_fields.get(str(part))):
+            return None
+        has_items = getattr(field.annotation, "__origin__", None) in (list, dict)
+        if has_items and next(parts, None) is None:  # an item's index or name comes next
+            return None
+        section = next(sections_in(field.annotation), None)
     return section
 
 
@@ -117,7 +120,7 @@ def sections_in(annotation: Any) -> Iterator[type[Section]]:
 
 
 def _missing_sources(data: Any) -> Iterator[tuple[Key, str]]:
-    """Read from the raw data, so that it is reported along with other mistakes."""
+    """This reads the raw data, so that a missing source is reported along with other mistakes."""
 
     def has_uri(stream: Any) -> bool:
         source = stream.get("source") if isinstance(stream, Mapping) else stream
@@ -132,7 +135,7 @@ def _missing_sources(data: Any) -> Iterator[tuple[Key, str]]:
 
 
 def _thresholds_out_of_order(config: Config) -> Iterator[tuple[Key, str]]:
-    """Once merged, since a stream may give one threshold and the top level the other."""
+    """This is checked after merging, since a stream may give one threshold and the top level the other."""
     for name, stream in config.each_stream().items():
         if (state := stream.state).exit is not None and state.exit > state.enter:
             key = ("streams", name, "state") if config.streams else ("state",)

@@ -16,12 +16,12 @@ BACKBONES = ("dinov2-small", "both")  # names that only `backbone` takes
 _GENERAL = ("max_results", "locale", "filter", "threads", "device", "optimize")  # keys that suit any model
 
 
-def _is_ready(model: object) -> bool:
+def _is_loaded(model: object) -> bool:
     """Asking whether it is an ImageClassifier loads Numba, so names and paths are ruled out first."""
     return not isinstance(model, str | os.PathLike) and isinstance(model, models.ImageClassifier)
 
 
-def _as_it_is_if(holds: Callable[[Any], bool]) -> WrapValidator:
+def _unchanged_if(holds: Callable[[Any], bool]) -> WrapValidator:
     def check(value: Any, otherwise: ValidatorFunctionWrapHandler) -> Any:
         return value if holds(value) else otherwise(value)
 
@@ -46,9 +46,9 @@ def _output(value: Any) -> int | str:
     return value
 
 
-_Model = Annotated[values.Model, _as_it_is_if(lambda value: callable(value) or _is_ready(value))]
-_Backbone = Annotated[_Model, _as_it_is_if(lambda value: value in BACKBONES)]
-_Labels = Annotated[values.Labels, _as_it_is_if(_is_address)]
+_Model = Annotated[values.Model, _unchanged_if(lambda value: callable(value) or _is_loaded(value))]
+_Backbone = Annotated[_Model, _unchanged_if(lambda value: value in BACKBONES)]
+_Labels = Annotated[values.Labels, _unchanged_if(_is_address)]
 _Groups = Annotated[Any, values.typed(_groups, str | list[str] | dict[str, str | list[str] | None])]
 
 
@@ -106,7 +106,7 @@ class Classifier(Section):
             raise ValueError("give allow or deny, not both")
         if self.teach and "model" in self.model_fields_set:
             raise ValueError("give model or teach, not both: a model to teach on top of goes in `backbone`")
-        if _is_ready(self.model):
+        if _is_loaded(self.model):
             self._refuse_other_keys()
         return self
 
@@ -116,11 +116,11 @@ class Classifier(Section):
 
     def over(self, base: Self) -> Self:
         """A ready classifier takes nothing from `base`, and one in `base` can only be replaced whole."""
-        if self._has_own_model and (_is_ready(self.model) or _is_ready(base.model)):
+        if self._has_own_model and (_is_loaded(self.model) or _is_loaded(base.model)):
             return self
         if self._has_own_model and bool(self.teach) != bool(base.teach):
             base = self._general_part_of(base)
-        if _is_ready(base.model):
+        if _is_loaded(base.model):
             self._refuse_other_keys()
         return super().over(base)
 

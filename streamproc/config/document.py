@@ -6,7 +6,7 @@ Every scalar stays text until the schema says what it is. So a label `no` is not
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -42,26 +42,26 @@ class Document:
 
     data: Any
     file: Path | None = None
-    folder: Path | None = None  # that its paths are relative to
+    folder: Path | None = None  # its paths are relative to this
     lines: dict[Key, int] = field(default_factory=dict)
     flags: dict[Key, str] = field(default_factory=dict)  # the keys that a flag has set
     duplicates: dict[Key, int] = field(default_factory=dict)  # with the line where each first stood
     unset: dict[Key, str | None] = field(default_factory=dict)  # the values that name an unset variable
     content: bytes = field(default=b"", repr=False)  # of the file, when it was read
+    apply_flags: Callable[["Document"], None] = field(default=lambda _: None)  # to a newer copy of the file
 
-    def keep_items(self, key: Key, kept: list[int]) -> None:
-        """The list at `key` now has only these of its items."""
-        n = len(key)
+    def forget_item(self, key: Key) -> None:
+        """The list item at this key has been removed, so those after it move up."""
+        n = len(key) - 1
 
-        def renumbered(table: dict[Key, Any]) -> Iterator[tuple[Key, Any]]:
-            for at, value in table.items():
-                if at[:n] != key or len(at) == n:
-                    yield at, value
-                elif at[n] in kept:
-                    yield (*key, kept.index(int(at[n])), *at[n + 1 :]), value
+        def renumbered(at: Key) -> Key:
+            is_later = at[:n] == key[:n] and at[n:] > key[n:]
+            return (*at[:n], int(at[n]) - 1, *at[n + 1 :]) if is_later else at
 
-        tables = self.lines, self.flags, self.duplicates, self.unset
-        self.lines, self.flags, self.duplicates, self.unset = (dict(renumbered(table)) for table in tables)
+        self.lines, self.flags, self.duplicates, self.unset = (
+            {renumbered(at): value for at, value in table.items() if at[: n + 1] != key}
+            for table in list[dict[Key, Any]]([self.lines, self.flags, self.duplicates, self.unset])
+        )
 
     def line(self, key: Key) -> int:
         """The key's line number, or that of its nearest parent if the key was not written."""
@@ -72,11 +72,24 @@ class Document:
         for n in range(len(key), 0, -1):
             if key[:n] in self.flags:
                 return f"{self.flags[key[:n]]}: "
-        # A key with a colon in it is a mistyped `key:value` or URL, whose other half may be a password.
-        name = "".join(
-            f"[{part}]" if isinstance(part, int) else f".{part.partition(':')[0][:80]}" for part in key
-        )
-        return (f"{self.file}:{self.line(key)}: " if self.file else "") + (f"{name[1:]}: " if name else "")
+        where = f"{self.file}:{self.line(key)}: " if self.file else ""
+        return where + (f"{key_name(key)}: " if key else "")
+
+
+def key_name(key: Key) -> str:
+    """A key as messages spell it, such as `sinks[0].web`."""
+    # A key with a colon in it is a mistyped `key:value` or URL, whose other half may be a password.
+    parts = (f"[{part}]" if isinstance(part, int) else f".{part.partition(':')[0][:80]}" for part in key)
+    return "".join(parts)[1:]
+
+
+def escaped(value: Any) -> Any:
+    """The value as a file must have it, so that a ${NAME} in it stays text."""
+    if isinstance(value, dict):
+        return {name: escaped(item) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [escaped(item) for item in value]
+    return re.sub(r"\$\{[^{}]*\}", r"$\g<0>", str(value)) if isinstance(value, str | Path) else value
 
 
 def read_document(path: str | os.PathLike[str]) -> Document:

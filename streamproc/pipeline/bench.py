@@ -7,7 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from streamproc.analysis.spec import SinkSpec
-from streamproc.config import edits
+from streamproc.config import overrides
 from streamproc.config.checking import check
 from streamproc.config.document import Document
 from streamproc.config.schema import SINK_KEYS
@@ -40,13 +40,13 @@ def bench_supervisor(
     document: Document, create: CreateOutput, source: Iterable[Frame] | None = None
 ) -> Iterator[Supervisor]:
     """Its sinks are stand-ins, except those that a flag has asked for in this very run."""
-    edits.remove_sinks(document, lambda kind, _: kind == "window")
+    overrides.remove_sinks(document, "window")
     if source is None:
         limit_if_endless(document, USUAL_SECONDS)
     flagged = {
         kind
         for kind in SINK_KEYS
-        for at, _ in edits.sinks_of_kind(document, kind)
+        for at in overrides.sinks_of_kind(document, kind)
         if at[:2] in document.flags
     }
     with TemporaryDirectory(prefix="streamproc-bench-", ignore_cleanup_errors=True) as scratch:
@@ -66,7 +66,7 @@ def limit_if_endless(document: Document, seconds: float) -> bool:
     config = check(document)
     endless = any(stream.source.options().endless for stream in config.each_stream().values())
     if limited := endless and not config.frames and not config.seconds:
-        edits.set_key(document, ("seconds",), seconds, "seconds")
+        overrides.set_key(document, ("seconds",), seconds, "seconds")
     return limited
 
 

@@ -1,4 +1,4 @@
-"""The configuration that a pipeline was last given, and the regions that have been drawn over it since."""
+"""Changes a running pipeline's configuration, and saves the changes in its file."""
 
 import logging
 import threading
@@ -10,18 +10,23 @@ from functools import cached_property
 from typing import Any
 
 from streamproc.config.checking import check
-from streamproc.config.document import Document
+from streamproc.config.document import Document, parse_document
+from streamproc.config.edits import Edit, edited
 from streamproc.errors import ConfigError, suggest
-from streamproc.pipeline.regions import Drawing, redrawn, shared_regions, surroundings
+from streamproc.pipeline import saving
+from streamproc.pipeline.regions import Changes, Drawing, region_edits, region_settings, shared_regions
 from streamproc.sinks.base import DrawnRegion, Regions, Snippet
 
 log = logging.getLogger(__name__)
 
-_PATIENCE_SECONDS = 2.0  # for another update to end. That one may be waiting for the view itself to close
+_LOCK_TIMEOUT_SECONDS = 2.0  # the update that holds the lock may be waiting for the browser view to close
+_STALE = "these regions have been changed somewhere else meanwhile"
 
 
 @dataclass(frozen=True)
 class _Edition:
+    """A document, and the regions that have been drawn on it but not saved."""
+
     base: Document
     unsaved: Mapping[str, Drawing] = field(default_factory=dict)
 
@@ -33,14 +38,11 @@ class _Edition:
             for name, stream in check(self.base, has_source=True).each_stream().items()
         }
 
-    def document(self) -> Document:
-        data = self.base.data
-        for stream, drawing in self.unsaved.items():
-            data, _ = redrawn(data, stream, self.written[stream], drawing)
-        return replace(self.base, data=data)
-
-    def changes(self) -> dict[str, tuple[Drawing, Drawing]]:
+    def changes(self) -> Changes:
         return {stream: (self.written[stream], drawing) for stream, drawing in self.unsaved.items()}
+
+    def document(self) -> Document:
+        return replace(self.base, data=edited(self.base.data, *region_edits(self.base.data, self.changes())))
 
 
 class Editor:
@@ -52,22 +54,36 @@ class Editor:
         self._lock = threading.Lock()
 
     def update(self, document: Document) -> None:
-        """Run this whole configuration, and no other regions."""
+        """Run this whole configuration. Unsaved regions are discarded."""
         with self._lock:
-            self._run(_Edition(_copied(document)))
+            self._run(_Edition(_copied(document)), reread=True)
 
     def reload(self, document: Document) -> None:
         """Run the file as it now is. Unsaved regions stay, unless the file has changed that stream's."""
         with self._lock:
-            old = self._edition
-            kept = {
-                stream: drawing
-                for stream, drawing in old.unsaved.items()
-                if surroundings(document.data, stream) == surroundings(old.base.data, stream)
-            }
-            self._run(_Edition(document, kept))
-            for stream in old.unsaved.keys() - kept.keys():
-                log.warning("The file's regions for %s take the place of those drawn in the browser", stream)
+            self._run_keeping_drawings(document, reread=True)
+
+    def edit(self, *edits: Edit) -> None:
+        """Put the edits in force together and save them in the file, or raise and change nothing.
+
+        Keys are those of the file, and flags still override them. The file's other changes take effect too.
+        A ${NAME} in a value stays text. With no file, the edits are only put in force.
+        """
+        with self._locked():
+            before = self._edition
+            if not (file := before.base.file):
+                document = replace(before.base, data=edited(before.base.data, *edits))
+                self._run_keeping_drawings(_copied(document))
+                return
+            old, new = saving.with_edits(file, before.base, edits)
+            document = parse_document(new, file)
+            before.base.apply_flags(document)
+            self._run_keeping_drawings(document)
+            try:
+                saving.replace_content(file, old, new)
+            except BaseException:
+                self._run(before)
+                raise
 
     def regions(self, stream: str) -> Regions:
         edition = self._edition
@@ -82,52 +98,65 @@ class Editor:
         return list(self._edition.unsaved)
 
     def draw(self, stream: str, drawing: Drawing, version: str) -> None:
-        with self._turn():
+        with self._locked():
             if self.regions(stream).version != version:
-                raise ConfigError("these regions have been changed somewhere else meanwhile")
-            self._run(self._with(stream, drawing), reread=False)
+                raise ConfigError(_STALE)
+            self._run(self._with_drawing(stream, drawing))
 
     def discard(self) -> None:
-        with self._turn():
-            self._run(_Edition(self._edition.base), reread=False)
+        with self._locked():
+            self._run(_Edition(self._edition.base))
 
     def save(self) -> bool:
-        from streamproc.pipeline.saving import save
-
-        with self._turn():
+        """Save the drawn regions. Return whether the file also had changes that are not in force."""
+        with self._locked():
             edition = self._edition
-            if not edition.base.file:
-                raise ConfigError("this pipeline has no file to save them in")
+            if not (file := edition.base.file):
+                raise ConfigError("this pipeline has no file to save the regions in")
             if not edition.unsaved:
                 return False
-            old, new = save(edition.base, edition.changes())
+            old, new = saving.with_regions(file, edition.base, edition.changes())
+            saving.replace_content(file, old, new)
             self._edition = _Edition(replace(edition.document(), content=new))
-            log.info("The regions are saved in %s", edition.base.file)
+            log.info("The regions are saved in %s", file)
             return old != edition.base.content
 
     def snippets(self, stream: str, added: Drawing = ()) -> list[Snippet]:
-        from streamproc.pipeline.saving import snippets
-
-        edition = self._with(stream, [*self.regions(stream).drawn, *added]) if added else self._edition
+        """The YAML of the unsaved regions and of those `added`, for the user to put in by hand."""
+        edition = (
+            self._with_drawing(stream, [*self.regions(stream).drawn, *added]) if added else self._edition
+        )
         check(edition.document(), has_source=True)
-        return snippets(edition.base, edition.changes()) if edition.unsaved else []
+        return saving.snippets(edition.base, edition.changes()) if edition.unsaved else []
 
-    def _with(self, stream: str, drawing: Drawing) -> _Edition:
+    def _with_drawing(self, stream: str, drawing: Drawing) -> _Edition:
         written, names = self._edition.written[stream], [region.name for region in drawing]
         for name in (name for name in names if names.count(name) > 1):
             raise ConfigError(f"there is already a region named {name!r}")
-        if not {region.origin for region in drawing} <= {None, *(region.name for region in written)}:
-            raise ConfigError("these regions have been changed somewhere else meanwhile")
+        origins = [region.origin for region in drawing if region.origin is not None]
+        if len({*origins} & {region.name for region in written}) < len(origins):
+            raise ConfigError(_STALE)
         unsaved = {name: each for name, each in self._edition.unsaved.items() if name != stream}
         return _Edition(self._edition.base, unsaved | ({stream: drawing} if drawing != written else {}))
 
-    def _run(self, edition: _Edition, *, reread: bool = True) -> None:
+    def _run_keeping_drawings(self, document: Document, *, reread: bool = False) -> None:
+        old = self._edition
+        kept = {
+            stream: drawing
+            for stream, drawing in old.unsaved.items()
+            if region_settings(document.data, stream) == region_settings(old.base.data, stream)
+        }
+        self._run(_Edition(document, kept), reread=reread)
+        for stream in old.unsaved.keys() - kept.keys():
+            log.warning("The file's regions for %s replace those that were drawn in the browser", stream)
+
+    def _run(self, edition: _Edition, *, reread: bool = False) -> None:
         self._apply(edition.document(), reread)
         self._edition = edition
 
     @contextmanager
-    def _turn(self) -> Iterator[None]:
-        if not self._lock.acquire(timeout=_PATIENCE_SECONDS):
+    def _locked(self) -> Iterator[None]:
+        if not self._lock.acquire(timeout=_LOCK_TIMEOUT_SECONDS):
             raise ConfigError("the pipeline is busy with another change: try again")
         try:
             yield

@@ -1,62 +1,62 @@
-"""Where a stream's regions are written in a configuration's data, and that data with other regions."""
+"""Turns the regions that were drawn in the browser into edits of a configuration."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
+from uuid import uuid4
 
 from streamproc.config.document import Key
+from streamproc.config.edits import Edit, value_at
 from streamproc.errors import ConfigError
+from streamproc.settings.values import composed
 from streamproc.sinks.base import DrawnRegion
 
 Drawing = Sequence[DrawnRegion]  # all of one stream's regions
+Changes = Mapping[str, tuple[Drawing, Drawing]]  # for each stream, its regions before and after
 
 
-def surroundings(data: Any, stream: str) -> list[Any]:
-    """All that says what a stream's regions are, and what their numbers mean."""
-    streams = _mapping(_mapping(data).get("streams"))
-    levels = _mapping(data), _mapping(streams.get(stream))
+def region_settings(data: Any, stream: str) -> list[Any]:
+    """The values that decide which regions a stream has, and what their numbers mean."""
     keys = "regions", "reference_size", "preprocess"
-    return [stream in streams, *(level.get(key) or None for level in levels for key in keys)]
+    values = [value_at(data, (*owner, key)) or None for owner in ((), ("streams", stream)) for key in keys]
+    return [stream in (value_at(data, ("streams",)) or ()), *values]
 
 
 def shared_regions(data: Any) -> list[str]:
-    """Those of the top level, where several streams take them from there."""
-    return list(_mapping(data.get("regions"))) if len(_mapping(data.get("streams"))) > 1 else []
+    """The names of the top level's regions, if several streams inherit them."""
+    return list(data.get("regions") or ()) if len(data.get("streams") or ()) > 1 else []
 
 
-def redrawn(data: Any, stream: str, before: Drawing, after: Drawing) -> tuple[Any, dict[Key, str]]:
-    """A copy of the data in which the stream's regions are `after`, and the keys that have new names.
-
-    A region that several streams share can be moved for one, which then has a copy of its own.
-    """
-    streams, rects = _mapping(data.get("streams")), {region.name: region.rect for region in before}
-    top, own = _mapping(data.get("regions")), _mapping(_mapping(streams.get(stream)).get("regions"))
+def region_edits(data: Any, changes: Changes) -> Iterator[Edit]:
+    """A region that several streams share can be moved for one of them, which gets a copy of its own."""
     shared = shared_regions(data)
-    for name in (name for name in shared if not any(r.name == r.origin == name for r in after)):
-        raise ConfigError(
-            f"{name!r} is written once for all cameras, so here it can be moved, but not renamed or deleted"
-        )
-    new_top, new_own, renames = dict(top) if shared else {}, {}, {}
-    for name, rect, origin in after:
-        written = (top | own).get(origin or "")
-        value: Any = written
-        if rect != rects.get(origin or ""):
-            numbers = [str(number) for number in rect]  # as a file's scalars are read
-            value = {**written, "rect": numbers} if isinstance(written, Mapping) else numbers
-        if not streams or (origin in top and origin not in own and (not shared or value is written)):
-            new_top[name] = value
-            home: Key = ("regions",)
-        else:
-            new_own[name], home = value, ("streams", stream, "regions")
-            if origin in top and name == origin and not shared:  # the one that it overrides
-                new_top[name] = top[name]
-        if origin not in (None, name):
-            renames[(*home, str(origin))] = name
-    changed = {**data, "regions": new_top} if new_top != top or list(new_top) != list(top) else dict(data)
-    if new_own != own:
-        keys = streams[stream] if isinstance(streams[stream], Mapping) else {"source": streams[stream]}
-        changed["streams"] = streams | {stream: {**keys, "regions": new_own}}
-    return changed, renames
+    for stream, (before, after) in changes.items():
+        home = ("streams", stream, "regions") if data.get("streams") else ("regions",)
+        places: dict[str, list[Key]] = {}  # a stream's own region comes first, then one that it overrides
+        for regions in dict.fromkeys([home, ("regions",)]):
+            for name in value_at(data, regions) or ():
+                places.setdefault(composed(name), []).append((*regions, name))
+        kept, last = {region.origin: region for region in after}, []
+        for old in before:
+            new, keys = kept.get(old.name), places[old.name]
+            if keys[-1][-1] in shared and not (new and new.name == old.name):
+                raise ConfigError(
+                    f"all cameras share {old.name!r}, so it can be moved, but not renamed or deleted"
+                )
+            if not new:
+                yield from (Edit("remove", key) for key in keys)
+                continue
+            if new.rect != old.rect:
+                key, value = keys[0], value_at(data, keys[0])
+                if shared and key[:-1] != home:
+                    yield Edit("set", key := (*home, key[-1]), value)
+                yield Edit("set", (*key, "rect") if isinstance(value, Mapping) else key, _numbers(new))
+            for key in keys if new.name != old.name else ():
+                yield Edit("rename", key, temporary := uuid4().hex)  # two regions may swap their names
+                last.append(Edit("rename", (*key[:-1], temporary), new.name))
+        yield from last
+        yield from (Edit("set", (*home, new.name), _numbers(new)) for new in after if new.origin is None)
 
 
-def _mapping(value: Any) -> dict[str, Any]:
-    return dict(value) if isinstance(value, Mapping) else {}
+def _numbers(region: DrawnRegion) -> list[str]:
+    """They are text, as they will be when the file is read again."""
+    return [str(number) for number in region.rect]

@@ -1,24 +1,29 @@
-"""Changes the text of a YAML file as little as it takes to make it read as other data.
+"""Makes edits in the text of a YAML file. The rest of it stays byte for byte, and no comment is lost.
 
-Whatever is not changed stays byte for byte, and no comment is lost. Each step mends the first difference and
-reads the text again. So where a change reaches other places through an anchor, later steps restore those.
+Each step mends the first difference from the wanted data, and reads the text again. So where an edit reaches
+other places through an anchor, later steps restore those.
+
+ruamel.yaml (0.19) is not used, since it writes the whole file again. That turns an untouched password `TRUE`
+into `true`, joins the lines of JSON-style text and drops their comments, and deletes the next item's comment
+along with a list item.
 """
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import yaml
 
 from streamproc.config.document import Key, parse_document
+from streamproc.config.edits import Edit, edited, value_at
 from streamproc.errors import ConfigError
+from streamproc.pipeline.yaml_text import block, inline, list_item, takes_lines
 
 _MOST_STEPS = 1000
-_PLAIN = re.compile(r"(?!(?i:null|true|false|yes|no|on|off)\Z)[\w./][\w./-]*(?: [\w./-]+)*")
 _ANCHOR = re.compile(r"(?:&\S+\s*)?")
 _LINE_BREAK = re.compile("[\r\n]")
-_SHARED = "it shares these regions through an anchor, in a way that must be changed by hand"
+_VARIABLE = re.compile(r"(?<!\$)\$\{\w+\}")
 
 
 class _Alias(yaml.Node):
@@ -39,29 +44,26 @@ class _Splice(NamedTuple):
     text: str
 
 
-def as_written(text: str) -> Any:
-    """The data, with each ${NAME} still in it."""
-    return parse_document(text.encode(), Path(), variables=False).data
+def as_written(content: bytes) -> Any:
+    """Read the data, with each ${NAME} still in it."""
+    return parse_document(content, Path("the edited file"), variables=False).data or {}
 
 
-def rewritten(text: str, wanted: Any, renames: Mapping[Key, str]) -> str:
-    """The text that `as_written` reads as `wanted`. Each of `renames` gives a key's new name."""
-    for _ in range(_MOST_STEPS):
-        try:
-            data = as_written(text)
-        except ConfigError:
-            break  # an anchor has gone, which is still in use
-        splice = next(_Text(text, renames).differences(_tree(text), data, wanted, ()), None)
-        if splice is None:
-            return text
-        text = text[: splice.start] + splice.text + text[splice.end :]
-    raise ConfigError(_SHARED)
+def rewritten(text: str, edits: Iterable[Edit]) -> str:
+    """Make each edit in turn. A ${NAME} in an edit's value is written as it is, and so is a variable."""
+    for edit in edits:
+        data = as_written(text.encode())
+        for variable in _VARIABLE.findall(inline(value_at(data, edit.key))) if edit.action == "set" else ():
+            if variable not in _VARIABLE.findall(inline(edit.value)):
+                raise ConfigError(f"{variable} would be lost: change that variable instead")
+        text = _reading_as(text, _as_text(edited(data, edit)))
+    return text
 
 
 def without_secrets(text: str) -> str:
-    """The same lines, with `...` in place of every value that is no part of a region."""
+    """Return the same lines, with `...` in place of every value that is no part of a region."""
 
-    def values(node: yaml.Node, at: Key) -> Iterator[yaml.Node]:
+    def values(node: yaml.Node | None, at: Key) -> Iterator[yaml.Node]:
         if isinstance(node, yaml.MappingNode) and not _is_regions(at):
             yield from (each for key, value in node.value for each in values(value, (*at, key.value)))
         elif isinstance(node, yaml.SequenceNode):
@@ -69,160 +71,182 @@ def without_secrets(text: str) -> str:
         elif isinstance(node, yaml.ScalarNode) and node.value:
             yield node
 
-    for node in reversed(list(values(_tree(text), ()))):
+    for node in reversed(list(values(yaml.compose(text, _Loader), ()))):
         start, end = _after_anchor(text, node), node.end_mark.index
         text = text[:start] + "..." + "\n" * text.count("\n", start, end) + text[end:]
     return text
 
 
-def block(data: Mapping[str, Any], at: Key = (), indent: int = 0) -> list[str]:
-    """The lines of the mapping at this key. A region, and whatever is in it, takes one."""
-    lines = []
-    for name, value in data.items():
-        head = f"{' ' * indent}{flow(name)}:"
-        if isinstance(value, dict) and value and not _is_regions(at):
-            lines += [head, *block(value, (*at, name), indent + 2)]
-        else:
-            lines.append(f"{head} {flow(value)}")
-    return lines
-
-
-def flow(value: Any) -> str:
-    """A value on one line.
-
-    >>> flow({"no": ["1", "a b", "a: b", None]})
-    '{"no": [1, a b, "a: b", null]}'
-    """
+def _as_text(value: Any) -> Any:
+    """Every scalar becomes text, as it does when a file is read."""
     if isinstance(value, dict):
-        return "{" + ", ".join(f"{flow(name)}: {flow(item)}" for name, item in value.items()) + "}"
+        if "<<" in value:
+            raise ConfigError("<< has a special meaning in YAML: choose another name")
+        return {str(name): _as_text(item) for name, item in value.items()}
     if isinstance(value, list | tuple):
-        return f"[{', '.join(map(flow, value))}]"
-    if value is None:
-        return "null"
-    if _PLAIN.fullmatch(text := str(value)):
-        return text
-    return yaml.dump(text, default_style='"', allow_unicode=True, width=2**30).strip()
+        return [_as_text(item) for item in value]
+    return None if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def _reading_as(text: str, wanted: Any) -> str:
+    for _ in range(_MOST_STEPS):
+        try:
+            data = as_written(text.encode())
+        except ConfigError as error:
+            if re.search("undefined alias|<< takes", str(error)):
+                raise ConfigError("that would remove an anchor which is used elsewhere in the file") from None
+            raise
+        if data == wanted:
+            return text
+        start, end, new = _Text(text).first_splice(data, wanted)
+        text = text[:start] + new + text[end:]
+    raise ConfigError("this change must be made by hand")
 
 
 class _Text:
-    """Finds what to change in one version of the text. Only the first splice that it gives can be used."""
+    """One version of the text. It finds the first splice that brings it nearer to the wanted data."""
 
-    def __init__(self, text: str, renames: Mapping[Key, str]) -> None:
-        self._text, self._renames = text, renames
-        self._newline = "\r\n" if "\r\n" in text else "\n"
+    def __init__(self, text: str) -> None:
+        self._text, self._newline = text, next((each for each in ("\r\n", "\r") if each in text), "\n")
+        spans = ((token.start_mark.index, token.end_mark.index) for token in yaml.scan(text, _Loader))
+        self._tokens = [(start, end) for start, end in spans if start < end]
 
-    def differences(self, node: yaml.Node, now: Any, wanted: Any, at: Key) -> Iterator[_Splice]:
-        if _same(now, wanted, at):
-            return
-        if isinstance(node, yaml.MappingNode) and isinstance(wanted, dict):
-            yield from self._in_mapping(node, now, wanted, at)
-        elif isinstance(node, yaml.SequenceNode) and isinstance(wanted, list) and len(now) == len(wanted):
-            for n, item in enumerate(node.value):
-                yield from self.differences(item, now[n], wanted[n], (*at, n))
-        elif isinstance(node, _Alias) and _can_override(now, wanted, at):
-            yield self._replacing(node, f"{{<<: *{node.value}}}")
-        elif isinstance(now, str) and "${" in now:
-            raise ConfigError(f"{now} would be lost: change that variable instead")
-        else:
-            yield self._replacing(node, flow(wanted))
+    def first_splice(self, now: Any, wanted: Any) -> _Splice:
+        if root := yaml.compose(self._text, _Loader):
+            return self._mend(root, now, wanted, (), 0)
+        end = len(self._text.rstrip("\r\n"))
+        return _Splice(end, end, self._lines(block(wanted))[0 if end else len(self._newline) :])
 
-    def _in_mapping(self, node: yaml.MappingNode, now: Any, wanted: Any, at: Key) -> Iterator[_Splice]:
-        own = {key.value: (key, value) for key, value in node.value if key.value != "<<"}
-        for name, (key, value) in own.items():
-            if name in wanted:
-                if not _same(now[name], wanted[name], (*at, name)):
-                    yield from self._expanding(node, key, value, wanted[name], (*at, name))
-                yield from self.differences(value, now[name], wanted[name], (*at, name))
-            elif (new := self._renames.get((*at, name))) in wanted and new not in own:
-                yield self._replacing(key, flow(new))
-            elif _is_regions((*at, name)):  # an anchor on it may be in use
-                yield from self.differences(value, now[name], {}, (*at, name))
-            else:
-                yield self._removing(node, key, value)
-        for name in (name for name in (*wanted, *now) if name not in own):
-            if name not in wanted and not _is_regions((*at, name)):
-                raise ConfigError(_SHARED)
-            if not _same(now.get(name), wanted.get(name), (*at, name)):
-                yield self._adding(node, {name: wanted.get(name, {})}, at)
+    def _mend(self, node: yaml.Node, now: Any, wanted: Any, at: Key, indent: int | None) -> _Splice:
+        """`indent` is that of any lines to be written beneath the node. Inside brackets it is None."""
+        if type(now) is type(wanted) and (not at or (now and wanted)):
+            if isinstance(node, yaml.MappingNode) and not self._is_bare_pair(node):
+                return self._mend_mapping(node, now, wanted, at)
+            if isinstance(node, yaml.SequenceNode):
+                return self._mend_list(node, now, wanted, at)
+            if isinstance(node, _Alias) and isinstance(now, dict) and not _is_regions(at):
+                return self._replace(node, f"{{<<: *{node.value}}}")  # later steps override its keys
+        if indent is not None and takes_lines(wanted, at):
+            return self._replace_lines(node, "", block(wanted, at, indent), indent)
+        text = list_item(wanted) if indent is not None and at and isinstance(at[-1], int) else inline(wanted)
+        if _is_block(node):
+            return self._replace_lines(node, f" {text}", [], indent or 0)
+        return self._replace(node, text)
 
-    def _expanding(
-        self, parent: Any, key: yaml.Node, value: yaml.Node, wanted: Any, at: Key
-    ) -> Iterator[_Splice]:
-        """Make a mapping of a key with no value, or of a stream that is written as its source alone."""
-        if not (isinstance(value, yaml.ScalarNode) and isinstance(wanted, dict)):
-            return
-        start, end, indent = _after_anchor(self._text, value), _end(value), key.start_mark.column + 2
-        if at[:-1] == ("streams",):
-            source = f"source: {self._text[start:end]}"
-            if parent.flow_style:
-                yield _Splice(start, end, f"{{{source}}}")
-            elif value.start_mark.line > key.start_mark.line:
-                yield _Splice(start, end, source)
-            else:
-                yield _Splice(len(self._text[:start].rstrip(" ")), end, self._lines([" " * indent + source]))
-        elif _is_regions(at) and not parent.flow_style:
-            rest = self._text[end : self._line_end(end)]
-            yield _Splice(start, end + len(rest), rest + self._lines(block(wanted, at, indent)))
+    def _mend_mapping(self, node: yaml.MappingNode, now: Any, wanted: Any, at: Key) -> _Splice:
+        own = {key.value: (key, value) for key, value in node.value}
+        for name in (name for name in now if name not in wanted):
+            if name in own:
+                renamed = [new for new in wanted if new not in now and wanted[new] == now[name]]
+                key, value = own[name]
+                return self._replace(key, inline(renamed[0])) if renamed else self._remove(node, key, value)
+            if not _is_regions((*at, name)):
+                return self._remove(node, *own["<<"])  # later steps write out the keys that it gave
+            wanted[name] = {}  # as good as none, and the stream can keep its merge
+        name = next(name for name in wanted if name not in now or now[name] != wanted[name])
+        if name not in own:
+            return self._insert(node, len(node.value), {name: wanted[name]}, at)
+        key, value = own[name]
+        indent = None if node.flow_style else key.start_mark.column + 2
+        return self._mend(value, now[name], wanted[name], (*at, name), indent)
 
-    def _adding(self, mapping: yaml.MappingNode, entry: dict[str, Any], at: Key) -> _Splice:
-        if not mapping.flow_style:
-            end = self._line_end(_end(mapping))
-            return _Splice(end, end, self._lines(block(entry, at, mapping.value[0][0].start_mark.column)))
-        end = _end(mapping.value[-1][1]) if mapping.value else _end(mapping) - 1
-        return _Splice(end, end, ", " * bool(mapping.value) + flow(entry)[1:-1])
+    def _mend_list(self, node: yaml.SequenceNode, now: Any, wanted: Any, at: Key) -> _Splice:
+        shorter = min(len(now), len(wanted))
+        n = next((n for n in range(shorter) if now[n] != wanted[n]), shorter)
+        if len(now) < len(wanted):
+            return self._insert(node, n, [wanted[n]], at)
+        if len(now) > len(wanted):
+            return self._remove(node, node.value[n], node.value[n])
+        indent = None if node.flow_style else self._indent(node) + 2
+        return self._mend(node.value[n], now[n], wanted[n], (*at, n), indent)
 
-    def _removing(self, mapping: yaml.MappingNode, key: yaml.Node, value: yaml.Node) -> _Splice:
-        text, start, end, indent = self._text, key.start_mark.index, _end(value), " " * key.start_mark.column
-        if not mapping.flow_style:
-            end = self._line_end(end)
-            comments = [indent + comment for comment in self._comments(start, end)]
-            above = text[: start - len(indent)].removesuffix("\n").removesuffix("\r")
+    def _insert(self, parent: yaml.CollectionNode, n: int, entry: Any, at: Key) -> _Splice:
+        """`entry` is a mapping or a list that holds only the new entry."""
+        if parent.flow_style:
+            text = inline(entry)[1:-1]
+            if n:
+                return _Splice(end := self._end(parent.value[n - 1]), end, f", {text}")
+            start = _after_anchor(self._text, parent) + 1
+            return _Splice(start, start, text + ", " * bool(parent.value))
+        indent, start = self._indent(parent), _after_anchor(self._text, parent)
+        end = self._line_end(self._end(parent.value[n - 1]) if n else self._token_before(start)[1])
+        # Comments that are indented further belong to the entry above, as a commented-out sink does.
+        if n and (deeper := re.compile(rf"(\r?\n {{{indent + 1},}}#[^\r\n]*)+").match(self._text, end)):
+            end = deeper.end()
+        return _Splice(end, end, self._lines(block(entry, at, indent)))
+
+    def _remove(self, parent: yaml.CollectionNode, first: yaml.Node, last: yaml.Node) -> _Splice:
+        text, start, end = self._text, first.start_mark.index, self._end(last)
+        if not parent.flow_style:
+            start = self._token_before(start)[0] if isinstance(parent, yaml.SequenceNode) else start
+            end, above = self._line_end(end), text[:start].rstrip(" ").removesuffix("\n").removesuffix("\r")
+            comments = [" " * self._indent(parent) + comment for comment in self._comments(start, end)]
             return _Splice(len(above), end, self._lines(comments))
-        if comma := re.compile(r"\s*, *").match(text, end):
-            end = comma.end()
+        after = next(token for token in self._tokens if token[0] >= end)
+        if text[after[0]] == ",":
+            end = len(text) - len(text[after[1] :].lstrip(" "))
         elif (before := text[:start].rstrip(" ")).endswith(","):
             start = len(before) - 1
-        return _Splice(
-            start, end, "".join(f" {c}{self._newline}{indent}" for c in self._comments(start, end))
-        )
+        return _Splice(start, end, self._comments_within_line(start, end))
 
-    def _replacing(self, node: yaml.Node, text: str) -> _Splice:
-        start, end = _after_anchor(self._text, node), _end(node)
-        comments = self._lines(self._comments(start, end))
-        return _Splice(start, end, " " * (start == end) + text + comments)
+    def _replace(self, node: yaml.Node, text: str) -> _Splice:
+        start, end = _after_anchor(self._text, node), self._end(node)
+        return _Splice(start, end, " " * (start == end) + self._comments_within_line(start, end) + text)
+
+    def _replace_lines(self, node: yaml.Node, beside: str, beneath: list[str], indent: int) -> _Splice:
+        """Replace all that follows the node's colon, dash or anchor, up to the end of its last line."""
+        start, end = self._token_before(_after_anchor(self._text, node))[1], self._line_end(self._end(node))
+        comments = self._comments(start, end)
+        if comments and "#" in self._text[start : self._line_end(start)]:
+            beside += f"  {comments.pop(0)}"
+        return _Splice(start, end, beside + self._lines([*(" " * indent + c for c in comments), *beneath]))
 
     def _comments(self, start: int, end: int) -> list[str]:
         """A comment is whatever follows a # between two tokens."""
         comments, last = [], 0
-        for token in yaml.scan(self._text, _Loader):
-            comments += re.findall(
-                "#[^\r\n]*", self._text[max(last, start) : min(token.start_mark.index, end)]
-            )
-            last = token.end_mark.index
+        for first, after in [*self._tokens, (end, end)]:
+            comments += re.findall("#[^\r\n]*", self._text[max(last, start) : min(first, end)])
+            last = after
         return comments
 
+    def _comments_within_line(self, start: int, end: int) -> str:
+        """The comments of a span, written so that the text after it can go on at the same column."""
+        gap = self._newline + " " * self._column(start)
+        return "".join(f" {comment}{gap}" for comment in self._comments(start, end))
+
+    def _is_bare_pair(self, node: yaml.MappingNode) -> bool:
+        """Whether it is written as in `[web: 8080]`, where a second key would be another item."""
+        return bool(node.flow_style) and self._text[_after_anchor(self._text, node)] != "{"
+
+    def _token_before(self, index: int) -> tuple[int, int]:
+        return max((token for token in self._tokens if token[1] <= index), default=(0, 0))
+
+    def _indent(self, node: yaml.CollectionNode) -> int:
+        """The column of a block's keys or dashes."""
+        if isinstance(node, yaml.MappingNode):
+            return int(node.value[0][0].start_mark.column)
+        return self._column(self._token_before(node.value[0].start_mark.index)[0])
+
+    def _column(self, index: int) -> int:
+        return index - self._text.rfind(self._newline[-1], 0, index) - 1
+
+    def _end(self, node: Any) -> int:
+        """Where a node or a pair ends. PyYAML's own end of a block includes the comments that follow it."""
+        if isinstance(node, tuple):
+            return self._end(node[1])
+        if _is_block(node):
+            return self._end(node.value[-1])
+        return len(self._text[: node.end_mark.index].rstrip(" \r\n"))
+
     def _line_end(self, index: int) -> int:
-        """Before its line break. A scalar that begins with | or > ends after one."""
-        text, index = self._text, len(self._text[:index].rstrip("\r\n"))
-        return found.start() if (found := _LINE_BREAK.search(text, index)) else len(text)
+        return found.start() if (found := _LINE_BREAK.search(self._text, index)) else len(self._text)
 
     def _lines(self, lines: list[str]) -> str:
         return "".join(self._newline + line for line in lines)
 
 
-def _tree(text: str) -> yaml.Node:
-    return yaml.compose(text, _Loader) or yaml.ScalarNode("", "")
-
-
-def _same(now: Any, wanted: Any, at: Key) -> bool:
-    """Equal, but that `regions` with nothing in it is as good as none."""
-    if isinstance(now, dict) and isinstance(wanted, dict):
-        return all(
-            (_is_regions((*at, name)) or name in now.keys() & wanted.keys())
-            and _same(now.get(name), wanted.get(name), (*at, name))
-            for name in now.keys() | wanted.keys()
-        )
-    return bool(now == wanted) or (_is_regions(at) and not now and not wanted)
+def _is_block(node: yaml.Node) -> bool:
+    return isinstance(node, yaml.CollectionNode) and not node.flow_style
 
 
 def _is_regions(at: Key) -> bool:
@@ -230,20 +254,6 @@ def _is_regions(at: Key) -> bool:
     return at == ("regions",) or (len(at) == 3 and at[::2] == ("streams", "regions"))
 
 
-def _can_override(now: Any, wanted: Any, at: Key) -> bool:
-    """Whether an alias can become a merge with keys of its own. Regions cannot, or none could be deleted."""
-    mappings = isinstance(now, dict) and isinstance(wanted, dict)
-    return mappings and not _is_regions(at) and all(n in wanted or _is_regions((*at, n)) for n in now)
-
-
 def _after_anchor(text: str, node: yaml.Node) -> int:
     anchor = _ANCHOR.match(text, node.start_mark.index, node.end_mark.index)
     return anchor.end() if anchor else node.start_mark.index
-
-
-def _end(node: yaml.Node) -> int:
-    """Of its last character. PyYAML ends a block after the comments and blank lines that follow it."""
-    if isinstance(node, yaml.CollectionNode) and not node.flow_style:
-        last = node.value[-1]
-        return _end(last[1] if isinstance(last, tuple) else last)
-    return int(node.end_mark.index)

@@ -1,45 +1,67 @@
-"""Keeping regions that were drawn: in the pipeline's file, or as YAML for its owner to put there."""
+"""Saves edits in the pipeline's file, or gives drawn regions as YAML for its owner to put there."""
 
 import codecs
 import difflib
-from collections.abc import Mapping
+from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import Any
 
-from streamproc.config.document import Document, Key, parse_document, read_document
+from streamproc.config.document import Document, escaped, parse_document, read_document
+from streamproc.config.edits import Edit, value_at
 from streamproc.disk import check_writable, write_whole, writing
 from streamproc.errors import ConfigError
-from streamproc.pipeline.regions import Drawing, redrawn, surroundings
-from streamproc.pipeline.rewriting import as_written, block, rewritten, without_secrets
+from streamproc.pipeline.regions import Changes, region_edits, region_settings
+from streamproc.pipeline.rewriting import as_written, rewritten, without_secrets
+from streamproc.pipeline.yaml_text import block
 from streamproc.sinks.base import Snippet
 from streamproc.sources.locations import redact
-
-Changes = Mapping[str, tuple[Drawing, Drawing]]  # for each stream, its regions before and after
 
 _ENCODINGS = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}  # the BOM stays in the text
 
 
-def save(base: Document, changes: Changes) -> tuple[bytes, bytes]:
-    """Write the changes into the file as it is now. It gives the content before and after."""
-    assert base.file
-    old, _, new_text = _texts(base, changes)
-    new = new_text.encode(_encoding(old))
-    parse_document(new, base.file)  # it may have outgrown a limit
-    check_writable(base.file.resolve())
-    with writing(base.file):
-        if base.file.read_bytes() != old:
-            raise ConfigError(f"{base.file.name} was being changed by something else just now: try again")
-        write_whole(base.file, new)
-    return old, new
+def with_edits(file: Path, base: Document, edits: Sequence[Edit]) -> tuple[bytes, bytes]:
+    """Return the file's content as it is now, and with the edits. `base` is the file as it was last read."""
+    now = read_document(file)
+    was, written = as_written(base.content), as_written(now.content)
+    for _, key, _ in edits:
+        # A position in a list means the same item only while the whole list is unchanged.
+        scope = key[: next((n for n, part in enumerate(key) if isinstance(part, int)), len(key))]
+        if now.duplicates or value_at(was, scope) != value_at(written, scope):
+            raise ConfigError(f"these settings in {file.name} have been changed since streamproc read it")
+    literal = (
+        edit if edit.action == "rename" else edit._replace(value=escaped(edit.value)) for edit in edits
+    )
+    return now.content, _edited(file, now.content, literal)
+
+
+def with_regions(file: Path, base: Document, changes: Changes) -> tuple[bytes, bytes]:
+    """Return the file's content as it is now, and with the drawn regions."""
+    now = read_document(file)
+    if now.duplicates or any(region_settings(now.data, s) != region_settings(base.data, s) for s in changes):
+        raise ConfigError(f"the regions in {file.name} have been changed since streamproc read it")
+    return now.content, _edited(file, now.content, region_edits(as_written(now.content), changes))
+
+
+def replace_content(file: Path, old: bytes, new: bytes) -> None:
+    check_writable(file.resolve())
+    with writing(file):
+        if file.read_bytes() != old:
+            raise ConfigError(f"another program was changing {file.name} just now: try again")
+        write_whole(file, new)
 
 
 def snippets(base: Document, changes: Changes) -> list[Snippet]:
     """The lines to change in the file, last first, so that each one's numbers still hold after the others."""
-    if not base.file:
+    if not (file := base.file):
         return [_for_no_file(base, changes)]
     try:
-        _, text, new_text = _texts(base, changes)
+        text, new_text = (each.decode(_encoding(each)) for each in with_regions(file, base, changes))
     except ConfigError:
-        return [_rectangles(stream, after, base.file.name) for stream, (_, after) in changes.items()]
+        whose = {stream: "" if stream == "main" else f" of {stream}" for stream in changes}
+        return [
+            _snippet(f"In {file.name}, give the regions{whose[stream]} these rectangles.", regions)
+            for stream, regions in _rectangles(changes).items()
+        ]
     old, new, shown = (
         each.lstrip("\ufeff").splitlines() for each in (text, new_text, without_secrets(new_text))
     )
@@ -49,29 +71,19 @@ def snippets(base: Document, changes: Changes) -> list[Snippet]:
         steps = {"insert": f"add this after line {first}", "replace": f"replace {lines} with this"}
         hidden = ", keeping what ... stands for" * (shown[start:end] != new[start:end])
         if kind != "equal":
-            words = f"In {base.file.name}, {steps.get(kind, f'delete {lines}')}{hidden}."
+            words = f"In {file.name}, {steps.get(kind, f'delete {lines}')}{hidden}."
             found.append(Snippet(words, "".join(f"{line}\n" for line in shown[start:end])))
     return found[::-1]
 
 
-def _texts(base: Document, changes: Changes) -> tuple[bytes, str, str]:
-    """The file's content and text as they are now, and the text with the changes."""
-    assert base.file
-    now = read_document(base.file)
-    if now.duplicates or any(
-        surroundings(now.data, name) != surroundings(base.data, name) for name in changes
-    ):
-        raise ConfigError(f"the regions in {base.file.name} have been changed since streamproc read it")
-    text = now.content.decode(_encoding(now.content))
-    wanted = as_written(text)
-    renames: dict[Key, str] = {}
-    for stream, (before, after) in changes.items():
-        wanted, renamed = redrawn(wanted, stream, before, after)
-        renames |= renamed
+def _edited(file: Path, content: bytes, edits: Iterable[Edit]) -> bytes:
+    encoding = _encoding(content)
     try:
-        return now.content, text, rewritten(text, wanted, renames)
+        content = rewritten(content.decode(encoding), edits).encode(encoding)
     except ConfigError as error:
-        raise ConfigError(f"cannot change {base.file.name}: {error}") from None
+        raise ConfigError(f"cannot change {file.name}: {error}") from None
+    parse_document(content, file)  # in UTF-16, it may have outgrown the limit
+    return content
 
 
 def _encoding(content: bytes) -> str:
@@ -79,24 +91,28 @@ def _encoding(content: bytes) -> str:
 
 
 def _for_no_file(base: Document, changes: Changes) -> Snippet:
-    rects = {stream: {region.name: region.rect for region in after} for stream, (_, after) in changes.items()}
-    data: dict[str, Any] = {"regions": rects.get("main")}
+    data: dict[str, Any] = _rectangles(changes).get("main", {})
     words = "Give the program's configuration these rectangles."
     if base.data.get("streams"):
-        data = {"streams": {stream: {"regions": regions} for stream, regions in rects.items()}}
+        data = {"streams": _rectangles(changes)}
     elif ("source", "uri") in base.flags:
         secret = redact(uri := base.data["source"]["uri"]) != uri
-        data = {"source": "${CAMERA_URL}" if secret else uri.replace("${", "$${")} | data
+        data = {"source": "${CAMERA_URL}" if secret else escaped(uri)} | data
         words = (
             "Save this as pipeline.yaml in the folder where you started streamproc. Next time, "
             "start it with “streamproc run pipeline.yaml” and the same flags."
             + " First put the camera's address in the environment variable CAMERA_URL."
             * secret
         )
-    return Snippet(words, "".join(f"{line}\n" for line in block(data)))
+    return _snippet(words, data)
 
 
-def _rectangles(stream: str, regions: Drawing, file: str) -> Snippet:
-    lines = block({"regions": {region.name: region.rect for region in regions}})
-    whose = "the regions" if stream == "main" else f"the regions of {stream}"
-    return Snippet(f"In {file}, give {whose} these rectangles.", "".join(f"{line}\n" for line in lines))
+def _rectangles(changes: Changes) -> dict[str, Any]:
+    return {
+        stream: {"regions": {region.name: region.rect for region in after}}
+        for stream, (_, after) in changes.items()
+    }
+
+
+def _snippet(instruction: str, data: dict[str, Any]) -> Snippet:
+    return Snippet(instruction, "".join(f"{line}\n" for line in block(data)))

@@ -74,12 +74,14 @@ class ListItem(Section):
 
     bare: ClassVar[tuple[str, ...]] = ()  # the kinds that need no value
 
+    @classmethod
+    def long_form(cls, value: Any) -> Any:
+        return {value: None} if isinstance(value, str) else value
+
     @model_validator(mode="before")
     @classmethod
     def _expand(cls, value: Any) -> Any:
-        if isinstance(value, str):
-            value = {value: None}
-        if isinstance(value, dict):
+        if isinstance(value := cls.long_form(value), dict):
             for kind in (kind for kind in value if value[kind] is None and kind in cls.model_fields):
                 if kind not in cls.bare:
                     raise ValueError(f"{kind} needs a value, after a colon or indented beneath it")

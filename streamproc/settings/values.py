@@ -84,14 +84,14 @@ def _results_path(value: Any, info: ValidationInfo) -> Path | str:
     return path
 
 
-def _composed(name: str) -> str:
+def composed(name: str) -> str:
     """macOS stores an accent apart from its letter, so a name copied from there would match no other."""
     return unicodedata.normalize("NFC", name)
 
 
 def _distinct(mapping: Any) -> Any:
     """Two spellings of one name would silently become one key."""
-    names = Counter(_composed(str(name)) for name in (mapping if isinstance(mapping, dict) else ()))
+    names = Counter(composed(str(name)) for name in (mapping if isinstance(mapping, dict) else ()))
     for name in (name for name, count in names.items() if count > 1):
         raise ValueError(f"{name!r} is given twice, with its accents typed in two ways")
     return mapping
@@ -102,7 +102,7 @@ def _labels(value: Any, info: ValidationInfo) -> Path | list[str]:
         return _path(value, info)
     if not all(isinstance(name, str) for name in value):
         raise ValueError("every label must be text: put null or ~ in quotes")
-    return list(map(_composed, value))
+    return list(map(composed, value))
 
 
 def listed(value: Any) -> Any:
@@ -133,11 +133,11 @@ Uri = Annotated[int | str | Path, typed(_path_unless(is_location), int | str)]
 Model = Annotated[str | Path, typed(_path_unless(lambda value: is_model_name(str(value))), str)]
 Library = Annotated[str | Path, typed(_path_unless(lambda value: Path(str(value)).name == value), str)]
 Labels = Annotated[Path | list[str], typed(_labels, str | list[str])]
-_Text = Annotated[str, AfterValidator(_composed)]
+_Text = Annotated[str, AfterValidator(composed)]
 Names = Annotated[list[_Text], BeforeValidator(listed, json_schema_input_type=str | list[str])]
 Numbers = Annotated[list[float], BeforeValidator(listed, json_schema_input_type=float | list[float])]
 Name = Annotated[
-    str, Field(min_length=1, max_length=64, pattern=r"^[^\x00-\x1f]+$"), AfterValidator(_composed)
+    str, Field(min_length=1, max_length=64, pattern=r"^[^\x00-\x1f]+$"), AfterValidator(composed)
 ]
 Distinct = BeforeValidator(_distinct)  # for a mapping whose keys are Names
 Positive = Annotated[float, Field(gt=0, le=1e9)]

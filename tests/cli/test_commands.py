@@ -7,8 +7,10 @@ import signal
 from contextlib import suppress
 
 import pytest
+from typer.testing import CliRunner
 
 import streamproc as sp
+from streamproc.cli.commands import app
 from tests.support.models import colour_model
 from tests.support.scenes import (
     BLUE,
@@ -191,3 +193,11 @@ def test_inspect_explain_and_cameras(command, model, clip, tmp_path):
     out, _ = command("explain", clip, "--model", model, "--record", tmp_path / "out.mp4", "--format", "dot")
     assert out.startswith("digraph") and "picture" in out and not (tmp_path / "out.mp4").exists()
     assert any(command("cameras"))
+
+
+@pytest.mark.parametrize(
+    "line", ["explain --edit", "bench --edit", "demo --recursive", "inspect m --max-results 1"]
+)
+def test_a_command_refuses_a_flag_that_would_do_nothing(line):
+    result = CliRunner().invoke(app, line)
+    assert result.exit_code == 2 and "No such option" in result.output

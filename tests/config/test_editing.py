@@ -1,4 +1,4 @@
-"""Regions that are drawn on a pipeline, and saved in its file. PyYAML's own loader is the reference."""
+"""Edits and drawn regions, run by a pipeline and saved in its file. PyYAML's own loader is the reference."""
 
 import os
 import random
@@ -7,13 +7,14 @@ import re
 import pytest
 import yaml
 
-from streamproc.api import as_document, supervisor_for
+from streamproc.api import as_document, create_output
 from streamproc.cli.flags import document_for
 from streamproc.cluster.division import for_workers
 from streamproc.config.checking import check
+from streamproc.config.edits import Edit
 from streamproc.errors import ConfigError, SinkError
 from streamproc.frames import Rect
-from streamproc.pipeline.editor import editor_of
+from streamproc.pipeline.assembly import Assembly
 from streamproc.sinks.base import DrawnRegion
 
 NEW = Rect(5, 6, 7, 8)
@@ -63,8 +64,9 @@ def editing(tmp_path, monkeypatch):
     def make(content, **flags):
         make.file = tmp_path / "p.yaml"
         make.file.write_bytes(content if isinstance(content, bytes) else content.encode())
-        make.supervisor = supervisor_for(document_for(str(make.file), {"headless": True} | flags))
-        return editor_of(make.supervisor)
+        assembly = Assembly(document_for(str(make.file), {"headless": True} | flags), create_output)
+        make.supervisor = assembly.supervisor
+        return assembly.editor
 
     return make
 
@@ -152,7 +154,7 @@ def test_any_changes_are_saved_as_they_run_and_no_comment_is_lost(editing, name)
 def test_a_region_for_all_cameras_can_be_moved_for_one(editing):
     editor = editing(GARAGE + "streams:\n  a: demo\n  b: demo\n")
     for value in (None, "light"):
-        with pytest.raises(ConfigError, match="'lamp' is written once for all cameras"):
+        with pytest.raises(ConfigError, match="all cameras share 'lamp'"):
             change(editor, "a", lamp=value)
     change(editor, "a", lamp=NEW)
     editor.save()
@@ -219,13 +221,66 @@ def test_unsaved_regions_outlast_a_reload_but_not_the_files_own_or_an_update(edi
 
 
 def test_with_no_file_it_gives_one_with_no_password():
-    editor = editor_of(supervisor_for(document_for("rtsp://me:hunter2@127.0.0.1/a", {"headless": True})))
+    editor = Assembly(document_for("rtsp://me:hunter2@127.0.0.1/a", {"headless": True}), create_output).editor
     change(editor, door=NEW, lamp=NEW)
     with pytest.raises(ConfigError, match="no file"):
         editor.save()
     ((instruction, text),) = editor.snippets("main")
     assert "CAMERA_URL" in instruction and yaml.safe_load(text)["source"] == "${CAMERA_URL}"
     assert read(text) == {"main": {"door": list(NEW), "lamp": list(NEW)}}
+
+
+def test_two_regions_can_swap_their_names(editing):
+    editor = editing(GARAGE)
+    change(editor, door="lamp", lamp="door")
+    editor.save()
+    assert editing.file.read_text() == GARAGE.replace("lamp:", "door:").replace("door: [", "lamp: [")
+
+
+def sinks(supervisor):
+    return [(sink.kind, sink.keys) for sink in supervisor.draft.spec.streams["main"].sinks]
+
+
+def test_edits_name_the_files_items_and_flags_still_override_them(editing):
+    text = GARAGE.replace("[]", "\n  - window  # the desk\n  - webhook: http://127.0.0.1/a  # the hub")
+    editor = editing(text.encode("utf-16"), max_fps=3.0)  # --headless takes the window out of what runs
+    change(editor, door=NEW)
+    editor.edit(
+        Edit("set", ("sinks", 1, "webhook", "when", "state"), "${SECRET}"), Edit("set", ("max_fps",), 9)
+    )
+    hook = '{url: "http://127.0.0.1/a", when: {state: "$${SECRET}"}}'
+    assert editing.file.read_text("utf-16") == text.replace("http://127.0.0.1/a", hook) + "max_fps: 9\n"
+    ((kind, keys),) = sinks(editing.supervisor)
+    assert kind == "webhook" and "${SECRET}" in repr(keys.when)
+    assert editing.supervisor.draft.spec.streams["main"].max_fps == 3
+    assert running(editing.supervisor)["main"]["door"] == list(NEW) and editor.unsaved() == ["main"]
+
+
+def test_an_edit_that_is_refused_or_cannot_be_saved_changes_nothing(editing, monkeypatch):
+    editor, add = editing(GARAGE), Edit("add", ("sinks",), {"webhook": "http://127.0.0.1/a"})
+    with pytest.raises(ConfigError, match="max_fps: expected"):
+        editor.edit(add, Edit("set", ("max_fps",), "fast"))
+    with monkeypatch.context() as patch, pytest.raises(SinkError, match="cannot write"):
+        patch.setattr(os, "fsync", lambda _: os.write(-1, b""))
+        editor.edit(add)
+    assert (editing.file.read_text(), sinks(editing.supervisor)) == (GARAGE, [])
+
+
+def test_an_edit_keeps_the_files_other_changes_and_stops_at_those_to_its_own_list(editing):
+    editor = editing(GARAGE.replace("[]", "[window]"))
+    editing.file.write_text(theirs := GARAGE.replace("[]", "[{web: 0}, window]"))
+    with pytest.raises(ConfigError, match="have been changed since"):
+        editor.edit(Edit("remove", ("sinks", 0)))
+    editor.edit(Edit("rename", ("regions", "door"), "gate"))
+    assert editing.file.read_text() == theirs.replace("door", "gate")
+
+
+def test_with_no_file_an_edit_is_only_put_in_force():
+    assembly = Assembly(as_document({"streams": {"a": "demo"}}), create_output)
+    assembly.editor.edit(
+        Edit("rename", ("streams", "a"), "b"), Edit("set", ("streams", "b", "regions", "x"), NEW)
+    )
+    assert running(assembly.supervisor) == {"b": {"x": list(NEW)}}
 
 
 def test_on_ray_it_is_refused():

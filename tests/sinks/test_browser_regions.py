@@ -2,6 +2,7 @@
 
 import re
 from contextlib import contextmanager
+from types import SimpleNamespace
 
 import pytest
 import yaml
@@ -77,7 +78,11 @@ def runs(page, sink, **rects):
 def test_regions_by_mouse_and_keyboard_take_effect_and_are_saved(browser, tmp_path):
     with (
         serving(tmp_path) as (pipeline, sink, file),
-        Watcher(pipeline._supervisor, file, lambda: read_document(file)),
+        Watcher(
+            SimpleNamespace(supervisor=pipeline._supervisor, editor=pipeline._editor),
+            file,
+            lambda: read_document(file),
+        ),
         visiting(browser, sink, TAB) as page,
     ):
         expect(page.locator(".region-list p")).to_contain_text(["red"])
