@@ -23,7 +23,8 @@ from skimage import data
 import streamproc as sp
 from benchmarks.timing import hardware, race
 from streamproc.frames import Descriptor, Orientation
-from streamproc.history.database import FILE_NAME, HistoryReader, Query, for_writing
+from streamproc.history.database import FILE_NAME, for_writing
+from streamproc.history.store import HistoryReader, Query
 from streamproc.images import encoded, resized
 from streamproc.sinks.clip_video import Footage
 from streamproc.sources.ring import Encoded, PacketRing, VideoTrack

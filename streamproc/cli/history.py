@@ -5,7 +5,7 @@ import sys
 import time
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
+from dataclasses import asdict, replace
 from datetime import date, datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -17,7 +17,7 @@ from streamproc.cli.terminal import say
 from streamproc.errors import ArgumentError, choose, suggest
 
 if TYPE_CHECKING:
-    from streamproc.history.database import HistoryReader, Query
+    from streamproc.history.store import HistoryReader, Query
 
 PAGE = 50
 _VERBS = {"enter": "came", "leave": "left"}
@@ -46,7 +46,7 @@ def history(
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")] = False,
 ) -> None:
     """List what has happened, oldest first. The pipeline may be running meanwhile."""
-    from streamproc.history.database import HistoryReader, Query
+    from streamproc.history.store import HistoryReader, Query
     from streamproc.text import KINDS, in_units, to_json
 
     times = _moment("--since", since or "0"), _moment("--until", until) if until else float("inf")
@@ -58,19 +58,7 @@ def history(
     if state and not set(state) <= set(reader.known("state")):
         query = replace(query, display_names=True)
     if counts:
-        lines: Iterable[Mapping[str, Any]] = [
-            {
-                "day": str(day),
-                "stream": of,
-                "region": part,
-                "state": label,
-                "count": times,
-                "seconds": seconds,
-                "display_name": name,
-                "camera": camera,
-            }
-            for day, of, part, label, times, seconds, name, camera in reader.counts(query)
-        ]
+        lines: Iterable[Mapping[str, Any]] = [asdict(c) | {"day": str(c.day)} for c in reader.counts(query)]
     else:
         lines = reader.events(query, min(limit, sys.maxsize) if limit else None if as_json else PAGE)
     if as_json:

@@ -1,32 +1,19 @@
-"""Which history keeps each stream's events."""
+"""The list of the history folders that a pipeline writes to."""
 
-from collections.abc import Mapping, Sequence
+import math
 from pathlib import Path
-from typing import Protocol
+from typing import TYPE_CHECKING
 
-from streamproc.events import Event
-
-
-class KeptHistory(Protocol):
-    folder: Path
-    closed: bool
-
-    def trouble(self) -> str | None: ...
-
-    def link(self, events: Sequence[Event], clip: Path) -> None: ...
+if TYPE_CHECKING:
+    from streamproc.history.writer import HistoryWriter  # SQLite is loaded only if it is used
 
 
-class Histories:
-    """The histories of one pipeline. It is safe on any thread."""
+class Histories(dict[Path, "HistoryWriter"]):
+    """Maps each folder to its writer. One that has closed stays, so that a last clip is still linked."""
 
-    def __init__(self) -> None:
-        self._streams: dict[KeptHistory, frozenset[str]] = {}
+    def running(self) -> list["HistoryWriter"]:
+        return [writer for writer in list(self.values()) if writer.closed_at == math.inf]
 
-    def keep(self, history: KeptHistory, streams: frozenset[str]) -> None:
-        """This history now keeps these streams. One that has closed stays until then, for a last clip."""
-        for old in [old for old in list(self._streams) if old.closed]:
-            self._streams.pop(old, None)
-        self._streams[history] = streams
-
-    def all(self) -> Mapping[KeptHistory, frozenset[str]]:
-        return dict(self._streams)
+    def keeping(self, stream: str, since: float) -> list["HistoryWriter"]:
+        """Return the writers that have stored this stream's events at any `time.monotonic()` since then."""
+        return [each for each in list(self.values()) if stream in each.streams and each.closed_at >= since]

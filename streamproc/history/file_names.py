@@ -6,7 +6,7 @@ from collections import deque
 from pathlib import Path
 
 from streamproc.analysis.stream_info import StreamInfo
-from streamproc.disk import STAMP_PATTERN, claim, make_private_folder
+from streamproc.disk import STAMP_PATTERN
 from streamproc.events import Event, Result
 from streamproc.names import plain
 from streamproc.text import UNKNOWN
@@ -73,15 +73,3 @@ class Origins:
 def _shortened(stem: str) -> str:
     """Its last 24 bytes, where cameras put the number or the time. A file's whole name must fit in 255."""
     return plain(stem.encode(errors="replace")[-24:].decode(errors="ignore"))
-
-
-def write_new(folder: Path, of: Event | Result, suffix: str, data: bytes) -> Path:
-    """Write all of a new file, or none of it."""
-    make_private_folder(folder)
-    path = claim(folder, "", of.timestamp, name_parts(of) + suffix)
-    try:
-        path.write_bytes(data)
-    except OSError:
-        path.unlink()
-        raise
-    return path

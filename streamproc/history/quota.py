@@ -10,22 +10,18 @@ import logging
 import math
 import os
 import shutil
-import threading
 import time
 import uuid
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
-from weakref import WeakValueDictionary
+from typing import Any
 
 from streamproc.disk import claim, make_private_folder, private, write_whole, writing
 from streamproc.errors import SinkError
 from streamproc.history.file_names import own_names
-
-if TYPE_CHECKING:
-    from filelock import BaseFileLock
+from streamproc.history.lock import FolderLock
 
 log = logging.getLogger(__name__)
 
@@ -33,10 +29,6 @@ VERSION = 1
 _RECOUNT_SECONDS = 60.0
 _WATCH_SECONDS = 2.0
 _LEAST_FREE_BYTES = 64 << 10
-
-# The locks of this process, by their file and their pipeline. The sinks of one pipeline share a lock.
-_LOCKS: "WeakValueDictionary[Hashable, BaseFileLock]" = WeakValueDictionary()
-_LOCKING = threading.Lock()
 
 
 class QuotaFolder:
@@ -61,8 +53,11 @@ class QuotaFolder:
         self._names = [own_names(suffix) for suffix in suffixes]
         self._given_mb, self._default_mb, self._limit_mb = quota_mb, default_mb, default_mb
         self._list = folder / ".streamproc" / f"{kind}.list"
-        self._pipeline = owner
-        self._lock: BaseFileLock | None = None
+        refusal = (
+            f"another pipeline that is running keeps its {kind} in {folder}, and each "
+            "would delete the other's files: give this one a folder of its own"
+        )
+        self._lock = FolderLock(self._list.with_suffix(".owner"), owner, refusal)
         self._mount_point: Path | None = None
         self._header, self._read_to = b"", 0  # the list's first line, and how much of the list is counted
         self._files: OrderedDict[str, int] = OrderedDict()  # their sizes by name, oldest first
@@ -73,9 +68,7 @@ class QuotaFolder:
         """Raise SinkError if another pipeline uses the folder."""
         real = Path(os.path.realpath(self._folder))
         self._mount_point = next(filter(os.path.ismount, (real, *real.parents)), None)
-        with suppress(OSError):  # `start` reports it
-            if self._list.parent.is_dir():
-                self._own()
+        self._lock.reserve()
 
     def start(self) -> None:
         """Make the folder and have it remember its limit. A failure becomes `trouble`."""
@@ -97,7 +90,7 @@ class QuotaFolder:
                 raise OSError("it is read-only")
             if (disk := shutil.disk_usage(self._folder)).total and disk.free < _LEAST_FREE_BYTES:
                 raise OSError(errno.ENOSPC, "full")
-            self._own()
+            self._lock.take()
 
     def save(
         self, subfolder: str, timestamp: float, ending: str, size: int, write: Callable[[Path], object]
@@ -121,10 +114,7 @@ class QuotaFolder:
         return path
 
     def close(self) -> None:
-        with _LOCKING:
-            lock, self._lock = self._lock, None
-            if lock:
-                lock.release()
+        self._lock.release()
 
     def _part_name(self, middle: str) -> str:
         return f".streamproc-{middle}.part"
@@ -145,36 +135,13 @@ class QuotaFolder:
         if self._mount_point and not os.path.ismount(self._mount_point):
             raise OSError(f"the disk at {self._mount_point} is no longer mounted")
 
-    def _own(self) -> None:
-        """Hold the lock of the folder that is there now. The system frees it however the process ends."""
-        from filelock import FileLock, Timeout
-
-        make_private_folder(self._list.parent)
-        if self._pipeline is None:
-            return
-        path = self._list.with_suffix(".owner")
-        with open(path, "ab", opener=private) as file:
-            status = os.fstat(file.fileno())
-        with _LOCKING:
-            new = FileLock(path, mode=0o600, thread_local=False, blocking=False, preserve_lock_file=True)
-            lock = _LOCKS.setdefault((status.st_dev, status.st_ino, self._pipeline), new)
-            try:
-                lock.acquire()
-            except Timeout as error:
-                raise SinkError(
-                    f"another pipeline that is running keeps its {self._kind} in {self._folder}, and each "
-                    "would delete the other's files: give this one a folder of its own"
-                ) from error
-        self.close()
-        self._lock = lock
-
     @contextmanager
     def _turn(self) -> Iterator[None]:
         """Be the folder's only writer for a moment, with an up-to-date count."""
         from filelock import FileLock
 
         self._check_mounted()
-        self._own()
+        self._lock.take()
         with FileLock(self._list.with_suffix(".turn"), timeout=30, mode=0o600, poll_interval=0.005):
             with open(self._list, "a+b", opener=private) as file:
                 file.seek(0)

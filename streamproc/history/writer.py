@@ -1,26 +1,34 @@
 """Writes a history's database and pictures. A call that raises SinkError may be repeated."""
 
+import math
 import os
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from sqlite3 import Connection
 
-from streamproc.disk import make_private_folder
+from streamproc.disk import claim, make_private_folder
 from streamproc.errors import SinkError
 from streamproc.events import Event
 from streamproc.history import database
-from streamproc.history.file_names import write_new
-from streamproc.history.folder import LOCK_NAME, InUseError, lock, make_private
+from streamproc.history.file_names import name_parts
+from streamproc.history.folder import make_private
+from streamproc.history.lock import FolderLock
 from streamproc.history.retention import MOST_DELETED, Retention, day_of
 from streamproc.history.spans import Span
-from streamproc.text import OUTAGES, UNKNOWN, to_json
 
 
 class HistoryWriter:
-    def __init__(self, folder: Path, days: float | None, quota_mb: float | None) -> None:
-        self._folder, self._limits, self.path = folder, (days, quota_mb), folder / database.FILE_NAME
-        self._lock: Connection | None = None
+    """One thread writes. Any thread may call `link`, and read the public attributes."""
+
+    def __init__(self, folder: Path, days: float | None, quota_mb: float | None, pipeline: Hashable) -> None:
+        self.folder, self.path, self._limits = folder, folder / database.FILE_NAME, (days, quota_mb)
+        self.streams: set[str] = set()  # whose events it stores
+        self.trouble: str | None = None  # why it is not storing them now
+        self.closed_at = math.inf  # by `time.monotonic`
+        refusal = f"another pipeline is writing to the history in {folder}: give each its own folder"
+        self.lock = FolderLock(folder / "history.lock", pipeline, refusal)
         self._open: tuple[Connection, Retention] | None = None
         self._files: list[tuple[int, int] | None] = []  # which lock file and database it last opened
         self._last_picture: tuple[bytes, str] | None = None  # events of one frame share a file
@@ -29,51 +37,32 @@ class HistoryWriter:
         """Raise unless the database is ours and can be read, or does not exist yet."""
         database.version_of(self.path)
 
-    def reserve(self) -> None:
-        """Raise if another pipeline has the history, or else keep others out. Nothing on disk changes."""
-        try:
-            with database.using(self.path):
-                self._lock = lock(self._folder) if (self._folder / LOCK_NAME).exists() else None
-        except InUseError:
-            raise
-        except SinkError:
-            pass  # the first write will report it
-
     def add(self, event: Event, news: bool, camera: str) -> None:
         """A picture is written before its row, so no row ever names half a picture."""
         with self._using() as (connection, retention):
             if connection.execute("SELECT 1 FROM events WHERE id = ?", [event.id]).fetchone():
                 return
-            jpeg, written, name = event.jpeg(), None, None
+            jpeg, name = event.jpeg(), None
             if jpeg and self._last_picture and jpeg is self._last_picture[0]:
                 jpeg, name = None, self._last_picture[1]
-            if retention.make_room(len(jpeg or b"")) and jpeg:
-                make_private_folder(folder := self._folder / "pictures" / day_of(event.timestamp))
-                written = write_new(folder, event, ".jpg", jpeg)
-                name = written.relative_to(self._folder).as_posix()
-            state = None if event.kind in OUTAGES else event.state or UNKNOWN
-            seconds = {"change": 0.0 if event.state else None, "leave": event.duration}.get(event.kind)
-            row = [event.id, event.timestamp, event.kind, event.stream, event.region, state, news, seconds]
-            row += [event.timestamp, name, len(jpeg) if jpeg and written else 0]
-            row += [to_json(event.to_dict()).decode(), retention.now(), camera]
+            if not (retention.make_room(len(jpeg or b"")) and jpeg):
+                database.insert(connection, event, news, retention.now(), camera, name)
+                return
+            make_private_folder(day := self.folder / "pictures" / day_of(event.timestamp))
+            path = claim(day, "", event.timestamp, name_parts(event) + ".jpg")
+            name = path.relative_to(self.folder).as_posix()
             try:
-                with connection:
-                    connection.execute(f"INSERT INTO events VALUES ({', '.join('?' * len(row))})", row)
+                path.write_bytes(jpeg)
+                database.insert(connection, event, news, retention.now(), camera, name, len(jpeg))
             except BaseException:
-                if written:
-                    written.unlink()
+                path.unlink()
                 raise
-            if jpeg and name:
-                self._last_picture = jpeg, name
+            self._last_picture = jpeg, name
 
     def save_lengths(self, spans: Sequence[Span]) -> None:
-        """A state's age counts from here, so one that is still in view is kept however long ago it began."""
         if spans:
-            with self._using() as (connection, retention), connection:
-                connection.executemany(
-                    "UPDATE events SET seconds = ?, ended = ?, seen = ? WHERE id = ?",
-                    [(s.seconds, s.timestamp, retention.now(), s.chosen.id) for s in spans if s.chosen],
-                )
+            with self._using() as (connection, retention):
+                database.save_lengths(connection, spans, retention.now())
 
     def upkeep(self) -> bool:
         """Apply the limits. Returns whether that is done, or needs another call."""
@@ -84,7 +73,8 @@ class HistoryWriter:
         return deleted < MOST_DELETED
 
     def link(self, events: Sequence[Event], clip: Path) -> None:
-        name = os.path.relpath(clip.resolve(), self._folder.resolve())  # the two folders may move together
+        """Record that these events are in this clip. It works after `close` too."""
+        name = os.path.relpath(clip.resolve(), self.folder.resolve())  # the two folders may move together
         rows = [(event.id, event.timestamp, name) for event in events]
         self.check()
         with database.using(self.path), closing(database.connect(self.path, "mode=rw")) as own, own:
@@ -96,7 +86,8 @@ class HistoryWriter:
                 # With no log, it is one file that can be read from a read-only folder.
                 self._open[0].executescript("PRAGMA busy_timeout = 0; PRAGMA journal_mode = DELETE")
         self._disconnect()
-        self._unlock()
+        self.lock.release()
+        self.closed_at = time.monotonic()
 
     @contextmanager
     def _using(self) -> Iterator[tuple[Connection, Retention]]:
@@ -115,36 +106,28 @@ class HistoryWriter:
         """The database may be moved away to start a new one. A folder that has gone is not made again."""
         if self._files and (files := self._identities()) != self._files:
             self._disconnect()
-            if files[0] != self._files[0]:
-                self._unlock()
             if not any(files):
                 raise SinkError(
-                    f"the history in {self._folder} has gone: put it back, or restart to begin a new one"
+                    f"the history in {self.folder} has gone: put it back, or restart to begin a new one"
                 )
 
     def _connect(self) -> tuple[Connection, Retention]:
         self.check()
-        make_private_folder(self._folder)
-        self._lock = self._lock or lock(self._folder)
-        make_private(self._folder)
+        self.lock.take()
+        make_private(self.folder)
         connection = database.for_writing(self.path)
         try:
             self._files = self._identities()
-            return connection, Retention(connection, self._folder, *self._limits)
+            return connection, Retention(connection, self.folder, *self._limits)
         except BaseException:
             connection.close()
             raise
 
     def _identities(self) -> list[tuple[int, int] | None]:
-        found = [path.stat() if path.exists() else None for path in (self._folder / LOCK_NAME, self.path)]
+        found = [path.stat() if path.exists() else None for path in (self.lock.path, self.path)]
         return [(each.st_dev, each.st_ino) if each else None for each in found]
 
     def _disconnect(self) -> None:
         if self._open:
             self._open[0].close()
         self._open = self._last_picture = None
-
-    def _unlock(self) -> None:
-        if self._lock:
-            self._lock.close()
-        self._lock = None

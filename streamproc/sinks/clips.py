@@ -72,6 +72,7 @@ class _Clip:
     footage: "Footage | None" = None  # None until it has a packet
     reached: float = -math.inf  # the end that it has all the packets for
     last: int = -1  # the number of its last packet
+    created: float = field(default_factory=time.monotonic)
 
     @property
     def size(self) -> int:
@@ -344,19 +345,18 @@ class ClipSink(ChoosingSink):
                 ending = clip.origin + name_parts(shown[0]) + video.suffix
                 path = self._store.save("", shown[0].timestamp, ending, size, video.write)
                 clip.events = [each for each in clip.events if (each.time or 0.0) < began]
-                self._link(shown, path)
+                self._link(clip, shown, path)
         if clip.events:
             raise SinkError("the video of an event was no longer in memory")
 
-    def _link(self, events: list[Event], path: Path) -> None:
+    def _link(self, clip: _Clip, events: list[Event], path: Path) -> None:
         for event in events:
             self.dealt_with(event)
-        for history, streams in self.run.histories.all().items():
-            if events[0].stream in streams:
-                try:
-                    history.link(events, path)
-                except SinkError as error:
-                    log.warning("%s is not linked from the history: %s", path, error)
+        for history in self.run.histories.keeping(clip.stream.name, since=clip.created):
+            try:
+                history.link(events, path)
+            except SinkError as error:
+                log.warning("%s is not linked from the history: %s", path, error)
 
 
 def _may_share(clip: _Clip, new: _Clip) -> bool:

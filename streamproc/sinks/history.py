@@ -3,7 +3,7 @@
 import logging
 import time
 from collections import Counter, deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 
 from streamproc.analysis.stream_info import StreamInfo
@@ -43,33 +43,27 @@ class HistorySink(ChoosingSink):
         from streamproc.history.writer import HistoryWriter  # SQLite is loaded only if it is used
 
         super().__init__(keys, run, identity=())
-        self._started = self.closed = False
-        self.name, self.takes_event_pictures, self.folder = (
-            f"history {keys.folder}",
-            keys.picture,
-            keys.folder,
-        )
-        self._writer = HistoryWriter(keys.folder, keys.days, keys.quota_mb)
+        self.name, self.takes_event_pictures = f"history {keys.folder}", keys.picture
+        self._writer = HistoryWriter(keys.folder, keys.days, keys.quota_mb, run.owner)
+        self._started = False
         self._spans = Spans()
         self._ended: dict[str, Span] = {}  # by their events' ids, until their lengths are stored
         self._waiting: deque[tuple[Event, bool, str]] = deque()  # each with its `news` and its camera
         self._waiting_bytes, self._upkeep_at = 0, 0.0
         self._losses: Counter[str] = Counter()
-        self._error: SinkError | None = None
 
     def memory_folder(self) -> Path:
-        return self.folder / "states"
+        return self._writer.folder / "states"
 
     def check(self, streams: Mapping[str, StreamInfo]) -> list[Path]:
         super().check(streams)
         if all(stream.repeatable for stream in streams.values()):
-            check_folder(self.folder)
+            check_folder(self._writer.folder)
             self._writer.check()
         return [self._writer.path]
 
     def open(self) -> None:
-        if self._writer.path.resolve() not in self.run.claimed:  # else an earlier sink hands it over
-            self._writer.reserve()
+        self._writer.lock.reserve()
 
     def start(self) -> None:
         self._started = True
@@ -77,14 +71,15 @@ class HistorySink(ChoosingSink):
 
     def add_stream(self, stream: StreamInfo) -> None:
         super().add_stream(stream)
-        self.run.histories.keep(self, frozenset(self.selectors))
+        self._writer.streams.add(stream.name)
+        self.run.histories[self._writer.folder] = self._writer
 
     def remove_stream(self, name: str) -> None:
         super().remove_stream(name)
-        self.run.histories.keep(self, frozenset(self.selectors))
+        self._writer.streams.discard(name)
 
     def trouble(self) -> str | None:
-        return str(error) if (error := self._error) else None
+        return self._writer.trouble
 
     def losses(self) -> Mapping[str, int]:
         return dict(self._losses)
@@ -119,10 +114,6 @@ class HistorySink(ChoosingSink):
         if time.monotonic() >= self._upkeep_at:
             self._save(upkeep=True)
 
-    def link(self, events: Sequence[Event], clip: Path) -> None:
-        """These events are in this clip, which is whole. It is safe on any thread, and after `close`."""
-        self._writer.link(events, clip)
-
     def close(self) -> None:
         try:
             if self._started:
@@ -133,14 +124,13 @@ class HistorySink(ChoosingSink):
         finally:
             super().close()
             self._writer.close()
-            self.closed = True
 
     def _save(self, *, upkeep: bool = False) -> None:
         """Store what is waiting. After a failure, only the next upkeep tries again."""
-        if self._error and not upkeep:
+        if self._writer.trouble and not upkeep:
             return
         try:
-            if self._error:
+            if self._writer.trouble:
                 self._writer.upkeep()  # it may free the room that the events need
             while self._waiting:
                 self._writer.add(*self._waiting[0])
@@ -151,15 +141,15 @@ class HistorySink(ChoosingSink):
                 done = self._writer.upkeep()
                 self._upkeep_at = time.monotonic() + _UPKEEP_SECONDS * done
         except SinkError as error:
-            if not self._error:
+            if not self._writer.trouble:
                 log.error("%s is not recording, and will be tried again: %s", self.name, error)
-            self._error, self._upkeep_at = error, time.monotonic() + _UPKEEP_SECONDS
+            self._writer.trouble, self._upkeep_at = str(error), time.monotonic() + _UPKEEP_SECONDS
         else:
-            if self._error:
+            if self._writer.trouble:
                 log.info("%s is recording again", self.name)
-            self._error = None
+            self._writer.trouble = None
         for memory in filter(None, (selector.memory for selector in self.selectors.values())):
-            memory.paused = bool(self._error)  # its folder may have gone, or be another pipeline's
+            memory.paused = bool(self._writer.trouble)  # its folder may have gone, or be another pipeline's
 
     def _pop(self) -> Event:
         event = self._waiting.popleft()[0]
@@ -168,5 +158,5 @@ class HistorySink(ChoosingSink):
 
     def _fail_without_cameras(self) -> None:
         """A file can be run again, so it ends with the error and loses nothing."""
-        if self._error and all(selector.info.repeatable for selector in self.selectors.values()):
-            raise self._error
+        if self._writer.trouble and all(selector.info.repeatable for selector in self.selectors.values()):
+            raise SinkError(self._writer.trouble)

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,18 +11,17 @@ from urllib.parse import quote
 from aiohttp import web
 
 from streamproc.analysis.stream_info import StreamInfo
-from streamproc.errors import SinkError
 from streamproc.events import Event, Result, Rgb
 from streamproc.frames import Rect
 from streamproc.frames.geometry import square_around
 from streamproc.frames.pictures import read_picture
-from streamproc.history.database import FILE_NAME, HistoryReader, Query, Stretch, version_of
-from streamproc.history.directory import KeptHistory
+from streamproc.history.combined import CombinedHistory
+from streamproc.history.store import Json, Query, Stretch
 from streamproc.images import encoded, shrunk
 from streamproc.kernels import to_rgb
 from streamproc.sinks.base import RunContext
 from streamproc.web.panel import Panel, json_response
-from streamproc.web.past import CELLS, Json, Recent, bars
+from streamproc.web.state_bars import CELLS, bars
 from streamproc.web.worker import PanelThread, number
 
 PAGE = 30  # events
@@ -35,9 +34,9 @@ _KEEP = {"Cache-Control": "private, max-age=3600"}
 class HistoryPanel(Panel):
     name = "history"
 
-    def __init__(self, run: RunContext) -> None:
+    def __init__(self, run: RunContext, history: CombinedHistory) -> None:
         super().__init__(run)
-        self._recent, self._started = Recent(), time.time()
+        self._history = history
         # Both are replaced and never altered, since other threads read them.
         self._streams: dict[str, StreamInfo] = {}
         self._offline_since: dict[str, float] = {}
@@ -58,14 +57,14 @@ class HistoryPanel(Panel):
         )
 
     def on_event(self, event: Event) -> None:
-        self._recent.hear(event)
+        self._history.memory.add(event)
         if event.kind == "offline":
             self._offline_since = self._offline_since | {event.stream: event.timestamp}
         elif event.kind == "online":
             self._offline_since = _without(self._offline_since, event.stream)
 
     def write(self, results: Sequence[Result]) -> None:
-        self._recent.advance(results)
+        self._history.memory.advance(results)
 
     def close(self) -> None:
         self._read.close()
@@ -110,30 +109,13 @@ class HistoryPanel(Panel):
         since, until = number(request, "since", 0.0), number(request, "until", math.inf)
         return Query(since, until, **names)
 
-    def _histories(self) -> dict[KeptHistory, frozenset[str]]:
-        return {each: streams for each, streams in self.run.histories.all().items() if not each.closed}
-
-    def _sources(self, query: Query) -> Iterator[tuple[HistoryReader | Recent, Query]]:
-        """Each stream is read from the first history that keeps it, or else from memory."""
-        left = list(query.stream)
-        for history, streams in self._histories().items():
-            if kept := [name for name in left if name in streams]:
-                left = [name for name in left if name not in kept]
-                if version_of(history.folder / FILE_NAME):
-                    yield HistoryReader(history.folder), replace(query, stream=kept)
-                elif trouble := history.trouble():
-                    raise SinkError(trouble)
-        if left:
-            yield self._recent, replace(query, stream=left)
-
     def _bars(self, query: Query) -> Json:
-        sources, now = list(self._sources(query)), time.time()
+        now = time.time()
         stretches = [
             each._replace(stream=f"{each.stream} ({each.camera})")
             if self._is_other(each.stream, each.camera)
             else each
-            for source, part in sources
-            for each in source.stretches(part)
+            for each in self._history.stretches(query)
         ]
         stretches += [
             Stretch("online", name, None, None, since, now)
@@ -145,35 +127,26 @@ class HistoryPanel(Panel):
         return {
             "cells": CELLS,
             "bars": bars(lanes, stretches, query),
-            "started": self._started,
-            "not_kept": [name for source, part in sources if source is self._recent for name in part.stream],
-            "trouble": next(filter(None, (history.trouble() for history in self._histories())), None),
+            "started": self._history.started,
+            "not_kept": [name for name in query.stream if not self._history.has_folder(name)],
+            "trouble": self._history.trouble(),
         }
 
     def _events(self, query: Query, before: tuple[float, str]) -> Json:
-        events = [
-            event
-            | {
-                "previous_name": event["previous"]
-                and source.display_name(event["stream"], event["previous"]),
-                "other_camera": self._is_other(event["stream"], event["camera"]),
-            }
-            for source, part in self._sources(query)
-            for event in source.page(part, before, PAGE + 1)
-        ]
-        events.sort(key=lambda event: (event["timestamp"], event["id"]), reverse=True)
-        shown = [event | {kind: bool(event[kind]) for kind in ("picture", "clip")} for event in events[:PAGE]]
-        return {"events": shown, "more": len(events) > PAGE}
+        events = self._history.page(query, before, PAGE + 1)
+        for event in events:
+            event["other_camera"] = self._is_other(event["stream"], event["camera"])
+            event |= {kind: bool(event[kind]) for kind in ("picture", "clip")}  # the page never sees a path
+        return {"events": events[:PAGE], "more": len(events) > PAGE}
 
     def _is_other(self, stream: str, camera: str | None) -> bool:
         """Whether this camera had the stream's name before the one that has it now."""
         return bool(camera and (info := self._streams.get(stream)) and camera != info.source)
 
     def _file(self, id: str, kind: str) -> tuple[Json, Path]:
-        for source, part in self._sources(Query(stream=list(self._streams))):
-            event = source.event(id) if isinstance(source, HistoryReader) else None
-            if event and event["stream"] in part.stream and Path(event[kind] or "").suffix in _TYPES:
-                return event, Path(event[kind])
+        event = self._history.event(Query(stream=list(self._streams)), id)
+        if event and Path(event[kind] or "").suffix in _TYPES:
+            return event, Path(event[kind])
         raise web.HTTPNotFound(text=f"There is no such {kind}. It may have been deleted.\n")
 
     def _crop_of(self, id: str) -> tuple[Json, Rgb]:

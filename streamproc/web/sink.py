@@ -10,6 +10,7 @@ from streamproc.analysis.stream_info import StreamInfo
 from streamproc.config.web_schema import TOKEN_VARIABLE, Web
 from streamproc.errors import ArgumentError, SinkError
 from streamproc.events import Event, Evidence, Picture, Result
+from streamproc.history.combined import CombinedHistory
 from streamproc.pipeline.editor import Editor
 from streamproc.sinks.base import Output, RunContext
 from streamproc.web.access import Access, is_loopback
@@ -42,7 +43,11 @@ class WebSink(Output):
         self._socket: socket.socket | None = None
         self._server: Server | None = None
         regions = [RegionsPanel(run, editor, keys.edit)] if editor else []
-        self._panels = [*regions, history := HistoryPanel(run), TeachPanel(run, history)]
+        self._panels = [
+            *regions,
+            history := HistoryPanel(run, CombinedHistory(run.histories)),
+            TeachPanel(run, history),
+        ]
         self._board, self._gallery = Board(run, self._panels, bool(self._token)), Gallery()
 
     @property

@@ -15,7 +15,7 @@ from pathlib import Path
 
 import psutil
 
-from streamproc.history.database import HistoryReader, Query
+from streamproc.history.store import HistoryReader, Query
 from tests.sinks.alerts.helpers import colour_of
 from tests.support import ROOT
 from tests.support.scenes import (

@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 
 import streamproc as sp
-from streamproc.history.database import HistoryReader, Query
+from streamproc.history.store import HistoryReader, Query
 from tests.support.models import colour_model
 from tests.support.mqtt import Mosquitto
 from tests.support.receiver import Receiver
@@ -157,7 +157,7 @@ def test_visits_reach_every_sink(follow, tmp_path):
     rows = list(csv.reader((tmp_path / "t.csv").read_text().splitlines()))[1:]
     assert [row[2:6] for row in rows] == [["1", "red", "1.100", "3.900"], ["2", "blue", "2.100", "7.900"]]
     counts = HistoryReader(tmp_path / "history").counts(Query())
-    assert [(each.state, each.times, each.seconds) for each in counts] == [("blue", 1, 5.8), ("red", 1, 2.8)]
+    assert [(each.state, each.count, each.seconds) for each in counts] == [("blue", 1, 5.8), ("red", 1, 2.8)]
     crops = {path.name.split(".")[-2]: Image.open(path) for path in (tmp_path / "stills/subjects").iterdir()}
     assert crops["blue"].size == (36, 36) and crops["blue"].getpixel((18, 18)) == pytest.approx(BLUE, abs=8)
     assert 15 <= len(read_clip(*(tmp_path / "clips").glob("*.mp4"))) <= 40

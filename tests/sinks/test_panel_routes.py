@@ -14,11 +14,11 @@ import streamproc as sp
 from streamproc.analysis.stream_info import StreamInfo
 from streamproc.events import Event, EventPicture
 from streamproc.frames import Rect
-from streamproc.history.database import Query, Stretch
+from streamproc.history.store import Query, Stretch
 from streamproc.web import moments
 from streamproc.web.history import _seen_part
 from streamproc.web.moments import Moments
-from streamproc.web.past import CELLS, bars
+from streamproc.web.state_bars import CELLS, bars
 from tests.sinks.browsing import web_sink
 from tests.sinks.helpers import EPOCH, flat, lose, noise, result, running, sink_of, tell
 from tests.sinks.panels import ask, counts, examples, start_again, teaching, write_history

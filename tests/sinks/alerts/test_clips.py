@@ -7,7 +7,7 @@ import pytest
 
 import streamproc as sp
 from streamproc.errors import SinkError
-from streamproc.history.database import HistoryReader, Query
+from streamproc.history.store import HistoryReader, Query
 from tests.sinks.alerts.helpers import AT_ONCE, colour_of, run_clip
 from tests.support import ROOT
 from tests.support.models import colour_model

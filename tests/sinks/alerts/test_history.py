@@ -14,8 +14,8 @@ import pytest
 import streamproc as sp
 from streamproc.errors import SinkError
 from streamproc.history import retention
-from streamproc.history.database import HistoryReader, Query
 from streamproc.history.retention import SteadyClock
+from streamproc.history.store import HistoryReader, Query
 from streamproc.sinks import history as history_sink
 from tests.sinks.alerts.helpers import AT_ONCE, play
 from tests.sinks.browsing import web_sink
@@ -150,7 +150,7 @@ def test_a_state_that_spans_a_jump_keeps_its_length(tmp_path, clock, first, last
             tell(sink, result(state, timestamp=timestamp, time=at))
     reader, near = HistoryReader(tmp_path), Query(EPOCH - HOUR, EPOCH + HOUR, state=["a"])
     assert {count.day for count in reader.counts(Query())} == {date.fromtimestamp(EPOCH)}
-    assert [(count.times, count.seconds) for count in reader.counts(near)] == [(1, 20)]
+    assert [(count.count, count.seconds) for count in reader.counts(near)] == [(1, 20)]
     assert [each.end - each.start for each in reader.stretches(near)] == [20]
 
 
@@ -201,7 +201,7 @@ def test_two_cameras_with_one_name_are_told_apart(command, model, tmp_path):
             sink.add_stream(replace(sink.selectors["main"].info, source=source))
             play(sink, "aaa")
     counts = HistoryReader(tmp_path / "h").counts(Query())
-    assert [(c.camera, c.times, c.seconds) for c in counts] == [("rtsp://porch", 1, 2), ("rtsp://shed", 1, 2)]
+    assert [(c.camera, c.count, c.seconds) for c in counts] == [("rtsp://porch", 1, 2), ("rtsp://shed", 1, 2)]
     for more in [], ["--counts"]:
         out = command("history", "h", *more)[0]
         assert "main (rtsp://porch)" in out and "main (rtsp://shed)" in out

@@ -16,7 +16,7 @@ from typer.testing import CliRunner
 from streamproc.cli.commands import app
 from streamproc.cli.flags import document_for
 from streamproc.errors import ArgumentError, SinkError
-from streamproc.history.database import HistoryReader, Query
+from streamproc.history.store import HistoryReader, Query
 from tests.sinks.alerts.helpers import colour_of, play, run_clip
 from tests.sinks.helpers import noise, on_small_disk, program, result, running, sink_of, tell
 from tests.support.models import colour_model

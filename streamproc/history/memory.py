@@ -1,0 +1,49 @@
+"""A history in memory, for the streams that have no folder."""
+
+import json
+import sqlite3
+import threading
+import weakref
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from streamproc.events import Event, Result
+from streamproc.history import database
+from streamproc.history.spans import Spans
+from streamproc.history.store import HistoryStore
+
+MOST_EVENTS = 5000  # of all streams together. The events of states that have not ended stay as well
+
+
+class MemoryHistory(HistoryStore):
+    """Holds the latest events in the same tables as a folder does, without pictures. It is thread-safe."""
+
+    def __init__(self) -> None:
+        self._connection = sqlite3.connect(":memory:", check_same_thread=False)
+        self._spans, self._lock = Spans(), threading.Lock()
+        database.upgrade(self._connection, 0)
+        weakref.finalize(self, self._connection.close)
+
+    def add(self, event: Event) -> None:
+        event = replace(event)  # a copy has no picture, which would hold a frame
+        with self._lock, self._connection as connection:
+            database.save_lengths(connection, self._spans.hear(event), seen=0)
+            self._spans.choose(event)
+            database.insert(connection, event, news=True, seen=0)
+            connection.execute(
+                "DELETE FROM events WHERE rowid <= last_insert_rowid() - ? "
+                "AND id NOT IN (SELECT value FROM json_each(?))",
+                [MOST_EVENTS, json.dumps([span.began.id for span in self._spans.chosen()])],
+            )
+
+    def advance(self, results: Sequence[Result]) -> None:
+        """Lengthen the states that these results continue. The tables are updated only when they are read."""
+        with self._lock:
+            for result in results:
+                self._spans.advance(result)
+
+    def _rows(self, sql: str, values: Sequence[Any]) -> list[Any]:
+        with self._lock:
+            database.save_lengths(self._connection, self._spans.chosen(), seen=0)
+            return self._connection.execute(sql, values).fetchall()
