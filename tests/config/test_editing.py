@@ -7,6 +7,7 @@ import re
 import pytest
 import yaml
 
+import streamproc as sp
 from streamproc.api import as_document, create_output
 from streamproc.cli.flags import document_for
 from streamproc.cluster.division import for_workers
@@ -286,3 +287,15 @@ def test_with_no_file_an_edit_is_only_put_in_force():
 def test_on_ray_it_is_refused():
     with pytest.raises(ConfigError, match="leave out `edit` or --ray"):
         for_workers(check(document_for("demo", {"edit": True})))
+
+
+def test_a_sink_is_added_to_a_running_pipeline_and_removed_again(model, tmp_path):
+    text = f"source: {{uri: synthetic, size: 64x48}}\nclassifier: '{model}'\nsinks:\n"
+    text += "  - events: e.jsonl  # kept\n"
+    (file := tmp_path / "p.yaml").write_text(text)
+    with sp.Pipeline.from_yaml(file) as pipeline:
+        pipeline._editor.edit(Edit("add", ("sinks",), {"jsonl": "out.jsonl"}))
+        assert file.read_text() == f"{text}  - jsonl: out.jsonl\n"
+        next(_ for _ in pipeline if (tmp_path / "out.jsonl").stat().st_size)
+        pipeline._editor.edit(Edit("remove", ("sinks", 1)))
+        assert "out.jsonl" not in pipeline.explain() and file.read_text() == text
