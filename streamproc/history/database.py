@@ -113,8 +113,12 @@ def for_writing(path: Path) -> sqlite3.Connection:
     return connection
 
 
-def connect(path: Path, options: str) -> sqlite3.Connection:
-    return sqlite3.connect(f"{path.absolute().as_uri()}?{options}", uri=True)
+def connect(path: Path | None, options: str = "") -> sqlite3.Connection:
+    """With no path, the database is in memory, and any thread may use it."""
+    address = path.absolute().as_uri() if path else "file::memory:"
+    connection = sqlite3.connect(f"{address}?{options}", uri=True, check_same_thread=path is not None)
+    connection.text_factory = lambda text: text.decode(errors="replace")  # a label may not be valid UTF-8
+    return connection
 
 
 def upgrade(connection: sqlite3.Connection, version: int) -> None:

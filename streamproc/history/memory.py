@@ -1,7 +1,6 @@
 """A history in memory, for the streams that have no folder."""
 
 import json
-import sqlite3
 import threading
 import weakref
 from collections.abc import Sequence
@@ -20,7 +19,7 @@ class MemoryHistory(HistoryStore):
     """Holds the latest events in the same tables as a folder does, without pictures. It is thread-safe."""
 
     def __init__(self) -> None:
-        self._connection = sqlite3.connect(":memory:", check_same_thread=False)
+        self._connection = database.connect(None)
         self._spans, self._lock = Spans(), threading.Lock()
         database.upgrade(self._connection, 0)
         weakref.finalize(self, self._connection.close)
