@@ -52,7 +52,7 @@ class RetryQueue:
         self._closing = self._closed = False
         self._delivered_at = self._warned_at = -math.inf
         self._failing_since = math.inf
-        self._thread = threading.Thread(target=self._deliver_all, name="streamproc-courier", daemon=True)
+        self._thread: threading.Thread | None = None
 
     def post(self, event: Event) -> None:
         """It never waits for the receiver."""
@@ -64,7 +64,8 @@ class RetryQueue:
                 self.losses[self._take().event.stream] += 1
                 self._warn("has too many messages waiting, and is losing the oldest")
             self._changed.notify_all()
-        if self._thread.ident is None:
+        if self._thread is None:
+            self._thread = threading.Thread(target=self._deliver_all, name="streamproc-sender", daemon=True)
             self._thread.start()
 
     def wait_for_room(self, stopping: Callable[[], bool]) -> None:
@@ -92,10 +93,11 @@ class RetryQueue:
             self.losses.update(message.event.stream for message in left)
             self._queue.clear()
             self._sending, self._closed = None, True
+            self._send = lambda event: None  # the sink's own method would keep both of us in a cycle
             self._changed.notify_all()
         if left:
             log.warning("%s gave up %d waiting: %s", self._name, len(left), self.trouble or "out of time")
-        elif self._thread.is_alive():
+        elif self._thread:
             self._thread.join(0.1)
 
     def _take(self) -> _Message:
@@ -136,8 +138,12 @@ class RetryQueue:
     def _attempt(self, event: Event) -> Undelivered | None:
         try:
             self._send(event)
-        except Undelivered as failure:  # a bare copy, since a traceback would keep the request in memory
-            return Undelivered(str(failure), final=failure.final)
+        except Undelivered as failure:
+            # A refused connection's errors form cycles with their tracebacks, which hold the request.
+            cause: BaseException | None = failure
+            while cause:
+                cause = cause.with_traceback(None).__context__
+            return failure
         except Exception as error:  # a library's own text may quote an address with a token in it
             return Undelivered(f"sending raised {type(error).__name__}", final=True)
         return None

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Collection, Iterable
+from dataclasses import replace
 
 from streamproc.analysis.spec import RegionName
 from streamproc.events import Event, Result, state_name
@@ -18,10 +19,10 @@ class Changes:
     def among(self, results: Iterable[Result]) -> list[Event]:
         events = []
         for result in results:
-            name, before = state_name(result), self._latest.get(result.region)
+            before = self._latest.get(result.region)
             self._latest[result.region] = result
             if result.state != (before and before.state):
-                events.append(self._event(result, before, result.state, name, result.timestamp))
+                events.append(self._event(result, before))
             self._since.setdefault(result.region, result.time)
         return events
 
@@ -30,34 +31,27 @@ class Changes:
         events = []
         for region in [region for region in self._latest if region not in keep]:
             if (last := self._latest.pop(region)).state is not None:
-                events.append(self._event(last, last, None, None, round(time.time(), 6), reason))
+                unknown = replace(last, state=None, timestamp=round(time.time(), 6))
+                events.append(self._event(unknown, last, reason))
             self.standing.pop(region, None)
             del self._since[region]
         return events
 
-    def _event(
-        self,
-        at: Result,
-        before: Result | None,
-        state: str | None,
-        name: str | None,
-        timestamp: float,
-        reason: str | None = None,
-    ) -> Event:
+    def _event(self, at: Result, before: Result | None, reason: str | None = None) -> Event:
         since, self._since[at.region] = self._since.get(at.region, at.time), at.time
         self.standing[at.region] = event = Event(
             kind="change",
             stream=at.stream,
             source=at.source,
             region=at.region,
-            state=state,
-            display_name=None if state is None else name,
-            score=None if state is None else at.state_score,
+            state=at.state,
+            display_name=None if at.state is None else state_name(at),
+            score=None if at.state is None else at.state_score,
             previous=before.state if before else None,
             duration=round(at.time - since, 6),
             frame=at.frame,
             time=at.time,
-            timestamp=timestamp,
+            timestamp=at.timestamp,
             reason=reason,
         )
         return event

@@ -39,7 +39,7 @@ class Need(Enum):
 
 
 class Gate:
-    """One region's gate. Comparing with the frame last classified lets a slow drift add up.
+    """One region's gate. It compares with the frame last classified, so that a slow drift adds up.
 
     It compares only brightness. So it also compares colours before it reuses an answer beyond `max_age`.
     """

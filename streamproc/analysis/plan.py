@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from streamproc.analysis.following.plan import Area, FollowPlan, grid_size
 from streamproc.analysis.spec import RegionName, StreamSpec
-from streamproc.analysis.stream_info import RegionStates, States
+from streamproc.analysis.stream_info import States
 from streamproc.errors import ArgumentError, ConfigError
 from streamproc.frames import Descriptor, PixelFormat, Rect, Size, as_rect
 from streamproc.graph import PASSES, Graph, InputNode, ModelNode, Node, OperatorNode, OutputNode, Plan
@@ -35,14 +35,14 @@ PICTURE = "picture"
 class RegionPlan:
     """One region's branch, as the passes have left it."""
 
-    question: object  # compares equal while the model and the part of the scene stay the same
-    model: str  # its node
+    identity: object  # compares equal while the model and the part of the scene stay the same
+    model: str  # the name of its model's node
     output: str
     classifier: "ImageClassifier"
     labels: tuple[str, ...]  # none where a user's node stands in for the model
     watched: tuple[Descriptor, Rect] | None  # the stored pixels that its gate watches
     summarise: Summariser | None
-    follow: FollowPlan | None = None  # if so, the branch ends in what its finder looks at
+    follow: FollowPlan | None = None  # if set, the branch ends in the finder's input
 
     def display_name(self, label: str | None, categories: Iterable[Category]) -> str | None:
         """A state's name for people. If a user's node replaces the model, only its answers have it."""
@@ -63,7 +63,7 @@ class StreamPlan:
     rects: Mapping[str, Rect]  # where the regions lie in its picture
     size: Size  # of that picture
     drawn_on: Size  # the picture whose pixels the spec's regions are in
-    added_outputs: tuple[str, ...]  # by a user's pass
+    added_outputs: tuple[str, ...]  # the outputs that a user's pass has added
 
     @property
     def classifiers(self) -> list["ImageClassifier"]:
@@ -76,7 +76,7 @@ class StreamPlan:
 
     @property
     def pixel_aspect(self) -> float:
-        """Of its picture."""
+        """The pixel aspect ratio after preprocessing."""
         return for_pixel_aspect(self.spec.preprocess, self.steps.source.upright_pixel_aspect)[1]
 
     def smallest(self) -> Size | None:
@@ -124,7 +124,7 @@ class Planner:
             (plan := self.plan(likely, first or likely)).compile()
         return plan if source else None
 
-    def states(self, plan: StreamPlan | None) -> RegionStates:
+    def states(self, plan: StreamPlan | None) -> dict[RegionName, States]:
         """What each region's state can be. With no plan yet, a user's pass may still replace a model."""
         states = {}
         for name, region in self.spec.regions.items():
@@ -137,7 +137,7 @@ class Planner:
         return states
 
     def plan(self, source: Descriptor, first: Descriptor) -> StreamPlan:
-        """Rectangles are in pixels of `reference_size`, or else of the source's `first` frame."""
+        """Plan for `source`. Rectangles are in pixels of `reference_size`, or else of the `first` frame."""
         spec, graph = self.spec, Graph()
         tail = graph.add(InputNode("source", source))
         now, drawn = upright(source), replace(upright(first), size=spec.reference_size or first.upright_size)
@@ -201,9 +201,9 @@ class Planner:
         else:
             node, classifier, labels = chain[-2].name, self.classifiers[name], ()
         watched = (steps.source, footprint(graph, node)) if spec.gate.enabled else None
-        question = spec.regions[name], spec.preprocess, spec.reference_size, labels
+        identity = spec.regions[name], spec.preprocess, spec.reference_size, labels
         summarise = Summariser(*watched) if watched else None
-        return RegionPlan(question, node, output, classifier, labels, watched, summarise, follow)
+        return RegionPlan(identity, node, output, classifier, labels, watched, summarise, follow)
 
 
 def _add_finder(graph: Graph, name: str, follow: FollowPlan, after: Node) -> None:
@@ -225,7 +225,7 @@ def _named(kind: str, region: RegionName) -> str:
 
 
 def _scaled(node: str, rect: tuple[int, int, int, int], drawn: Descriptor, now: Descriptor) -> Rect:
-    """Edges are rounded, so that what fitted still fits and neighbours still touch."""
+    """Scale a rectangle. Its edges are rounded, so that it still fits and neighbours still touch."""
     if drawn.size == now.size:
         return Rect(*rect)
     try:

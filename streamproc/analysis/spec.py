@@ -20,7 +20,7 @@ RegionName = str | None  # None is the whole picture
 class ModelSpec:
     arguments: Mapping[str, Any] = field(hash=False)  # the `classifier` keys that were written
     files: Hashable  # their stamps, so that a file saved again is another model
-    examples: Hashable  # the same for its `teach` folder
+    examples: Hashable  # the stamp of its `teach` folder
 
     @property
     def teach(self) -> Path | None:
@@ -80,7 +80,7 @@ class PipelineSpec:
     several: bool = False  # whether it has more than one stream, counting those on other machines
 
     def with_files_of(self, running: "PipelineSpec") -> "PipelineSpec":
-        """The same, but with each model and detector as `running` loaded it, whatever its files hold now."""
+        """A copy that keeps each model and detector as `running` loaded it, whatever its files hold now."""
         regions = [region for stream in running.streams.values() for region in stream.regions.values()]
         models = list(dict.fromkeys(region.model for region in regions))
         follows = list(dict.fromkeys(region.follow for region in regions if region.follow))

@@ -19,23 +19,23 @@ class Target:
         """With `at_once`, its first answer gives it a state, with no wait for `hold`."""
         self._at_once = at_once
         self.gate: Gate | None = None
-        self.answer: Classification | None = None  # the model's last
+        self.answer: Classification | None = None  # the model's latest answer
         self.label: str | None = None  # the state
         self.score: float | None = None
         self._state, self._index = State(), -1
         self._gated: object = None
-        self._question: object = None
+        self._identity: object = None
 
-    def aim_gate(self, region: RegionPlan) -> None:
+    def update_gate(self, region: RegionPlan) -> None:
         """The gate is kept for as long as it watches the same pixels for the same model."""
-        if self._gated != (gated := (region.question, region.watched)):
+        if self._gated != (gated := (region.identity, region.watched)):
             self._gated = gated
             self.gate = (
                 Gate(region.summarise, region.watched[1]) if region.summarise and region.watched else None
             )
 
     def reset_gate(self) -> None:
-        """The next frame goes to the model."""
+        """Make the gate send the next frame to the model."""
         if self.gate:
             self.gate.reset()
 
@@ -51,14 +51,14 @@ class Target:
         self, region: RegionPlan, rules: StateRules, answer: Classification, time: float, refresh: bool
     ) -> None:
         """Take a frame's answer, which may be the last one again, or a `refresh` of a still scene's."""
-        if region.question is not self._question:
-            if self._question not in (None, region.question) and self._index >= 0:  # a new model or rectangle
+        if region.identity is not self._identity:
+            if self._identity not in (None, region.identity) and self._index >= 0:  # a new model or rectangle
                 index = region.labels.index(self.label) if self.label in region.labels else None
                 self._state = State(index, resumes=True)
                 self._index = -1
-            elif self._question != region.question:
+            elif self._identity != region.identity:
                 self.restart()
-            self._question = region.question
+            self._identity = region.identity
         if (gate := self.gate) and answer is not self.answer:
             same = refresh and self.answer and _agree(self.answer, answer)
             gate.confirmations = gate.confirmations + 1 if same else 0

@@ -14,7 +14,7 @@ from streamproc.frames.frame import as_frame
 from streamproc.graph.graph import Graph
 from streamproc.graph.nodes import InputNode, ModelNode, OperatorNode, OutputNode
 from streamproc.graph.passes import PASSES, Pass, unpack_frames
-from streamproc.graph.printers import TextPrinter
+from streamproc.graph.printers import text_lines
 from streamproc.ops.base import Array, Fusable, Operator, upright
 from streamproc.ops.fusion import Fused
 
@@ -49,7 +49,7 @@ class Plan:
         return {name: evaluation.value(name) for name in self.outputs}
 
     def __str__(self) -> str:
-        return "\n".join(TextPrinter(self.graph).lines)
+        return "\n".join(text_lines(self.graph))
 
 
 class Evaluation:

@@ -1,55 +1,32 @@
 """A graph as text, and as Graphviz's DOT."""
 
 import json
+from collections.abc import Iterator
 
 from streamproc.graph.graph import Graph
-from streamproc.graph.nodes import InputNode, Node, Visitor
+from streamproc.graph.nodes import InputNode, OutputNode
 
 
-class TextPrinter(Visitor):
+def text_lines(graph: Graph) -> Iterator[str]:
     """One line a node, indented under its producer: its name, its work, and what it gives."""
-
-    def __init__(self, graph: Graph) -> None:
-        self.graph = graph
-        self.lines: list[str] = []
-        self._depths: dict[str, int] = {}
-        graph.accept(self)
-
-    def visit_input(self, node: InputNode) -> None:
-        self._depths[node.name] = 0
-        self.lines.append(f"{node.name}: {node.descriptor}")
-
-    def visit_output(self, node: Node) -> None:
-        self._line(node, "output")
-
-    def visit(self, node: Node) -> None:
-        self._line(node, f"{node} => {self.graph.descriptors[node.name]}")
-
-    def _line(self, node: Node, text: str) -> None:
-        self._depths[node.name] = depth = self._depths[self.graph.producer(node).name] + 1
-        self.lines.append(f"{'  ' * depth}{node.name}: {text}")
+    depths: dict[str, int] = {}
+    for node in graph:
+        if isinstance(node, InputNode):
+            depths[node.name], text = 0, str(node.descriptor)
+        else:
+            depths[node.name] = depths[graph.producer(node).name] + 1
+            text = "output" if isinstance(node, OutputNode) else f"{node} => {graph.descriptors[node.name]}"
+        yield f"{'  ' * depths[node.name]}{node.name}: {text}"
 
 
-class DotPrinter(Visitor):
+def dot_lines(graph: Graph, prefix: str) -> Iterator[str]:
     """The statements of a DOT graph. `prefix` keeps the nodes of several graphs apart."""
-
-    def __init__(self, graph: Graph, prefix: str = "") -> None:
-        self.graph, self.prefix = graph, prefix
-        self.lines: list[str] = []
-        graph.accept(self)
-
-    def visit_input(self, node: Node) -> None:
-        label = f"{node.name}\n{node}".replace(" > ", "\n")
-        self.lines.append(f"{self._id(node)} [shape=box, label={quote(label)}];")
-
-    def visit(self, node: Node) -> None:
-        self.visit_input(node)
-        producer = self.graph.producer(node)
-        label = quote(str(self.graph.descriptors[producer.name]))
-        self.lines.append(f"{self._id(producer)} -> {self._id(node)} [label={label}];")
-
-    def _id(self, node: Node) -> str:
-        return quote(self.prefix + node.name)
+    for node in graph:
+        name, label = quote(prefix + node.name), f"{node.name}\n{node}".replace(" > ", "\n")
+        yield f"{name} [shape=box, label={quote(label)}];"
+        if not isinstance(node, InputNode):
+            producer = graph.producer(node).name
+            yield f"{quote(prefix + producer)} -> {name} [label={quote(str(graph.descriptors[producer]))}];"
 
 
 def quote(text: str) -> str:

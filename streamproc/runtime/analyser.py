@@ -5,7 +5,7 @@ import time
 from collections.abc import Mapping
 from functools import partial
 
-from streamproc.analysis.following.regions import Followers
+from streamproc.analysis.follower import Followers
 from streamproc.analysis.gate import Need
 from streamproc.analysis.spec import RegionName
 from streamproc.analysis.target import Target
@@ -14,19 +14,22 @@ from streamproc.events import Result
 from streamproc.runtime.job import Job
 from streamproc.runtime.painter import Painter
 from streamproc.runtime.route import Route
-from streamproc.runtime.warnings import Warnings
+from streamproc.runtime.throttling import ThrottledLog
 
 LASTING_SECONDS = 1.0  # for which every frame must fail before a live stream counts as offline
 
 
 class Analyser:
-    """The lane calls `finish` for one job at a time, in order of capture. `drop` may come at any time."""
+    """The lane calls `finish` for one job at a time, in order of capture, and `drop` at any time.
+
+    Neither may raise or block.
+    """
 
     def __init__(self, route: Route, painter: Painter, followers: Followers) -> None:
         self._route, self._painter, self._followers = route, painter, followers
         self._targets: Mapping[RegionName, Target] = {}  # of the last job
         self._failing_since: float | None = None
-        self._warnings = Warnings()
+        self._log = ThrottledLog()
 
     def finish(self, job: Job) -> None:
         route, self._targets = self._route, job.targets
@@ -38,9 +41,11 @@ class Analyser:
             else:
                 self._failing_since = None
                 route.meter.time(job.stages)
-                self._followers.keep(job.plan)
+                if not job.plan.followed:
+                    self._followers.restart()
                 route.publish(results, job.evidence, tracks=self._followers.tracks, ran_model=job.ran_model)
         except BaseException as error:
+            job.error = None  # its traceback refers to the job, which would keep the frame in a cycle
             for region in job.due:  # no older answer may stand in for this frame's
                 job.targets[region].forget_answer()
             if (job.live or job.number < route.first_current) and isinstance(error, Exception):
@@ -71,16 +76,16 @@ class Analyser:
         if lasting:
             self.lose_source(in_words(error))
         else:
-            self._warnings.log(logging.WARNING, "%s skipped a frame: %s", route, in_words(error))
+            self._log.log(logging.WARNING, "%s skipped a frame: %s", route, in_words(error))
 
-    def start_afresh(self) -> None:
+    def restart(self) -> None:
         """Reset every state to unknown, as after an outage or at a folder's next file."""
         for target in self._targets.values():
             target.restart()
         self._followers.restart()
 
     def lose_source(self, reason: str) -> None:
-        self.start_afresh()
+        self.restart()
         self._route.go_offline(reason)
 
     def _results(self, job: Job) -> list[Result]:

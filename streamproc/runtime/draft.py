@@ -14,7 +14,7 @@ from streamproc.sources.locations import url_scheme
 @dataclass(frozen=True)
 class Draft:
     create: Callable[[SinkSpec], Output | None]  # None leaves a sink out
-    frames: Iterable[Frame] | None  # the user's, in place of the configuration's source
+    frames: Iterable[Frame] | None  # the caller's frames, which replace the configured source
     user_sinks: Sequence[Output]  # they serve every stream
     spec: PipelineSpec = field(default_factory=lambda: PipelineSpec({}, None, ()))
     sources: dict[str, Source] = field(default_factory=dict)  # a restart replaces one

@@ -4,7 +4,7 @@ from contextlib import closing, nullcontext
 
 from streamproc.analysis.plan import StreamPlan
 from streamproc.errors import SourceError, choose
-from streamproc.graph.printers import DotPrinter, quote
+from streamproc.graph.printers import dot_lines, quote
 from streamproc.runtime.supervisor import Models, Supervisor
 from streamproc.sources import Source
 
@@ -19,13 +19,13 @@ def explain(supervisor: Supervisor, format: str) -> str:
         if as_text:
             blocks.append(f"{settings}\n\n{plan.steps}")
         else:
-            lines = [f"label={quote(settings)};", *DotPrinter(plan.steps.graph, f"{number}:").lines]
+            lines = [f"label={quote(settings)};", *dot_lines(plan.steps.graph, f"{number}:")]
             blocks += [f"  subgraph cluster_{number} {{", *(f"    {line}" for line in lines), "  }"]
     return "\n\n".join(blocks) if as_text else "\n".join(["digraph streamproc {", *blocks, "}"])
 
 
 def _planned(supervisor: Supervisor, name: str, loaded: Models) -> tuple[Source, StreamPlan]:
-    """Its plan now; or, before a run, the plan for what a second source on the same address gives."""
+    """A running stream's source and plan. Before a run, a second source is opened to plan for."""
     draft = supervisor.draft
     spec, source = draft.spec.streams[name], draft.sources[name]
     shown = source.name if name == "main" else f"{name} ({source.name})"
@@ -56,13 +56,9 @@ def _settings(plan: StreamPlan, source: Source) -> list[str]:
         finder = (
             follow.detector.name if follow.detector else getattr(rules.detector, "__name__", rules.detector)
         )
-        steps = [
-            finder,
-            f"up to {rules.max_subjects} subjects",
-            "a square around each",
-            *follow.classifier.preprocess,
-        ]
-        lines.append(f"{where}: {' > '.join(map(str, steps))} > {follow.classifier.name}")
+        subjects = f"up to {rules.max_subjects} subjects > a square around each"
+        steps = [finder, subjects, *follow.classifier.preprocess, follow.classifier.name]
+        lines.append(f"{where}: {' > '.join(map(str, steps))}")
     if (state := spec.state).enabled:
         lines.append(f"state: enter {state.enter:g}, exit {state.floor:g}, hold {state.hold:g} s")
     return lines

@@ -23,7 +23,7 @@ class Producer(Protocol):
     router: Router
 
     def start(self) -> None:
-        """Let results flow, or raise, having damaged nothing."""
+        """Start producing results. If this raises, no output has been damaged."""
 
     def finished(self) -> bool: ...
 
@@ -31,7 +31,7 @@ class Producer(Protocol):
         """Stop every source, and return once nothing more will reach the sinks."""
 
     def release(self) -> None:
-        """The last step, whether or not it ever began."""
+        """Release what is left. It is called last, even if the run never began."""
 
 
 class Handle:
@@ -122,7 +122,7 @@ class Handle:
         return self._unread.popleft() if self._unread else None
 
     def _start(self) -> bool:
-        """Whether this call started it."""
+        """Start the run, unless it has started. Returns whether this call started it."""
         with self._starting:
             if self._started:
                 return False

@@ -3,10 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from time import perf_counter
-from typing import TYPE_CHECKING
 
 from streamproc.analysis.evidence import evidence
-from streamproc.analysis.following.regions import Followers
+from streamproc.analysis.follower import Followers, SubjectResult
 from streamproc.analysis.gate import Gate, Need
 from streamproc.analysis.plan import StreamPlan
 from streamproc.analysis.spec import RegionName
@@ -18,9 +17,6 @@ from streamproc.frames.pool import Pool
 from streamproc.graph.plan import Evaluation
 from streamproc.kernels.summary import Summary
 from streamproc.models import Classification
-
-if TYPE_CHECKING:
-    from streamproc.analysis.following.follower import Seen
 
 
 @dataclass(eq=False)
@@ -35,13 +31,13 @@ class Job:
     clock: float  # time.monotonic() at capture
     live: bool
     backpressure: bool  # whether its stream must lose nothing
-    followers: Followers | None = None  # its stream's
+    followers: Followers | None = None  # shared by all of its stream's jobs
     lent: Pool | None = None  # set if the frame is in the source's own buffer: the pool to copy it into
     skipped: bool = False  # by the rate cap: it has no results, but a recording still needs its picture
     due: dict[RegionName, Need] = field(default_factory=dict)
     summaries: dict[RegionName, tuple[Gate, Summary]] = field(default_factory=dict)
     answers: dict[RegionName, Classification] = field(default_factory=dict)
-    subjects: dict[RegionName, list["Seen"]] = field(default_factory=dict)
+    subjects: dict[RegionName, list[SubjectResult]] = field(default_factory=dict)
     stages: dict[str, float] = field(default_factory=dict)
     queued: float = 0.0
     error: BaseException | None = None
@@ -58,7 +54,7 @@ class Job:
         """Whether it must run after the job before it has finished, since it carries on that one's tracks."""
         return bool(self.followers and self.plan.followed)
 
-    def keep(self) -> Evaluation:
+    def evaluation(self) -> Evaluation:
         """Copy a borrowed frame, and start its evaluation. Call this before passing the job to a thread."""
         if self._evaluation is None:
             if self.lent:
@@ -69,7 +65,7 @@ class Job:
         return self._evaluation
 
     def evidence(self, result: Result) -> Evidence:
-        return evidence(self.plan, self.keep(), result)
+        return evidence(self.plan, self.evaluation(), result)
 
     def ask_gates(self) -> None:
         """Find the regions that need the model."""
@@ -97,17 +93,12 @@ class Job:
         """Run the kernels and the model, on a worker. An error is kept for the analyser."""
         if self.skipped or not (self.due or self.serial):
             return
-        began, evaluation = perf_counter(), self.keep()
+        began, evaluation = perf_counter(), self.evaluation()
         try:
             if self.followers and self.plan.followed:
                 for region, follower in self.followers.under(self.plan).items():
                     self.subjects[region] = follower.step(
-                        self.plan.regions[region],
-                        self.plan.spec.state,
-                        evaluation,
-                        self.time,
-                        look=region in self.due,
-                        live=not self.backpressure,
+                        self.plan, evaluation, self.time, look=region in self.due, live=not self.backpressure
                     )
                     self.ran_model |= follower.ran_model
             for region in (region for region in self.due if region not in self.subjects):

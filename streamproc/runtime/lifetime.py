@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
 
-from streamproc.runtime.tidying import TRIM_SECONDS, Tidying
+_LONGEST_WAIT = 20.0  # seconds between checks for the end, when nothing asks for one
 
 
 class Grace:
@@ -21,10 +21,6 @@ class Grace:
     SINKS = 0.75
     CLOSING_A_FILE = 10.0  # extra time for a sink that is already closing its file
     LIVE_END = 3.0  # when live streams end by themselves, the stop comes this much later
-
-
-def _never() -> float:
-    return -math.inf
 
 
 class Lifetime:
@@ -42,16 +38,15 @@ class Lifetime:
         return max(0.0, min(time.monotonic(), self.ended) - self.began)
 
     def stop(self, *, hurry: bool = True) -> None:
-        """It returns at once, and is safe in a signal handler."""
+        """Ask the run to end. This returns at once, and is safe in a signal handler."""
         self.stopped, self.hurried = min(self.stopped, time.monotonic()), self.hurried or hurry
         self.wake()
 
     def wake(self) -> None:
-        """Have `wait_for_end` look again."""
+        """Make `wait_for_end` check again."""
         self._wakes.put(None)
 
     def wait_for_end(self, finished: Callable[[], bool]) -> None:
-        tidying = Tidying()  # this thread has nothing else to do
         while True:
             with self.lock:
                 left = None if self.seconds is None else self.seconds - self.elapsed
@@ -59,11 +54,10 @@ class Lifetime:
                     self.over = True
                     return
             with suppress(queue.Empty):
-                self._wakes.get(timeout=min(left or TRIM_SECONDS, TRIM_SECONDS))
-            tidying.run_if_due()
+                self._wakes.get(timeout=min(left or _LONGEST_WAIT, _LONGEST_WAIT))
 
     def wait(
-        self, done: Callable[[float], bool], grace: float, progress: Callable[[], float] = _never
+        self, done: Callable[[float], bool], grace: float, progress: Callable[[], float] = lambda: -math.inf
     ) -> bool:
         """Wait for `done(timeout)`, until `grace` seconds after the stop or (unless hurried) any progress."""
         while time.monotonic() < max(self.stopped, 0 if self.hurried else progress()) + grace:
@@ -72,7 +66,10 @@ class Lifetime:
         return done(0)
 
     def join(
-        self, threads: Iterable[threading.Thread], grace: float, progress: Callable[[], float] = _never
+        self,
+        threads: Iterable[threading.Thread],
+        grace: float,
+        progress: Callable[[], float] = lambda: -math.inf,
     ) -> bool:
         return self.wait(partial(join_all, list(threads)), grace, progress)
 

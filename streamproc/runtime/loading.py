@@ -20,7 +20,7 @@ def load(model: ModelSpec) -> "models.ImageClassifier":
 
 
 def load_detectors(spec: StreamSpec, running: Planner | None) -> dict[RegionName, "Detector"]:
-    """Those that are `running` are kept. Those on one file share a model, so a second costs little."""
+    """Each region's detector. A `running` one is reused, and detectors from one file share a model."""
     loaded = (
         {running.spec.regions[n].follow: each for n, each in running.detectors.items()} if running else {}
     )

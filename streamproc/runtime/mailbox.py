@@ -25,7 +25,7 @@ class Mailbox(Generic[Item]):
         self.closed = False
 
     def put(self, lane: Hashable, item: Item, limit: int | None = None) -> Item | None:
-        """Returns the older item that was lost to make room, if any."""
+        """Add an item. Returns the older item that was dropped to make room, if any."""
         with self._filled:
             if self.closed:
                 return None

@@ -19,7 +19,7 @@ AT_START_SECONDS, IN_UPDATE_SECONDS = 1.0, 5.0
 def open_sources(
     draft: Draft, running: Mapping[str, Stream], read_once: Collection[str], life: Lifetime, undo: ExitStack
 ) -> dict[str, Reader]:
-    """Each stream's reader: the running one where its source has not changed."""
+    """Returns each stream's reader. A stream whose source has not changed keeps the running one."""
     readers: dict[str, Reader] = {}
     opening: list[Reader] = []
     retried: list[Reader] = []  # these had failed already, so they do not stand in the way of an update
@@ -28,7 +28,7 @@ def open_sources(
     for name, spec in draft.spec.streams.items():
         source, stream = draft.sources[name], running.get(name)
         if stream and source is stream.reader.source:
-            if not _may_be_mended(stream, spec):
+            if not _should_retry(stream, spec):
                 readers[name] = stream.reader
                 continue
             source = draft.sources[name] = draft.new_source(spec.source)
@@ -42,19 +42,19 @@ def open_sources(
             source.patient, readers[name] = True, Reader(source, after=holder)
         else:
             readers[name] = Reader(source)
-            (retried if stream and spec.source == stream.planner.spec.source else opening).append(
-                readers[name]
-            )
+            is_retry = stream and spec.source == stream.planner.spec.source
+            (retried if is_retry else opening).append(readers[name])
         undo.callback(readers[name].stop)
     _wait_for([*opening, *retried], bool(running), life)
-    errors = [reader.error for reader in opening]
-    for error in errors:  # at the start, one that cannot open is reported, and the others run
-        if error and (running or isinstance(error, ValueError | MemoryError | RuntimeError) or all(errors)):
-            raise error
+    all_failed = all(reader.error for reader in opening)
+    for reader in opening:  # at the start, one that cannot open is reported, and the others run
+        is_fatal = running or all_failed or isinstance(reader.error, ValueError | MemoryError | RuntimeError)
+        if reader.error and is_fatal:
+            raise reader.error
     return readers
 
 
-def _may_be_mended(stream: Stream, spec: StreamSpec) -> bool:
+def _should_retry(stream: Stream, spec: StreamSpec) -> bool:
     """Whether to retry a failed stream whose settings changed. A file that gave results is not reread."""
     route, source = stream.route, stream.reader.source
     fresh = not source.once and (source.live or not route.has_worked)

@@ -1,4 +1,4 @@
-"""Each sink on a thread of its own, behind a mailbox, so that none can hold up another."""
+"""Runs each sink on a thread of its own, behind a mailbox, so that none can hold up another."""
 
 import logging
 import math
@@ -14,7 +14,7 @@ from streamproc.analysis.stream_info import StreamInfo
 from streamproc.errors import DiskError
 from streamproc.events import Event, EventPicture, Evidence, Picture, Result
 from streamproc.runtime.mailbox import Mailbox
-from streamproc.runtime.warnings import Warnings
+from streamproc.runtime.throttling import ThrottledLog
 from streamproc.sinks.base import Output, TakesEvidence, TakesResults, TakesTicks, TakesVideo
 
 log = logging.getLogger(__name__)
@@ -61,11 +61,11 @@ class Outlet:
         self.progress = 0.0  # when it last took an item of a file
         self._next_tick = math.inf  # until the sink has started
         self.closing = self._retiring = False
-        self._streams: set[str] = set()  # that send to it
-        self._opening: Callable[[], None] | None = None  # set until a sink that could not be opened is
+        self._streams: set[str] = set()  # the streams that send to it
+        self._opening: Callable[[], None] | None = None  # opens the sink, if that has failed so far
         self._mailbox: Mailbox[_Item] = Mailbox()
         self._ended: set[str] = set()  # the streams that it has failed
-        self._warnings, self._closed = Warnings(), threading.Event()
+        self._log, self._closed = ThrottledLog(), threading.Event()
         self.thread = threading.Thread(
             target=self._deliver_all, name=f"streamproc-{output.name}", daemon=True
         )
@@ -104,7 +104,9 @@ class Outlet:
         if not self._streams:
             self.close()
 
-    def hear(self, sender: Sender, events: Sequence[Event], picture: EventPicture | None = None) -> None:
+    def post_events(
+        self, sender: Sender, events: Sequence[Event], picture: EventPicture | None = None
+    ) -> None:
         """Queue events. Each picture keeps a frame in memory, so a sink that is far behind gets none."""
         if not self.output.takes_event_pictures:
             picture = None
@@ -146,12 +148,10 @@ class Outlet:
         """Count dropped items. Only a lossless sink counts them, since a viewer wants just the newest."""
         if self.output.lossless and count:
             self.losses[stream] += count
-            self._warnings.log(
-                logging.WARNING, "%s cannot keep up, and is missing some frames", self.output.name
-            )
+            self._log.log(logging.WARNING, "%s cannot keep up, and is missing some frames", self.output.name)
 
     def missed(self) -> Counter[str]:
-        """By stream: what never reached the sink, and what the sink itself gave up."""
+        """Counts, for each stream, what never reached the sink and what the sink itself gave up."""
         return Counter(dict(self.losses)) + Counter(self.output.losses())
 
     def close(self, *, discard: bool = False) -> None:
@@ -210,13 +210,12 @@ class Outlet:
                 self._ended.add(item.stream)
                 item.needed_by.end(error)
                 break
-            self._warnings.log(
-                logging.ERROR, "%s failed, and will be tried again: %s", self.output.name, error
-            )
+            self._log.log(logging.ERROR, "%s failed, and will be tried again: %s", self.output.name, error)
             may_pass = isinstance(error, DiskError) or (item.kind == "start" and self._opening)
             if not (may_pass and item.kind in _RETRIED) or self._closed.wait(RETRY_SECONDS):
                 self.losses[item.stream] += item.size
                 break
+        del error  # its traceback refers to this call, which would keep the item in a cycle
         if item.needed_by:
             self.progress = time.monotonic()
         self.seconds += time.perf_counter() - began

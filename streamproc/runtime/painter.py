@@ -14,7 +14,7 @@ from streamproc.frames.pool import Pool
 from streamproc.runtime.job import Job
 from streamproc.runtime.mailbox import Mailbox
 from streamproc.runtime.route import Route
-from streamproc.runtime.warnings import Warnings
+from streamproc.runtime.throttling import ThrottledLog
 
 if TYPE_CHECKING:
     from streamproc.sinks.overlay import Overlay
@@ -23,24 +23,25 @@ WAITING = 3
 
 
 class Painter:
-    """It has no thread until a sink takes pictures."""
+    """Paints one stream's pictures. It has no thread until a sink takes them."""
 
     def __init__(self, route: Route) -> None:
-        self._route, self._pool, self._warnings = route, Pool(), Warnings()
+        self._route, self._pool, self._log = route, Pool(), ThrottledLog()
         self._mailbox: Mailbox[tuple[Job, Sequence[Result]]] = Mailbox()
         self._first_wanted = 0
         self.overlay: Overlay | None = None
         self.title: str | None = None
-        self.thread = threading.Thread(target=self._paint_all, name="streamproc-painter", daemon=True)
+        self.thread: threading.Thread | None = None
 
     def start(self) -> None:
-        if self.thread.ident is None:
+        if self.thread is None:
+            self.thread = threading.Thread(target=self._paint_all, name="streamproc-painter", daemon=True)
             self.thread.start()
 
     def paint(self, job: Job) -> None:
         watchers = self._route.watchers()
         if watchers and PICTURE in job.plan.steps.outputs:
-            job.keep()
+            job.evaluation()
             records = any(outlet.output.lossless for outlet in watchers)
             limit = (None if job.backpressure else WAITING) if records else 1
             if self._mailbox.put(None, (job, self._route.latest), limit):
@@ -71,7 +72,7 @@ class Painter:
             picture = self._picture(job, latest)
         except BaseException as error:  # a user's step may raise anything
             if (job.live or job.number < self._route.first_current) and isinstance(error, Exception):
-                self._warnings.log(logging.WARNING, "%s skipped a picture: %s", self._route, in_words(error))
+                self._log.log(logging.WARNING, "%s skipped a picture: %s", self._route, in_words(error))
             else:
                 self._route.end(error)
         else:
@@ -84,7 +85,7 @@ class Painter:
         began, meter = time.perf_counter(), self._route.meter
         shape = job.plan.steps.graph.descriptors[PICTURE].shape
         rgb = self._pool.take(math.prod(shape)).reshape(shape)
-        job.keep().write(PICTURE, rgb)
+        job.evaluation().write(PICTURE, rgb)
         if overlay := self.overlay:
             pace = meter.pace()
             rates = pace.captured_fps, pace.results_fps, pace.latency_ms

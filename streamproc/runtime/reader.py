@@ -1,4 +1,4 @@
-"""One source, on a thread of its own, which alone opens, reads and closes it."""
+"""Runs one source on a thread of its own. Only that thread opens, reads and closes it."""
 
 import threading
 import time
@@ -17,7 +17,7 @@ class Receiver(Protocol):
 
 
 class Reader:
-    """It opens its source at once, and reads from `go` on."""
+    """A reader opens its source at once, but reads it only after `go`."""
 
     def __init__(self, source: Source, *, after: "Reader | None" = None, pause: float = 0.0) -> None:
         """With `after`, it waits for that reader to let go of the camera, and then for `pause` seconds."""
@@ -27,9 +27,8 @@ class Reader:
         self.error: BaseException | None = None
         self.opened, self.stopping, self._go = threading.Event(), threading.Event(), threading.Event()
         self._receiver: Receiver | None = None
-        waits_for = [after.thread] if after else []  # emptied, so that readers form no chain in memory
         self.thread: threading.Thread = threading.Thread(
-            target=self._run, args=(waits_for, pause), name="streamproc-reader", daemon=True
+            target=self._run, args=(after and after.thread, pause), name="streamproc-reader", daemon=True
         )
         self.thread.start()
 
@@ -42,12 +41,10 @@ class Reader:
         self.stopping.set()
         self._go.set()
 
-    def _run(self, waits_for: list[threading.Thread], pause: float) -> None:
+    def _run(self, previous: threading.Thread | None, pause: float) -> None:
         try:
-            if waits_for:
-                self._go.wait()
-            while waits_for and not self.stopping.is_set():
-                waits_for.pop().join()
+            if previous and self._go.wait() and not self.stopping.is_set():
+                previous.join()
             try:
                 if not self.stopping.wait(pause):
                     self.latest = self.source.open()
@@ -65,6 +62,7 @@ class Reader:
         receiver, self._receiver = self._receiver, None
         if receiver:
             receiver.reader_ended(self)
+        self.error = None  # its traceback refers to this reader
 
     def _read(self, receiver: Receiver) -> None:
         asked = time.perf_counter()

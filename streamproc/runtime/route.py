@@ -7,9 +7,9 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
 from streamproc.analysis.changes import Changes
-from streamproc.analysis.following.visits import Visits
 from streamproc.analysis.spec import RegionName
 from streamproc.analysis.stream_info import StreamInfo
+from streamproc.analysis.visits import Visits
 from streamproc.errors import in_words
 from streamproc.events import Event, EventPicture, Evidence, Picture, Result, new_id
 from streamproc.runtime.mailbox import Mailbox
@@ -22,9 +22,9 @@ FRAMES_FOR_CALLER = 16  # the frames whose results wait for the caller
 
 
 class Route:
-    """Any thread may call it. `stop_source` must return at once."""
+    """One stream's way to its sinks. Any thread may call it. It sets `stop_source` when the stream ends."""
 
-    def __init__(self, info: StreamInfo, stop_source: Callable[[], None]) -> None:
+    def __init__(self, info: StreamInfo, stop_source: threading.Event) -> None:
         self.name, self.info, self._stop_source = info.name, info, stop_source
         self.meter = Meter()
         self.outlets: Sequence[Outlet] = ()
@@ -49,7 +49,7 @@ class Route:
             if self._caller is None:  # it has been removed
                 return
             fixed = [region for region in info.regions if region not in info.followed]
-            self._tell(self._changes.forget("the region was removed", keep=fixed))
+            self._send(self._changes.forget("the region was removed", keep=fixed))
             self.end_visits("the region was removed", keep=info.followed)
             info = replace(info, ended=self.info.ended)
             for outlet in self.outlets:
@@ -66,10 +66,10 @@ class Route:
 
     def remove(self) -> None:
         with self._lock:
-            self._tell(self._changes.forget("the stream was removed"))
+            self._send(self._changes.forget("the stream was removed"))
             self.end_visits("the stream was removed")
             self.attach(self.info, (), False)
-            self._caller, self.ended = None, True
+            self._caller, self.ended, self.error = None, True, None  # an error's traceback refers to us
 
     def publish(
         self,
@@ -80,7 +80,7 @@ class Route:
         tracks: Collection[int | None] = (),
         ran_model: bool = False,
     ) -> None:
-        """One frame's results. A file that runs beside others of its folder brings its own `changes`.
+        """Send one frame's results. A file that runs beside others of its folder brings its own `changes`.
 
         A frame from another machine has no `evidence`, and brings its `picture` if it changed a state.
         `tracks` are the subjects whose visits go on. With `ran_model`, the frame counts as classified
@@ -97,24 +97,21 @@ class Route:
             self.online, self.has_worked, self.error = True, True, None
             self.latest, followed = results, self.info.followed
             events = (changes or self._changes).among(r for r in results if r.region not in followed)
-            if (
-                evidence
-                and (events or tracks)
-                and any(outlet.output.takes_event_pictures for outlet in self.outlets)
-            ):
+            wanted = (events or tracks) and any(each.output.takes_event_pictures for each in self.outlets)
+            if evidence and wanted:
                 picture = EventPicture(evidence(first).picture)
             if events:
-                self._tell(events, picture)
-            for event, its_own in self._visits.among(results, tracks, picture) if followed else ():
-                self._tell([event], its_own)
+                self._send(events, picture)
+            for event, own_picture in self._visits.among(results, tracks, picture) if followed else ():
+                self._send([event], own_picture)
             for outlet in self.outlets:
                 outlet.write(self, results, evidence)
             self._caller.put(self.name, results, None if self.backpressure else FRAMES_FOR_CALLER)
 
     def end_visits(self, reason: str | None = None, keep: Collection[RegionName] = ()) -> None:
         with self._lock:
-            for event, its_own in self._visits.end(reason, keep):
-                self._tell([event], its_own)
+            for event, own_picture in self._visits.end(reason, keep):
+                self._send([event], own_picture)
 
     def watchers(self) -> list[Outlet]:
         return [outlet for outlet in self.outlets if outlet.watches(self.name)]
@@ -148,7 +145,7 @@ class Route:
             self.ended, self.error = True, error or self.error
             self.online &= self.error is None
             self._end_announced = False
-            self._stop_source()
+            self._stop_source.set()
         self._on_end(self)
 
     def announce_end(self) -> None:
@@ -166,8 +163,8 @@ class Route:
         if not (self.has_worked or self.error):
             log.warning("%s gave no result%s", self, f": {self.outage.reason}" if self.outage else "")
 
-    def reopen(self, stop_source: Callable[[], None]) -> None:
-        """It has a new source."""
+    def reopen(self, stop_source: threading.Event) -> None:
+        """Start again, since the stream has a new source."""
         with self._lock:
             self._stop_source = stop_source
             for outlet in self.outlets:
@@ -196,7 +193,7 @@ class Route:
             reason=reason,
         )
         self.online, self.latest, self._lost_at = False, (), time.monotonic()
-        self._tell([*events, self.outage])
+        self._send([*events, self.outage])
 
     def _come_back(self, outage: Event, first: Result) -> None:
         log.info("%s is online", self)
@@ -206,11 +203,11 @@ class Route:
         online = replace(
             outage, kind="online", source=first.source, reason=None, duration=duration, id=new_id()
         )
-        self._tell([replace(online, frame=first.frame, time=first.time, timestamp=first.timestamp)])
+        self._send([replace(online, frame=first.frame, time=first.time, timestamp=first.timestamp)])
 
-    def _tell(self, events: list[Event], picture: EventPicture | None = None) -> None:
+    def _send(self, events: list[Event], picture: EventPicture | None = None) -> None:
         for outlet in self.outlets:
-            outlet.hear(self, events, picture)
+            outlet.post_events(self, events, picture)
 
     def __str__(self) -> str:
         return self.info.source if self.name == "main" else f"{self.name} ({self.info.source})"

@@ -1,4 +1,4 @@
-"""Every stream's route and every sink's outlet, and the figures of them all."""
+"""Holds every stream's route and every sink's outlet, and adds up their statistics."""
 
 import logging
 import math
@@ -96,17 +96,15 @@ class Router:
     def start(self, routes: Iterable[Route], outlets: Mapping[Output, Outlet], served: Served) -> None:
         """These are all the streams and sinks from now on. Each route is then attached to its sinks."""
         self._new = [outlet for output, outlet in outlets.items() if output not in self.outlets]
-        for outlet in self._new:
-            older = [old.thread for old in self._replaced_by(outlet.output, served)]
+        self._leaving = [old for old in self._every_outlet() if old.output not in served]
+        for outlet in self._new:  # it starts once those of its kind that it replaces have closed
+            older = [old.thread for old in self._leaving if type(old.output) is type(outlet.output)]
             outlet.call(partial(join_all, older, HANDOVER_SECONDS))
             outlet.start()
         self._served = served
         self.context.claimed.update(
             each.resolve() if isinstance(each, Path) else each for each in self._claims
         )
-        self._leaving = [
-            old for old in self._every_outlet() if old.output not in served and old.thread.is_alive()
-        ]
         before, self.routes, self.outlets = self.routes, {route.name: route for route in routes}, outlets
         for outlet in self._leaving:
             outlet.retire()
@@ -123,8 +121,11 @@ class Router:
         for outlet in self._leaving:
             self._missed[outlet.output.name] += (missed := outlet.missed()).total()
             outlet.losses.subtract(missed)
-            for error in outlet.errors.values():
-                log.error("%s failed before it was removed: %s", outlet.output.name, error)
+            while outlet.errors:
+                log.error(
+                    "%s failed before it was removed: %s", outlet.output.name, outlet.errors.popitem()[1]
+                )
+        self._leaving = [outlet for outlet in self._leaving if outlet.thread.is_alive()]
         wait_for_turns(o.call for o in self.outlets.values() if o in self._new or not o.output.lossless)
 
     def finished(self) -> bool:
@@ -135,14 +136,12 @@ class Router:
         return max((outlet.progress for outlet in self._every_outlet()), default=0.0)
 
     def close(self) -> None:
-        """A stuck sink is left behind."""
+        """Close every sink. One that is stuck is left behind."""
         outlets = self._every_outlet()
         for outlet in outlets:
             outlet.close()
-        if not (
-            join_all(threads := [outlet.thread for outlet in outlets], Grace.BACKLOG / 2)
-            or self._life.hurried
-        ):
+        threads = [outlet.thread for outlet in outlets]
+        if not (join_all(threads, Grace.BACKLOG / 2) or self._life.hurried):
             log.info("Waiting for the sinks to finish")
         self._life.join(threads, Grace.BACKLOG, self.progress)
         for outlet in outlets:
@@ -190,10 +189,6 @@ class Router:
 
     def _every_outlet(self) -> list[Outlet]:
         return [*self._leaving, *self.outlets.values()]
-
-    def _replaced_by(self, output: Output, served: Served) -> list[Outlet]:
-        old = [outlet for outlet in self._every_outlet() if outlet.output not in served]
-        return [outlet for outlet in old if type(outlet.output) is type(output) and outlet.thread.is_alive()]
 
     def _route_ended(self, route: Route) -> None:
         if not (self.finished() or self._life.over):

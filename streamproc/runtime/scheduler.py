@@ -6,23 +6,13 @@ import time
 from collections import deque
 from collections.abc import Callable
 from itertools import cycle
-from typing import Protocol
 
+from streamproc.runtime.analyser import Analyser
 from streamproc.runtime.job import Job
 
 # Changed frames go before a still scene's refresh, except on one turn in ROUND, so refreshes never starve.
 ROUND = 3
 STUCK_SECONDS = 15.0  # after which a running job's worker is replaced, so that other streams go on
-
-
-class Client(Protocol):
-    """Receives a lane's finished and dropped jobs. Neither method may raise or block."""
-
-    def finish(self, job: Job) -> None:
-        """Jobs come here one at a time, in the order of capture."""
-
-    def drop(self, job: Job, successor: Job | None) -> None:
-        """The job will not run."""
 
 
 class Scheduler:
@@ -48,12 +38,10 @@ class Scheduler:
                 self.threads[n] = thread
 
     def replace_stuck(self, lane: "Lane") -> bool:
-        """Whether any worker had to be replaced. It ends if its job ever does."""
+        """Replace the workers that are stuck on this lane's jobs, and return whether there were any."""
         with self.lock:
             overdue = time.monotonic() - STUCK_SECONDS
-            stuck = [
-                number for number, (its, since) in self.running.items() if its is lane and since < overdue
-            ]
+            stuck = [n for n, (its, since) in self.running.items() if its is lane and since < overdue]
             for number in stuck:
                 del self.threads[number], self.running[number]
         if stuck:
@@ -90,9 +78,9 @@ class Scheduler:
 class Lane:
     """One stream's queue. When it is full, the oldest job is dropped; a file waits for room instead."""
 
-    def __init__(self, scheduler: Scheduler, client: Client, size: int = 1) -> None:
-        self._scheduler, self._client, self.size = scheduler, client, size
-        self._moved = threading.Condition(scheduler.lock)
+    def __init__(self, scheduler: Scheduler, analyser: Analyser, size: int = 1) -> None:
+        self._scheduler, self._analyser, self.size = scheduler, analyser, size
+        self._changed = threading.Condition(scheduler.lock)
         self._finishing = threading.Lock()
         self._order: deque[Job | Callable[[], None]] = deque()  # all that is unfinished
         self._waiting: deque[Job] = deque()
@@ -100,9 +88,9 @@ class Lane:
         self._closed = False
 
     def submit(self, job: Job) -> None:
-        with self._moved:
+        with self._changed:
             if self._closed:
-                self._client.drop(job, None)
+                self._analyser.drop(job, None)
                 return
             self._order.append(job)
             if job.due or job.serial or self._waiting or self._crowded:
@@ -118,44 +106,41 @@ class Lane:
 
     def then(self, call: Callable[[], None]) -> None:
         """Call this after the jobs submitted so far have finished, and before any later one does."""
-        with self._moved:
+        with self._changed:
             self._order.append(call)
         self._finish_ready()
 
     def wait_for_room(self, stop: threading.Event) -> None:
-        """Once it is full, wait until it is half empty, so that one waking reads several frames."""
+        """If the lane is full, wait until it is half empty, so that the reader wakes less often."""
         if len(self._waiting) >= self.size:
-            with self._moved:
+            with self._changed:
                 while len(self._waiting) > self.size // 2 and not stop.is_set():
-                    self._moved.wait(0.1)
+                    self._changed.wait(0.1)
 
     def wait_until_taken(self, timeout: float) -> None:
-        with self._moved:
-            self._moved.wait_for(lambda: not self._waiting, timeout)
+        with self._changed:
+            self._changed.wait_for(lambda: not self._waiting, timeout)
 
     @property
     def newest_waiting(self) -> float:
         """When the last job that still waits was queued."""
-        with self._moved:
+        with self._changed:
             return self._waiting[-1].queued if self._waiting else -math.inf
 
     def drain(self, timeout: float | None = None) -> bool:
         """Wait until everything is finished. It stays so until the next `submit` or `then`."""
-        with self._moved:
-            return self._moved.wait_for(lambda: not self._order, timeout)
+        with self._changed:
+            return self._changed.wait_for(lambda: not self._order, timeout)
 
     def close(self) -> None:
         """Drop what is waiting, and whatever comes later."""
-        with self._moved:
+        with self._changed:
             self._closed = True
             self._scheduler.turns.pop(self, None)
             while self._waiting:
                 self._drop_oldest()
-            self._moved.notify_all()
+            self._changed.notify_all()
         self._finish_ready()
-
-    def replace_stuck_workers(self) -> bool:
-        return self._scheduler.replace_stuck(self)
 
     @property
     def idle(self) -> bool:
@@ -170,7 +155,7 @@ class Lane:
         job, self._taken = self._waiting.popleft(), self._taken + 1
         self._ask_for_turn()
         if len(self._waiting) <= self.size // 2:
-            self._moved.notify_all()
+            self._changed.notify_all()
         return job
 
     def done(self, job: Job) -> None:
@@ -179,24 +164,24 @@ class Lane:
 
     def _drop_oldest(self) -> None:
         self._order.remove(job := self._waiting.popleft())
-        self._client.drop(job, self._waiting[0] if self._waiting else None)
+        self._analyser.drop(job, self._waiting[0] if self._waiting else None)
 
     def _first_is_ready(self) -> bool:
         return bool(self._order) and getattr(self._order[0], "done", True)
 
     def _finish_ready(self) -> None:
-        with self._finishing, self._moved:
+        with self._finishing, self._changed:
             while self._first_is_ready():
                 first = self._order[0]
-                self._moved.release()
+                self._changed.release()
                 try:
-                    self._client.finish(first) if isinstance(first, Job) else first()
+                    self._analyser.finish(first) if isinstance(first, Job) else first()
                 finally:
-                    self._moved.acquire()
+                    self._changed.acquire()
                     self._taken -= isinstance(self._order.popleft(), Job)
                 self._ask_for_turn()
             if not self._order:
-                self._moved.notify_all()
+                self._changed.notify_all()
 
     @property
     def _crowded(self) -> bool:

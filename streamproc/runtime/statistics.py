@@ -72,7 +72,7 @@ class Tally:
 
 
 class Meter:
-    """One stream's tally, for any thread to add to."""
+    """Keeps one stream's tally. Any thread may add to it."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -95,7 +95,7 @@ class Meter:
             self._mark()
 
     def time(self, stages: Mapping[str, float]) -> None:
-        """One pass through each of these stages took so many seconds."""
+        """Add the seconds that one pass through each of these stages took."""
         with self._lock:
             for stage, seconds in stages.items():
                 self._tally.stage_seconds[stage] = self._tally.stage_seconds.get(stage, 0.0) + seconds

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
 
-from streamproc.analysis.following.regions import Followers
+from streamproc.analysis.follower import Followers
 from streamproc.analysis.plan import Planner, StreamPlan
 from streamproc.analysis.spec import RegionName
 from streamproc.analysis.stream_info import StreamInfo, Taught
@@ -17,8 +17,8 @@ from streamproc.frames import Descriptor, Orientation
 from streamproc.frames.pool import Pool
 from streamproc.ops.image import Orient
 from streamproc.runtime.analyser import Analyser
+from streamproc.runtime.demand import DemandUpdater
 from streamproc.runtime.job import Job
-from streamproc.runtime.needs import Needs
 from streamproc.runtime.outlet import Outlet
 from streamproc.runtime.painter import Painter
 from streamproc.runtime.reader import Reader
@@ -34,7 +34,7 @@ log = logging.getLogger(__name__)
 def describe(planner: Planner, source: Source, plan: StreamPlan | None = None) -> StreamInfo:
     spec = planner.spec
     length = min(filter(None, [source.length, spec.frames]), default=None)
-    drawn_on = plan.drawn_on if plan else None
+    folders = {name: region.model.teach for name, region in spec.regions.items()}
     turns = (step.move for step in spec.preprocess if isinstance(step, Orient))
     return StreamInfo(
         spec.name,
@@ -43,7 +43,7 @@ def describe(planner: Planner, source: Source, plan: StreamPlan | None = None) -
         source.live,
         source.fps,
         length,
-        drawn_on,
+        drawn_on=plan.drawn_on if plan else None,
         ring=source.ring,
         settling=spec.state.settling,
         has_states=spec.state.enabled,
@@ -52,21 +52,16 @@ def describe(planner: Planner, source: Source, plan: StreamPlan | None = None) -
         size=plan.size if plan else None,
         pixel_aspect=plan.pixel_aspect if plan else 1.0,
         once=source.once and not (isinstance(source, IterableSource) and spec.backpressure(live=False)),
-        taught=_taught(planner),
+        taught={
+            name: Taught(folder, planner.classifiers[name]) for name, folder in folders.items() if folder
+        },
         states=planner.states(plan),
         turn=reduce(Orientation.then, turns, Orientation.TOP_LEFT),
     )
 
 
-def _taught(planner: Planner) -> dict[RegionName, Taught]:
-    models = {name: region.model for name, region in planner.spec.regions.items()}
-    return {
-        name: Taught(model.teach, planner.classifiers[name]) for name, model in models.items() if model.teach
-    }
-
-
 class Stream:
-    """It lasts as long as its name is in the configuration. Its reader, plan and sinks can all be replaced.
+    """A stream lasts as long as its name is configured. Its reader, plan and sinks can all be replaced.
 
     `restart` is called when the reader of a camera has crashed.
     """
@@ -78,15 +73,15 @@ class Stream:
         scheduler: Scheduler,
         restart: Callable[["Stream", Reader], None],
     ) -> None:
-        self.planner, self.reader, self._restart = planner, reader, restart
+        self.planner, self.reader, self._scheduler, self._restart = planner, reader, scheduler, restart
         self.plan: StreamPlan | None = None
-        self.route = Route(describe(planner, reader.source), reader.stop)
+        self.route = Route(describe(planner, reader.source), reader.stopping)
         self.route.online = reader.first is not None
         self.painter = Painter(self.route)
         self._followers = Followers()
         self._analyser = Analyser(self.route, self.painter, self._followers)
         self.lane = Lane(scheduler, self._analyser)
-        self._needs = Needs(self.lane, self.route, self.painter)
+        self._demand = DemandUpdater(self.lane, self.route, self.painter)
         self._lock = threading.Lock()  # an update falls between two frames
         self._outlets: Sequence[Outlet] | None = None
         self._targets: dict[RegionName, Target] = {}
@@ -111,13 +106,13 @@ class Stream:
                 self.reader.stop()
                 self.reader, self._file, self._offset = reader, None, None
                 self.route.first_current = self._count
-                self.lane.then(partial(self.route.reopen, reader.stop))
+                self.lane.then(partial(self.route.reopen, reader.stopping))
             self.planner, self._outlets = planner, outlets
             self._adopt(plan)
-            self._needs.start_afresh()
+            self._demand.restart()
 
     def replace_crashed(self, reader: Reader, reason: str) -> None:
-        """The same camera again, so its regions still mean what they did."""
+        """The new reader has the same camera, so regions keep the scale of the old reader's first frame."""
         reader.first = self.reader.first
         with self._lock:
             self._lose_source(reason)
@@ -143,7 +138,7 @@ class Stream:
                 self.route.meter.count_undecoded(count)
             elif self._plan_for(reader, item.frame.descriptor):
                 self._submit(job := self._job(reader.source, item, seconds_reading))
-                self._needs.note(job, self._next_allowed)
+                self._demand.note(job, self._next_allowed)
             if self._count >= (self.planner.spec.frames or math.inf):
                 reader.stop()
         if self._backpressure:
@@ -151,7 +146,7 @@ class Stream:
             self.painter.wait_for_room(reader.stopping)
             self.route.wait_for_room(reader.stopping)
         elif job and reader.source.demand.catching_up:
-            self._needs.pace_catching_up(job, reader.stopping)
+            self._demand.pace_catching_up(job, reader.stopping)
 
     def reader_ended(self, reader: Reader) -> None:
         error, source = reader.error, reader.source
@@ -162,7 +157,7 @@ class Stream:
         self._end(reader, error)
 
     def _end(self, reader: Reader, error: BaseException | None) -> None:
-        """After its last result, unless an update has replaced the reader by then."""
+        """End the stream after its last result, unless an update has replaced the reader by then."""
         reader.stop()
         self.lane.then(lambda: self.route.end(error) if reader is self.reader else None)
 
@@ -176,7 +171,8 @@ class Stream:
         if self.plan and self.plan.steps.source == descriptor:
             return True
         if reader.latest not in (None, descriptor):
-            log.log(logging.INFO if reader.source.live else logging.DEBUG, "%s is now %s", self, descriptor)
+            level = logging.INFO if reader.source.live else logging.DEBUG
+            log.log(level, "%s is now %s", self.route, descriptor)
         first = reader.first or descriptor
         try:
             plan = self.planner.prepare(descriptor, first)
@@ -197,8 +193,8 @@ class Stream:
         self.lane.size = spec.queue_length(source.live)
         self._targets = {region: self._targets.get(region) or Target() for region in spec.regions}
         for region, branch in plan.regions.items() if plan else ():
-            self._targets[region].aim_gate(branch)
-        self._needs.adopt(source.demand, spec, plan, self._targets, self._backpressure)
+            self._targets[region].update_gate(branch)
+        self._demand.adopt(source.demand, plan, self._targets.values(), self._backpressure)
         info = describe(self.planner, source, plan)
         for outlet in outlets:  # a file may be read far ahead before a sink's own thread hears of it
             if source.ring and isinstance(outlet.output, TakesPackets):
@@ -217,7 +213,7 @@ class Stream:
                 self._adopt(self.plan)
             for target in self._targets.values():
                 target.reset_gate()
-            self.lane.then(self._analyser.start_afresh)
+            self.lane.then(self._analyser.restart)
         at, timestamp = capture.time + self._offset, time.time() - (time.monotonic() - capture.clock)
         job = Job(
             self.plan,
@@ -248,10 +244,10 @@ class Stream:
         elif not job.due and self.lane.idle and not self._followers.tracks:
             self._analyser.finish(job)  # nothing to run and nothing to wait for: no copy, no worker
         else:
-            job.keep()
+            job.evaluation()
             job.queued = time.perf_counter()
             self.lane.submit(job)
-            if job.live and self.lane.replace_stuck_workers():
+            if job.live and self._scheduler.replace_stuck(self.lane):
                 self.route.go_offline(f"a step or the model has not returned for {STUCK_SECONDS:g} s")
 
     def _over_rate(self, now: float) -> bool:
@@ -262,6 +258,3 @@ class Stream:
         period = 1 / max_fps  # keep a steady rate despite jitter, but do not catch up after a gap
         self._next_allowed = (self._next_allowed if now < self._next_allowed + period else now) + period
         return False
-
-    def __str__(self) -> str:
-        return str(self.route)

@@ -11,6 +11,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from typing import TYPE_CHECKING, NamedTuple
+from weakref import WeakSet
 
 from streamproc import models
 from streamproc.analysis.plan import Planner, StreamPlan
@@ -71,7 +72,7 @@ class Supervisor:
         self.streams: Mapping[str, Stream] = {}
         self._models: Models = {}
         self._scheduler, self._teacher = Scheduler(), Teacher(self._swap)
-        self._readers: list[Reader] = []  # all that may still be running
+        self._readers: WeakSet[Reader] = WeakSet()  # replaced and never altered, since other threads read it
         self._workers = 1  # the scheduler's, while it runs
         self._read_once: set[str] = set()
         self._updating = threading.Lock()
@@ -117,7 +118,7 @@ class Supervisor:
         for model in (region.model for region in spec.regions.values() if region.model not in loaded):
             loaded[model] = self._models.get(model) or self._teacher.load(model, can_wait=can_wait)
         classifiers = {name: loaded[region.model] for name, region in spec.regions.items()}
-        picture = any(map(_takes_pictures, draft.outputs(spec)))
+        picture = any(out.takes_event_pictures or isinstance(out, TakesVideo) for out in draft.outputs(spec))
         running = self.streams[spec.name].planner if spec.name in self.streams else None
         return Planner(spec, classifiers, self._passes, picture, load_detectors(spec, running))
 
@@ -133,7 +134,7 @@ class Supervisor:
     def _apply(self, draft: Draft, loaded: Models) -> None:
         with _short_of_resources(draft), ExitStack() as undo:
             readers = open_sources(draft, self.streams, self._read_once, self.life, undo)
-            self._readers = [*{*readers.values(), *(r for r in self._readers if r.thread.is_alive())}]
+            self._readers = self._readers.union(readers.values())
             if self.life.stopped < math.inf and not self.streams:
                 return
             prepared = [
@@ -166,7 +167,7 @@ class Supervisor:
         self.life.began = min(self.life.began, time.monotonic())
         for stream, reader, *_ in prepared:
             reader.go(stream)
-        self._teacher.follow(loaded)
+        self._teacher.watch(loaded)
 
     def _prepare(
         self, draft: Draft, spec: StreamSpec, reader: Reader, loaded: Models, undo: ExitStack
@@ -203,14 +204,14 @@ class Supervisor:
         self._workers = workers
 
     def _restart(self, stream: Stream, old: Reader) -> None:
-        """A camera's reader has crashed, as on a packet that its decoder cannot take. Another takes over."""
+        """Replace a camera's reader that has crashed, as on a packet that its decoder cannot take."""
         with self._updating, self.life.lock:
             spec = stream.planner.spec
             if old.error and old is stream.reader and not (stream.route.ended or self.life.over):
                 self.draft.sources[spec.name] = source = self.draft.new_source(spec.source)
                 source.patient = True
                 reader = Reader(source, after=old, pause=RESTART_SECONDS)
-                self._readers = [reader, *(other for other in self._readers if other is not old)]
+                self._readers = self._readers.union([reader])
                 stream.replace_crashed(reader, in_words(old.error))
                 reader.go(stream)
         self.life.wake()
@@ -237,7 +238,7 @@ class Supervisor:
         life.join(workers, Grace.MODEL)
         for stream in streams:
             stream.painter.close()
-        life.join([stream.painter.thread for stream in streams], Grace.PICTURES, progress)
+        life.join(filter(None, (stream.painter.thread for stream in streams)), Grace.PICTURES, progress)
         for stream in streams:
             stream.painter.close(discard=True)
             stream.route.end_visits()
@@ -251,12 +252,8 @@ class Supervisor:
         join_all([reader.thread for reader in self._readers], max(0.1, patience))
 
 
-def _takes_pictures(output: Output) -> bool:
-    return output.takes_event_pictures or isinstance(output, TakesVideo)
-
-
 def _classifiers(streams: Iterable[tuple[Planner, StreamPlan | None]]) -> list["models.ImageClassifier"]:
-    """Those that run, which a user's pass may have replaced."""
+    """The classifiers that really run. A user's pass may have replaced the configured ones."""
     each = (plan.classifiers if plan else planner.classifiers.values() for planner, plan in streams)
     return list(dict.fromkeys(classifier for classifiers in each for classifier in classifiers))
 

@@ -30,15 +30,17 @@ class _Failure(NamedTuple):
 
 
 class Teacher:
-    """It has no thread until a classifier has `teach`. The streams run on the old model while it works."""
+    """Watches teach folders. It has no thread until there is one. Streams keep the old model meanwhile."""
 
     def __init__(self, swap: Callable[[ModelSpec, ModelSpec, "ImageClassifier"], None]) -> None:
         self._swap = swap
         self._taught: Mapping[ModelSpec, ImageClassifier] = {}
         self._failures: dict[ModelSpec, _Failure] = {}  # by `_unstamped`
-        self._looking: tuple[ModelSpec, float] | None = None  # at which model's folder, and since when
+        self._looking: tuple[ModelSpec, float] | None = (
+            None  # the model whose folder is being read, and since when
+        )
         self._stop = threading.Event()
-        self._thread = threading.Thread(target=self._watch, name="streamproc-teacher", daemon=True)
+        self._thread = threading.Thread(target=self._run, name="streamproc-teacher", daemon=True)
 
     def load(self, model: ModelSpec, *, can_wait: bool) -> "ImageClassifier":
         """Load any model for the start or an update. A teach folder that has broken need not stop either.
@@ -54,8 +56,8 @@ class Teacher:
             self._fail(model, error, RETRY_SECONDS)
             return last or load(replace(model, arguments={**model.arguments, "read": False}))
 
-    def follow(self, models: Mapping[ModelSpec, "ImageClassifier"]) -> None:
-        """These are the models in force."""
+    def watch(self, models: Mapping[ModelSpec, "ImageClassifier"]) -> None:
+        """From now on, watch the teach folders of these models."""
         self._taught = {model: classifier for model, classifier in models.items() if model.teach}
         if self._taught and self._thread.ident is None:
             self._thread.start()
@@ -70,7 +72,7 @@ class Teacher:
     def stop(self) -> None:
         self._stop.set()
 
-    def _watch(self) -> None:
+    def _run(self) -> None:
         looking = 0.0
         while not self._stop.wait(max(POLL_SECONDS, looking / POLL_SHARE)):
             began = time.thread_time()

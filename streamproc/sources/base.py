@@ -96,6 +96,12 @@ class Demand:
     changed: bool = True  # whether the next frame counts as a change of scene
     catching_up: bool = False  # set by the source, while it gives frames from the recent past
 
+    def shows_change(self, frame: Frame) -> bool:
+        """Ask `differs` about a key frame, and note the answer."""
+        self.changed = self.differs(frame)
+        self.still = not self.changed
+        return self.changed
+
 
 class Source(ABC):
     """A source of frames. Its constructor does no I/O, and its attributes are valid after `open`."""

@@ -121,13 +121,13 @@ class PacketRing:
             self._holds.setdefault(holder, -math.inf)
 
     def keep_from(self, holder: Hashable, time: float | None) -> None:
-        """Keep all that is needed to show the stream from `time` on, within MOST_BYTES. None ends the hold."""
+        """Keep all that is needed to show the stream from `time` on, within MOST_BYTES. None releases it."""
         with self._lock:
             self._holds.pop(holder, None)
             self._holds |= {} if time is None else {holder: time}
 
     def between(self, start: float, end: float) -> list[Encoded]:
-        """The packets up to `end`, as they came, from `start`'s key frame or else the oldest."""
+        """The packets up to `end`, as they came, from `start`'s key frame, or else the oldest."""
         with self._lock:
             groups = [group for group in self._groups if group[0].descriptor]
             first = max((n for n, group in enumerate(groups) if group[0].time <= start), default=0)

@@ -120,7 +120,7 @@ class PacketSelector:
         if self._asleep_at:
             wanted = self._is_wanted(key)
             frame = self._decoder.decode_alone(key.packet) if wanted else None
-            if not wanted or (frame and not (self._mode == "auto" and self._demand.differs(frame))):
+            if not wanted or (frame and not (self._mode == "auto" and self._demand.shows_change(frame))):
                 self._asleep_at, self._keys_stand_alone = key, self._keys_stand_alone or wanted
                 yield from _passed_over(len(self._take_backlog()) + len(leading) + (not wanted))
                 yield from self._give([frame] if frame else [], key)

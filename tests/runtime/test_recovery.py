@@ -1,19 +1,16 @@
 """Faults that a long run meets, and what is reported of them."""
 
-import gc
 import itertools
 import json
 import socket
 import threading
 import time
-import weakref
 
 import numpy as np
 import pytest
 
 import streamproc as sp
 from streamproc.graph import OperatorNode
-from streamproc.runtime import lifetime, tidying
 from streamproc.sources.generated import GeneratedSource
 from tests.sinks.helpers import on_small_disk
 from tests.support.rtsp import free_port
@@ -261,16 +258,3 @@ with sp.Pipeline(config | dict(streams=dict(a=dict(), b=dict()))) as pipeline:
     until(lambda: not pipeline.stats().sink_errors)
 """
     assert any(on_small_disk(code, tmp_path).glob("a*.mp4"))
-
-
-def test_a_long_run_collects_old_cycles(model, tmp_path, monkeypatch):
-    """Python itself would leave them until there were a quarter as many as all of Numba's objects."""
-    monkeypatch.setattr(lifetime, "TRIM_SECONDS", 0.05)
-    monkeypatch.setattr(tidying, "TRIM_SECONDS", 0.05)
-    with sp.Pipeline({"source": camera(tmp_path, RED), "classifier": model}):
-        cycle = Collector()
-        cycle.results, alive = cycle, weakref.ref(cycle)
-        gc.collect()  # now it is old
-        del cycle
-        monkeypatch.setattr(tidying, "COLLECT_SECONDS", 0.0)
-        until(lambda: alive() is None, 10)

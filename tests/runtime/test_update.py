@@ -1,6 +1,5 @@
 """Changing a pipeline while it runs."""
 
-import gc
 import json
 import socket
 import threading
@@ -12,6 +11,7 @@ import pytest
 
 import streamproc as sp
 from streamproc.graph import ModelNode
+from tests.support.garbage import collector_off
 from tests.support.models import colour_model
 from tests.support.mqtt import Mosquitto
 from tests.support.rtsp import RtspCamera, free_port
@@ -240,11 +240,10 @@ def test_updates_leave_nothing_behind(model, tmp_path):
         return {"source": source, "classifier": model, "streams": streams | {f"extra {n}": extra}}
 
     def held():
-        gc.collect()
         return len(seen), threading.active_count(), psutil.Process().num_fds()
 
     seen, source, sink = weakref.WeakSet(), camera(tmp_path, RED, fps=20), Listener()
-    with sp.Pipeline(config(0), sinks=[sink], passes=[note]) as pipeline:
+    with collector_off(), sp.Pipeline(config(0), sinks=[sink], passes=[note]) as pipeline:
         sink.next("a")
         before = held()
         for n in range(1, 41):

@@ -1,1 +1,1 @@
-"""Following: a finder sees boxes, a tracker numbers them, each subject is classified, and visits result."""
+"""Finds boxes in frames and tracks them. `analysis/follower.py` classifies the subjects that result."""

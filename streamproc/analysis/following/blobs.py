@@ -29,7 +29,7 @@ def share_blobs(
         for track in tracks:
             whole = whole.union(expected[track])
         # A blob that one of them explains better than all do shows only that one.
-        if max(blob.box.likeness(expected[t]) for t in tracks) > blob.box.likeness(whole) - 0.02:
+        if max(blob.box.iou(expected[t]) for t in tracks) > blob.box.iou(whole) - 0.02:
             continue
         for track in tracks:
             track.place(_fitted(expected[track], whole, blob.box), time)

@@ -8,7 +8,7 @@ from streamproc.ops import Category
 
 
 class Box(NamedTuple):
-    """In pixels of the picture that regions are in, which need not be whole."""
+    """A box in the same pixels as regions. Its edges may be fractions."""
 
     left: float
     top: float
@@ -44,8 +44,8 @@ class Box(NamedTuple):
         down = min(self.bottom, other.bottom) - max(self.top, other.top)
         return across * down if across > 0 and down > 0 else 0.0
 
-    def likeness(self, other: "Box") -> float:
-        """Intersection over union."""
+    def iou(self, other: "Box") -> float:
+        """The intersection over union of the two boxes."""
         shared = self.overlap(other)
         return shared and shared / (self.area + other.area - shared)
 
@@ -69,7 +69,7 @@ class Sighting(NamedTuple):
     """Something that a finder saw in one frame."""
 
     box: Box
-    sure: bool = True  # one that is not can keep a subject, but starts one only by travelling
+    sure: bool = True  # an unsure sighting can continue a subject, but starts one only by travelling
     detected: Category | None = None  # by a detector
     shade: float | None = None  # its mean luma, which helps to tell two subjects apart
     is_clear: bool = True  # it is surely no ghost: its outline is strong, or it is coming in over an edge

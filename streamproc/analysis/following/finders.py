@@ -21,7 +21,7 @@ _PARTS = 4  # blobs that are looked at for each subject allowed, since one subje
 
 
 class Finder:
-    """`fill` writes what the region's branch of the graph gives, and `frame` gives the whole picture."""
+    """Finds the boxes in one region."""
 
     def __init__(self, plan: FollowPlan) -> None:
         self._area, self._detector = plan.area, plan.detector
@@ -29,14 +29,14 @@ class Finder:
         self._masks = [Box.of(*mask) for mask in plan.area.masks]
 
     def find(self, fill: Fill, frame: Callable[[], Frame], time: float) -> list[Sighting]:
-        """Largest first."""
+        """Returns the largest first. `fill` writes the finder's input, and `frame` gives the whole frame."""
         raise NotImplementedError
 
     def note(self, tracker: Tracker) -> None:
-        """The tracker has taken in what `find` last gave. It is called once for each `find`."""
+        """This is called after each `find`, once the tracker has taken in its sightings."""
 
     def _kept(self, sightings: Iterable[Sighting]) -> list[Sighting]:
-        """Those that are large enough, and have their middles in the region and under no mask."""
+        """The sightings that are large enough, and whose centres are in the region and under no mask."""
         kept = []
         for sighting in sightings:
             middle, box = Box.of(*sighting.box.centre, 1e-3, 1e-3), sighting.box.within(self._bounds)
@@ -74,7 +74,7 @@ class DetectorFinder(Finder):
         found: list[Sighting] = []
         for edges, category in sorted(self._detector.detect(fill, threshold / 2), key=lambda d: -d[1].score):
             box = Box(*np.multiply(edges, (width, height) * 2).tolist()).moved(x, y)
-            if all(box.likeness(other.box) < SAME_THING for other in found):
+            if all(box.iou(other.box) < SAME_THING for other in found):
                 found.append(Sighting(box, category.score >= threshold, category))
         return self._kept(found)
 
@@ -99,11 +99,8 @@ def _parts(row: Any) -> tuple[Box, str | None, float]:
     items = list(row) if isinstance(row, Iterable) else []
     numbers = [float(item) for item in items if isinstance(item, Real)]
     labels = [str(item) for item in items[4:] if isinstance(item, str)]
-    if (
-        len(numbers) not in (4, 5)
-        or len(items) != len(numbers) + len(labels[:1])
-        or not math.isfinite(sum(numbers))
-    ):
+    is_well_formed = len(numbers) in (4, 5) and len(items) == len(numbers) + len(labels[:1])
+    if not (is_well_formed and math.isfinite(sum(numbers))):
         raise ArgumentError(
             "each box from follow's function must be (x, y, width, height), with perhaps a label and a score "
             f"after them, not {row!r:.80}"
@@ -112,6 +109,6 @@ def _parts(row: Any) -> tuple[Box, str | None, float]:
 
 
 def finder_for(plan: FollowPlan) -> Finder:
-    return (
-        MotionFinder if plan.area.rules.by_motion else DetectorFinder if plan.detector else FunctionFinder
-    )(plan)
+    if plan.area.rules.by_motion:
+        return MotionFinder(plan)
+    return DetectorFinder(plan) if plan.detector else FunctionFinder(plan)

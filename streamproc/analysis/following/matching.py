@@ -12,7 +12,7 @@ _HOP_SIDES = 4.0  # a subject that vanishes as one like it appears within so man
 def match(
     expected: dict[Track, Box], free: list[Sighting], bounds: Box, time: float
 ) -> dict[Track, Sighting]:
-    """The cheapest pairs first. What is matched is taken out of `free`."""
+    """Match greedily, cheapest pair first. Matched sightings are removed from `free`."""
     pairs = []
     for t, (track, box) in enumerate(expected.items()):
         leaving = track.is_leaving(bounds, time)
@@ -20,16 +20,11 @@ def match(
         hop = _HOP_SIDES * track.side * bool(track.number and not leaving and time - track.seen <= 0.55)
         for s, sighting in enumerate(free):
             distance = math.dist(centre, sighting.box.centre)
+            overlaps = box.overlap(sighting.box) > 0
             if leaving:  # whatever comes in nearby is something else
-                near = (distance < 0.4 * track.side or box.overlap(sighting.box) > 0) and not _is_newcomer(
-                    track, sighting
-                )
+                near = (overlaps or distance < 0.4 * track.side) and not _is_newcomer(track, sighting)
             else:
-                near = (
-                    distance < reach
-                    or box.overlap(sighting.box) > 0
-                    or track.box.likeness(sighting.box) > 0.3
-                )
+                near = overlaps or distance < reach or track.box.iou(sighting.box) > 0.3
             if near and (sighting.sure or _may_continue(track, box, sighting)):
                 pairs.append((_cost(track, box, sighting, distance), t, s))
             elif distance < hop and sighting.sure and _is_alike(track, sighting):
@@ -44,7 +39,7 @@ def match(
 
 
 def _reach(track: Track, bounds: Box, time: float) -> float:
-    """How far from where it is expected it may be. At first its speed is unknown."""
+    """How far a track may be from its expected place. A new track's speed is unknown, so it gets more."""
     elapsed = min(time - track.seen, 1.0)
     if track.sightings == 1:
         return track.side + elapsed * max(4 * track.side, 0.4 * max(bounds.width, bounds.height))
@@ -61,7 +56,7 @@ def _is_alike(track: Track, sighting: Sighting) -> bool:
 
 
 def _is_newcomer(leaver: Track, sighting: Sighting) -> bool:
-    """One that turns back at an edge grows again too, but has the same shade and keeps to its line."""
+    """Whether something new is coming in. A leaver that turns back keeps its shade and its line."""
     if leaver.shade is None or sighting.shade is None or sighting.box.area < 1.2 * leaver.box.area:
         return False
     sideways = int(abs(leaver.speed[0]) > abs(leaver.speed[1]))  # the axis that it does not move along
@@ -71,15 +66,13 @@ def _is_newcomer(leaver: Track, sighting: Sighting) -> bool:
 
 def _may_continue(track: Track, expected: Box, unsure: Sighting) -> bool:
     """A track does not pass to a scrap of shadow, or to a detector's weak guess elsewhere."""
-    likeness = max(expected.likeness(unsure.box), track.box.likeness(unsure.box))
-    return (
-        not track.sure_sightings or likeness >= 0.3 or (unsure.shade is not None and _is_alike(track, unsure))
-    )
+    iou = max(expected.iou(unsure.box), track.box.iou(unsure.box))
+    return not track.sure_sightings or iou >= 0.3 or (unsure.shade is not None and _is_alike(track, unsure))
 
 
 def _cost(track: Track, expected: Box, sighting: Sighting, distance: float) -> float:
-    """Near 0 for the same thing where it was expected."""
-    cost = distance / track.side + 1 - expected.likeness(sighting.box)
+    """The cost of a match, which is near 0 for the same thing in the expected place."""
+    cost = distance / track.side + 1 - expected.iou(sighting.box)
     cost += 0.5 * min(abs(math.log(sighting.box.area / area)) for area in (track.box.area, track.side**2))
     if track.shade is not None and sighting.shade is not None:
         cost += min(abs(track.shade - sighting.shade) / 40, 1.5) + 2 * sighting.is_ghost

@@ -81,7 +81,7 @@ class Motion:
 
     @property
     def _least_change(self) -> float:
-        """A dim scene has less contrast."""
+        """The least change that counts. It is smaller in a dim scene, which has less contrast."""
         return LEAST_CHANGE * min(max((self._light.level + self._light.shift) / 80, 0.5), 1)
 
     def _compare(self, time: float) -> tuple[list[Blob], float]:
@@ -155,7 +155,7 @@ class Motion:
 
 
 def _correlation(blob: Blob) -> float:
-    """Of a blob with the background behind it: a change of light keeps the pattern. A flat one has none."""
+    """A blob's correlation with the background. It is high for a change of light, and 0 if either is flat."""
     cells = blob.area
     now, before = blob.nn - blob.n**2 / cells, blob.bb - blob.b**2 / cells
     if cells < 30 or min(now, before) < 9 * cells:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from streamproc.analysis.following.rules import FollowRules
 from streamproc.frames import Descriptor, Rect, Size
+from streamproc.kernels.background import Background
 from streamproc.ops import Normalize, Resize, Rgb
 from streamproc.ops.filling import Filler
 
@@ -13,7 +14,7 @@ if TYPE_CHECKING:
     from streamproc.models import ImageClassifier
     from streamproc.models.detector import Detector
 
-GLANCE = 4, 4  # the size of the tiny picture that shows whether a subject has changed
+THUMBNAIL_SIZE = 4, 4  # the size of the tiny picture that shows whether a subject has changed
 USUAL_CELLS, MOST_CELLS = 200, 640  # along the longer side of motion's grid
 
 
@@ -50,13 +51,11 @@ class FollowPlan:
         return Filler(self.classifier.preprocess)
 
     @cached_property
-    def glance(self) -> Filler:
-        return Filler((Resize(GLANCE), Rgb(), Normalize(0, 1)))
+    def thumbnail(self) -> Filler:
+        return Filler((Resize(THUMBNAIL_SIZE), Rgb(), Normalize(0, 1)))
 
     def compile(self) -> None:
         self.fill.compile(self.pixels)
-        self.glance.compile(self.pixels)
+        self.thumbnail.compile(self.pixels)
         if self.area.rules.by_motion:
-            from streamproc.kernels.background import Background
-
-            Background((1, 1))
+            Background((1, 1))  # making one compiles its kernels

@@ -28,7 +28,7 @@ def _finder(value: Any, as_model: ValidatorFunctionWrapHandler) -> Any:
 
 
 def _rectangles(value: Any) -> Any:
-    """One rectangle is a list of one."""
+    """Turns a single rectangle into a list of one."""
     is_one = isinstance(value, list | tuple) and value and str(value[0]).strip().isdigit()
     return [] if value is None else [value] if is_one or isinstance(value, str) else value
 
@@ -68,7 +68,7 @@ class FollowRules(Switch):
         return [properties["detector"], {"type": "boolean"}]
 
     def over(self, base: Self) -> Self:
-        """What is said of one detector does not pass to another."""
+        """`allow` and `labels` are not inherited from a `base` that has another detector."""
         if "detector" in self.model_fields_set and self.detector != base.detector:
             kept = {key: value for key, value in base.given().items() if key not in ("allow", "labels")}
             base = type(self).model_construct(**kept)

@@ -10,7 +10,7 @@ _STANDING_SECONDS = 1.0
 
 
 class Track:
-    """It has no `number` until it has been seen for long enough to be a subject."""
+    """A track has no `number` until it has been seen for long enough to be a subject."""
 
     def __init__(self, sighting: Sighting, time: float) -> None:
         self.number: int | None = None
@@ -40,9 +40,7 @@ class Track:
         doubtful = self.may_be_ghost or box.area > 1.3 * self.origin.area
         sure = sighting.sure and (sighting.is_clear or not doubtful)
         if elapsed > 0:
-            self.steadiness = _towards(
-                self.steadiness, box.likeness(self.expected(time)), 1 - math.exp(-elapsed)
-            )
+            self.steadiness = _towards(self.steadiness, box.iou(self.expected(time)), 1 - math.exp(-elapsed))
             share = max(1 - math.exp(-elapsed / _SPEED_SECONDS), 1 / self.sightings)
             across, down = (
                 _shift(box[n] - self.box[n], box[n + 2] - self.box[n + 2]) / elapsed for n in (0, 1)
@@ -62,7 +60,7 @@ class Track:
         self.place(box, time)
 
     def place(self, box: Box, time: float) -> None:
-        """It is here. While it shares a blob with others, that is all that is known of it."""
+        """Update only the track's position, which is all that is known while it shares a blob."""
         self.box, self.seen = box, time
         if math.dist(box.centre, self._resting.centre) > 0.25 * self.side:
             self._resting, self.moved = box, time

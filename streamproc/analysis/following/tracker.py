@@ -22,8 +22,8 @@ class Tracker:
         self, bounds: Box, numbers: Iterator[int], *, blobs: bool, most: int, park_after: float
     ) -> None:
         self.tracks: list[Track] = []
-        self.occupied: list[Box] = []  # by the tracks, with the whole of any blob that they share
-        self.settled: list[Box] = []  # of the tracks that the last step gave up as part of the scene
+        self.occupied: list[Box] = []  # the tracks' boxes, with the whole of any blob that they share
+        self.settled: list[Box] = []  # the boxes that the last step gave up as part of the scene
         self._bounds, self._numbers = bounds, numbers
         self._blobs, self._most, self._park_after = blobs, most, park_after
         self._first = True
@@ -70,7 +70,7 @@ class Tracker:
         return time - track.moved >= self._park_after or min(time - track.changed, unreal) >= GHOST_SECONDS
 
     def _patience(self, track: Track, time: float) -> float:
-        """How long it may go unseen."""
+        """The seconds for which a track may go unseen."""
         if track.number is None:
             return 0.0 if self._blobs else 0.6
         if track.is_leaving(self._bounds, time):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cache, partial
+from itertools import count
 from typing import NamedTuple
 
 import numpy as np
@@ -9,12 +10,12 @@ import numpy as np
 from streamproc.analysis.evidence import subject_pixels
 from streamproc.analysis.following.boxes import Box, Sighting
 from streamproc.analysis.following.finders import finder_for
-from streamproc.analysis.following.plan import GLANCE, FollowPlan
-from streamproc.analysis.following.subject import Glance, Subject
+from streamproc.analysis.following.plan import THUMBNAIL_SIZE, FollowPlan
 from streamproc.analysis.following.track import Track
 from streamproc.analysis.following.tracker import Tracker
-from streamproc.analysis.plan import RegionPlan
-from streamproc.analysis.state import StateRules
+from streamproc.analysis.plan import StreamPlan
+from streamproc.analysis.spec import RegionName
+from streamproc.analysis.subject import Subject, Thumbnail
 from streamproc.frames import Rect
 from streamproc.frames.geometry import square_around
 from streamproc.graph.plan import Evaluation
@@ -24,7 +25,7 @@ INFERENCES_A_SECOND = 10  # of stream time, for all of a region's subjects, afte
 LIVE_INFERENCES = 2  # in one frame of a live stream, so that the tracker is not kept waiting
 
 
-class Seen(NamedTuple):
+class SubjectResult(NamedTuple):
     """What a result says of one subject. One that still waits for the model has no categories."""
 
     track: int | None
@@ -37,10 +38,10 @@ class Seen(NamedTuple):
 
 
 class Follower:
-    """One frame at a time, in the order of capture. `numbers` gives the stream's unused track numbers."""
+    """Follows one region, a frame at a time in order of capture. `numbers` gives unused track numbers."""
 
-    def __init__(self, plan: FollowPlan, numbers: Iterator[int]) -> None:
-        self.area, rules = plan.area, plan.area.rules
+    def __init__(self, name: RegionName, plan: FollowPlan, numbers: Iterator[int]) -> None:
+        self._name, self.area, rules = name, plan.area, plan.area.rules
         self._finder = finder_for(plan)
         self.tracker = Tracker(
             Box.of(*plan.area.bounds),
@@ -55,18 +56,10 @@ class Follower:
         self._allowance, self._time = float(rules.max_subjects), 0.0
 
     def step(
-        self,
-        region: RegionPlan,
-        rules: StateRules,
-        evaluation: Evaluation,
-        time: float,
-        *,
-        look: bool,
-        live: bool,
-    ) -> list[Seen]:
-        """The subjects in view. Unless it must `look`, the gate has found that the scene is as it was."""
-        plan = region.follow
-        assert plan
+        self, stream: StreamPlan, evaluation: Evaluation, time: float, *, look: bool, live: bool
+    ) -> list[SubjectResult]:
+        """Returns the subjects in view. `look` is false if the gate has found no change in the scene."""
+        region, plan, rules = stream.regions[self._name], stream.followed[self._name], stream.spec.state
         frame = cache(partial(subject_pixels, plan, evaluation))
         # The gate misses a small subject's steps. A detector costs more, and looks only to confirm a new one.
         unsettled = any(self.area.rules.by_motion or not track.number for track in self.tracker.tracks)
@@ -85,23 +78,20 @@ class Follower:
         }
         boxes = {track: track.box.rounded() for track in self._subjects if track.seen == time}
 
-        def glance(track: Track) -> Glance:
-            plan.glance(frame(), boxes[track], tiny := np.empty((*GLANCE, 3), np.float32))
+        def thumbnail(track: Track) -> Thumbnail:
+            plan.thumbnail(frame(), boxes[track], tiny := np.empty((*THUMBNAIL_SIZE, 3), np.float32))
             return tiny
 
-        due = [
-            track
-            for track in boxes
-            if self._subjects[track].is_due(
-                plan.classifier, track.box.area, partial(glance, track) if track.alone == time else None, time
-            )
-        ]
+        def is_due(track: Track) -> bool:
+            in_full_view = partial(thumbnail, track) if track.alone == time else None
+            return self._subjects[track].is_due(plan.classifier, track.box.area, in_full_view, time)
+
         answers = {}
-        for track in self._affordable(due, time, live):
+        for track in self._affordable(list(filter(is_due, boxes)), time, live):
             square = square_around(boxes[track], plan.area.picture, plan.pixels.upright_pixel_aspect)
             answers[track] = answer = plan.classifier.infer(partial(plan.fill, frame(), square))
             self._subjects[track].classified(
-                plan.classifier, answer, rules.enter, track.box.area, glance(track), time
+                plan.classifier, answer, rules.enter, track.box.area, thumbnail(track), time
             )
         self.ran_model |= bool(answers)
         seen = []
@@ -110,24 +100,39 @@ class Follower:
             if (latest := answers.get(track, subject.answer)) and subject.is_answered_by(plan.classifier):
                 subject.update(region, rules, latest, time, refresh=False)
             categories = list(subject.answer.categories) if subject.answer else []
-            seen.append(
-                Seen(
-                    track.number,
-                    box,
-                    track.detected,
-                    subject.label,
-                    subject.score,
-                    categories,
-                    track not in answers,
-                )
-            )
+            state, reused = (subject.label, subject.score), track not in answers
+            seen.append(SubjectResult(track.number, box, track.detected, *state, categories, reused))
         return seen
 
     def _affordable(self, due: list[Track], time: float, live: bool) -> list[Track]:
-        """Those that have waited longest go first, and among new ones the largest."""
+        """The due tracks that the budget allows: first those that have waited longest, then the largest."""
         earned = INFERENCES_A_SECOND * max(0.0, time - self._time)
         self._allowance, self._time = min(self._allowance + earned, self.area.rules.max_subjects), time
         due.sort(key=lambda track: (-self._subjects[track].waited(time), -track.box.area))
         chosen = due[: int(min(self._allowance, LIVE_INFERENCES) if live else self._allowance)]
         self._allowance -= len(chosen)
         return chosen
+
+
+class Followers:
+    """A stream's followers, which share its track numbers."""
+
+    def __init__(self) -> None:
+        self._followers: dict[RegionName, Follower] = {}
+        self._numbers = count(1)
+
+    def under(self, plan: StreamPlan) -> dict[RegionName, Follower]:
+        """A follower for each region that this plan follows. One is kept while its `Area` stays the same."""
+        kept, self._followers = self._followers, {}
+        for name, follow in plan.followed.items():
+            same = name in kept and kept[name].area == follow.area
+            self._followers[name] = kept[name] if same else Follower(name, follow, self._numbers)
+        return self._followers
+
+    @property
+    def tracks(self) -> set[int | None]:
+        """The number of each subject, in sight or not. Unconfirmed tracks appear as None."""
+        return {track.number for each in self._followers.values() for track in each.tracker.tracks}
+
+    def restart(self) -> None:
+        self._followers = {}

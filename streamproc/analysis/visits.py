@@ -13,7 +13,7 @@ _MOST_LABELS = 3  # that one visit keeps a picture for
 EventAndPicture = tuple[Event, EventPicture | None]
 
 
-class _Look(NamedTuple):
+class _View(NamedTuple):
     """One frame's view of a subject."""
 
     result: Result
@@ -34,11 +34,11 @@ class _Visit:
     last: Result
     enter: Event | None = None
     votes: dict[str, float] = field(default_factory=dict)  # the seconds in each state, times its score
-    looks: dict[str | None, _Look] = field(default_factory=dict)  # the best in each state
+    views: dict[str | None, _View] = field(default_factory=dict)  # the best in each state
 
     @property
-    def best(self) -> _Look:
-        return self.looks[max(self.votes, key=self.votes.__getitem__, default=None)]
+    def best(self) -> _View:
+        return self.views[max(self.votes, key=self.votes.__getitem__, default=None)]
 
 
 class Visits:
@@ -55,52 +55,52 @@ class Visits:
     def among(
         self, results: Iterable[Result], tracks: Collection[int | None], picture: EventPicture | None
     ) -> list[EventAndPicture]:
-        """One frame's results. `tracks` are all that go on, even if they are out of sight in this frame."""
-        told = self._leave([track for track in self._open if track not in tracks], None)
+        """The events in one frame's results. `tracks` are all that go on, even those out of sight."""
+        events = self._leave([track for track in self._open if track not in tracks], None)
         for result in results:
             if result.track is not None:
                 visit = self._open.setdefault(result.track, _Visit(result, result))
-                look = _Look(result, state_name(result), picture)
-                _add(visit, look)
+                view = _View(result, state_name(result), picture)
+                _add(visit, view)
                 if not visit.enter and (result.state or result.time - visit.first.time >= NAMING_SECONDS):
-                    visit.enter = _event("enter", visit.first, look)
-                    told.append((visit.enter, picture))
-        return told
+                    visit.enter = _event("enter", visit.first, view)
+                    events.append((visit.enter, picture))
+        return events
 
     def end(self, reason: str | None, keep: Collection[RegionName] = ()) -> list[EventAndPicture]:
-        """The visits in every other region are over."""
+        """End the visits in every region except those in `keep`."""
         return self._leave([n for n, visit in self._open.items() if visit.first.region not in keep], reason)
 
     def _leave(self, tracks: list[int], reason: str | None) -> list[EventAndPicture]:
-        told = []
+        events = []
         for visit in map(self._open.pop, tracks):
             best, duration = visit.best, round(visit.last.time - visit.first.time, 6)
             if not visit.enter:
-                told.append((_event("enter", visit.first, best), best.picture))
-            told.append((_event("leave", visit.last, best, duration, reason), best.picture))
-        return told
+                events.append((_event("enter", visit.first, best), best.picture))
+            events.append((_event("leave", visit.last, best, duration, reason), best.picture))
+        return events
 
 
-def _add(visit: _Visit, look: _Look) -> None:
-    result, state = look.result, look.result.state
+def _add(visit: _Visit, view: _View) -> None:
+    result, state = view.result, view.result.state
     if state is not None:
         seconds = max(result.time - visit.last.time, 1e-3)
         visit.votes[state] = visit.votes.get(state, 0.0) + seconds * (result.state_score or 0.0)
-        visit.looks.pop(None, None)
+        visit.views.pop(None, None)
         if len(visit.votes) > _MOST_LABELS:
             least = min((label for label in visit.votes if label != state), key=visit.votes.__getitem__)
-            del visit.votes[least], visit.looks[least]
-    visit.last, old = result, visit.looks.get(state)
+            del visit.votes[least], visit.views[least]
+    visit.last, old = result, visit.views.get(state)
     # Only a frame that the model has seen replaces another: a later one may show the subject's back.
-    if (state is not None or not visit.votes) and (not old or (not result.reused and look.worth > old.worth)):
-        visit.looks[state] = look
+    if (state is not None or not visit.votes) and (not old or (not result.reused and view.worth > old.worth)):
+        visit.views[state] = view
 
 
 def _event(
-    kind: str, at: Result, look: _Look, duration: float | None = None, reason: str | None = None
+    kind: str, at: Result, view: _View, duration: float | None = None, reason: str | None = None
 ) -> Event:
-    """Its time is `at`'s. Its answer and its box are those of its picture."""
-    seen = look.result
+    """The event takes its time from `at`, and its state and box from the view in its picture."""
+    seen = view.result
     scores = (each.score for each in seen.categories if each.label == seen.state)
     return Event(
         kind=kind,
@@ -110,7 +110,7 @@ def _event(
         track=at.track,
         box=seen.box,
         state=seen.state,
-        display_name=None if seen.state is None else look.name,
+        display_name=None if seen.state is None else view.name,
         score=next(scores, seen.state_score),
         detected=seen.detected.label if seen.detected else None,
         duration=duration,

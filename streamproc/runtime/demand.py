@@ -3,11 +3,11 @@
 import math
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable
+from functools import partial
 
-from streamproc.analysis.gate import Need
+from streamproc.analysis.gate import Gate, Need
 from streamproc.analysis.plan import StreamPlan
-from streamproc.analysis.spec import RegionName, StreamSpec
 from streamproc.analysis.target import Target
 from streamproc.frames import Frame
 from streamproc.runtime.job import Job
@@ -22,48 +22,34 @@ FRESH_SECONDS = 0.25  # no new frame is decoded while one this recent waits for 
 CATCH_UP_STEP = 0.2  # seconds of stream time between the frames that the model must see, while catching up
 
 
-class Needs:
+class DemandUpdater:
+    """Keeps a source's `Demand` up to date. Nothing that it gives the source refers back to the source."""
+
     def __init__(self, lane: Lane, route: Route, painter: Painter) -> None:
         self._lane, self._route, self._painter = lane, route, painter
         self._demand = Demand()
         self._sized = False
-        self._stirred = True  # whether the next frame counts as a change
         self._changed = self._kept = -math.inf  # stream times
 
     def adopt(
-        self,
-        demand: Demand,
-        spec: StreamSpec,
-        plan: StreamPlan | None,
-        targets: Mapping[RegionName, Target],
-        backpressure: bool,
+        self, demand: Demand, plan: StreamPlan | None, targets: Iterable[Target], backpressure: bool
     ) -> None:
-        def differs(frame: Frame) -> bool:
-            frame, gates = retag(frame, spec.source), [target.gate for target in targets.values()]
-            same = plan and frame.descriptor == plan.steps.source
-            demand.still = bool(same) and not any(
-                gate is None or gate.differs(spec.gate, frame) for gate in gates
-            )
-            self._stirred = not demand.still
-            return not demand.still
+        self._demand, lane, route = demand, self._lane, self._route
+        demand.changed, demand.lossless = True, backpressure
+        demand.differs = partial(_differs, plan, [target.gate for target in targets])
+        demand.watched = lambda: bool(route.watchers())
+        demand.busy = lambda: not backpressure and time.perf_counter() - lane.newest_waiting < FRESH_SECONDS
 
-        self._demand, self._stirred = demand, True
-        demand.differs, demand.lossless = differs, backpressure
-        demand.watched = lambda: bool(self._route.watchers())
-        demand.busy = lambda: (
-            not backpressure and time.perf_counter() - self._lane.newest_waiting < FRESH_SECONDS
-        )
-
-    def start_afresh(self) -> None:
-        """The configuration has changed."""
+    def restart(self) -> None:
+        """Ask for every frame at its full size again, since the configuration has changed."""
         self._demand.smallest, self._demand.rest, self._demand.still, self._sized = None, 0.0, False, False
 
     def note(self, job: Job, next_allowed: float) -> None:
         demand, state = self._demand, job.plan.spec.state
         if not self._sized:  # once, from a frame at its full size
             demand.smallest, self._sized = job.plan.smallest(), True
-        if self._stirred or Need.CHANGED in job.due.values():
-            self._changed, self._stirred = job.time, False
+        if demand.changed or Need.CHANGED in job.due.values():
+            self._changed, demand.changed = job.time, False
         demand.rest = max(0.0, next_allowed - job.time)
         demand.still = job.time - self._changed >= max(SETTLE_SECONDS, state.hold + 2 * state.smoothing)
 
@@ -73,3 +59,9 @@ class Needs:
         if job.due and job.time - self._kept >= CATCH_UP_STEP - 1e-6:
             self._kept = job.time
             self._lane.wait_until_taken(0.5)
+
+
+def _differs(plan: StreamPlan | None, gates: list[Gate | None], frame: Frame) -> bool:
+    if not plan or (frame := retag(frame, plan.spec.source)).descriptor != plan.steps.source:
+        return True
+    return any(gate is None or gate.differs(plan.spec.gate, frame) for gate in gates)

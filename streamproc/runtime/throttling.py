@@ -9,7 +9,7 @@ log = logging.getLogger(__name__)
 REPEAT_SECONDS = 60.0
 
 
-class Warnings:
+class ThrottledLog:
     def __init__(self) -> None:
         self._logged: dict[str, float] = {}
 

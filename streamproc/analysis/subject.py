@@ -11,14 +11,14 @@ from streamproc.analysis.state import StateRules
 from streamproc.analysis.target import Target
 from streamproc.models import Classification
 
-Glance = NDArray[np.float32]  # a tiny colour picture of a subject
+Thumbnail = NDArray[np.float32]  # a tiny colour picture of a subject
 
 LEAST_GAP = 0.2  # seconds between two inferences on one subject
 FRAMES_EACH = 8  # after its first two, a subject earns one inference in so many frames...
 SURE_GAP = 2.0  # ...or in so many seconds, if frames come slowly
 UNSURE_GAP, FIRM_GAP, LONGEST_GAP = 0.3, 5.0, 60.0  # between refreshes. Each is longer than the last
 GROWTH = 1.5  # of its area
-CHANGE = 20.0  # levels of colour, as a mean over its glance
+CHANGE = 20.0  # levels of colour, as a mean over its thumbnail
 
 FADE = 0.8  # the share of their weight that earlier answers keep at each new one
 LEAST_WEIGHT = 0.25  # an answer's weight is this plus its top score, so that a poor view counts for less
@@ -28,7 +28,7 @@ SECOND_ANSWER_WAIT = 0.5  # ...for at most this many seconds
 
 
 class Subject(Target):
-    """Its state follows a weighted average of all its answers, in which older ones count for less.
+    """A subject's state follows a weighted average of all its answers, in which older ones count for less.
 
     With `may_be_photo`, no second frame may come, so its first answer never waits for another.
     """
@@ -41,8 +41,8 @@ class Subject(Target):
         self._answered_by: object = None
         self._credit = 2.0
         self._tries = self._agreements = 0  # it is firm once a confident answer has been repeated
-        self._classified = self._glanced = -math.inf
-        self._area, self._glance = 0.0, Glance(0)
+        self._classified = self._compared = -math.inf
+        self._area, self._thumbnail = 0.0, Thumbnail(0)
 
     def is_answered_by(self, classifier: object) -> bool:
         return classifier is self._answered_by
@@ -51,23 +51,26 @@ class Subject(Target):
         return time - self._classified
 
     def is_due(
-        self, classifier: object, area: float, glance: Callable[[], Glance] | None, time: float
+        self, classifier: object, area: float, thumbnail: Callable[[], Thumbnail] | None, time: float
     ) -> bool:
-        """Call it once a frame. There is no `glance` while it overlaps another subject."""
+        """Whether the model should see it now. Call this once a frame.
+
+        There is no `thumbnail` while it overlaps another subject.
+        """
         self._credit = min(self._credit + 1 / FRAMES_EACH, 2.0)
         waited = self.waited(time) + 1e-6
         if not self.is_answered_by(classifier):  # it is new, or the model is
             return True
-        if not glance or waited < (LEAST_GAP if self._credit >= 1 else SURE_GAP):
+        if not thumbnail or waited < (LEAST_GAP if self._credit >= 1 else SURE_GAP):
             return False
         first, repeats = (FIRM_GAP, self._agreements) if self._agreements else (UNSURE_GAP, self._tries)
         if area >= GROWTH * self._area or waited >= min(first * 1.5 ** min(repeats - 1, 20), LONGEST_GAP):
             return True
-        # One that keeps changing and is still the same thing, as a walker is, gets fewer and fewer.
-        if min(waited / 2 ** min(self._agreements, 3), time - self._glanced + 1e-6) < LEAST_GAP:
+        # A subject that keeps changing but keeps its label, as a walker does, is checked less and less.
+        if min(waited / 2 ** min(self._agreements, 3), time - self._compared + 1e-6) < LEAST_GAP:
             return False
-        self._glanced = time
-        return bool(np.abs(glance() - self._glance).max(axis=2).mean() > CHANGE)
+        self._compared = time
+        return bool(np.abs(thumbnail() - self._thumbnail).max(axis=2).mean() > CHANGE)
 
     def classified(
         self,
@@ -75,10 +78,10 @@ class Subject(Target):
         answer: Classification,
         enter: float,
         area: float,
-        glance: Glance,
+        thumbnail: Thumbnail,
         time: float,
     ) -> None:
-        """Call it before `update`."""
+        """Take in a new answer. Call this before `update`."""
         if not self.is_answered_by(classifier):
             self._answered_by, self.answer, self._tries, self._weight = classifier, None, 0, 0.0
         scores = answer.heads[0].scores
@@ -92,7 +95,7 @@ class Subject(Target):
         agrees = repeated and self._average[top] >= enter
         self._agreements, self._tries = (self._agreements + 1, 0) if agrees else (0, self._tries + 1)
         self._credit, self._classified = max(0.0, self._credit - 1), time
-        self._area, self._glance = area, glance
+        self._area, self._thumbnail = area, thumbnail
 
     def update(
         self, region: RegionPlan, rules: StateRules, answer: Classification, time: float, refresh: bool
