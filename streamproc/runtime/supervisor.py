@@ -148,6 +148,8 @@ class Supervisor:
             reads = [*draft.spec.reads, *(path for each in readers.values() for path in each.source.files)]
             outlets = self.router.open(served, draft.unattended, reads, undo)
             self._resize(prepared, undo)
+            for each in (each for each in prepared if each.overlay):
+                each.stream.painter.start()
 
             with self.life.lock:
                 self._refuse_if_over()
@@ -189,7 +191,6 @@ class Supervisor:
 
             same_font = spec.font == stream.planner.spec.font
             overlay = (stream.painter.overlay if same_font else None) or Overlay(spec.font)
-            stream.painter.start()
         return _Prepared(stream, reader, planner, plan, overlay)
 
     def _resize(self, prepared: Sequence[_Prepared], undo: ExitStack) -> None:

@@ -11,7 +11,7 @@ from streamproc.graph import OperatorNode
 from tests.support.garbage import collector_off
 from tests.support.models import colour_model
 from tests.support.rtsp import free_port
-from tests.support.scenes import BLUE, RED, Listener, camera, until, write_clip
+from tests.support.scenes import BLUE, RED, Collector, camera, until, write_clip
 
 REGIONS = {"fixed": [0, 0, 40, 40], "moving": {"rect": [0, 0, 90, 60], "follow": "motion"}}
 AT_ONCE = {"hold": 0, "smoothing": 0}
@@ -65,14 +65,17 @@ def test_a_removed_stream_is_freed_with_its_source_plan_model_and_sinks(model, t
         )
     if kind == "failed":
         extra["source"] = write_clip(tmp_path / "bad.mp4", [RED] * 3, size=(96, 80))
-    steady, sink = {"steady": {"source": camera(tmp_path, RED)}}, Listener()
+    steady, sink = {"steady": {"source": camera(tmp_path, RED)}}, Collector()
     config = {"classifier": model, "streams": steady | {"extra": extra}}
     with collector_off(), sp.Pipeline(config, sinks=[sink], passes=[fail_on(80)]) as pipeline:
-        until(lambda: sink.of("extra") or any(event.kind == "offline" for event in sink.events))
+        until(
+            lambda: (
+                any(each.stream == "extra" for each in sink.results)
+                or pipeline._supervisor.streams["extra"].route.error
+            )
+        )
         parts = parts_of(pipeline, "extra")
         pipeline.update({"classifier": model, "streams": steady})
-        sink.events.clear()  # an event holds its frame, and so the plan, until its picture is asked for
-        sink.heard.clear()
         until(lambda: not alive(parts), 10)
 
 
