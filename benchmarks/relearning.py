@@ -71,8 +71,8 @@ def capture_delays(folder: Path) -> list[float]:
             """For a frame from now on, with this top label if one is given."""
             now, deadline = time.time(), time.monotonic() + 60
             while not any(
-                sight["timestamp"] > now and label in (None, sight["categories"][0]["label"])
-                for sight in ask(view, "teach/live")[1]["sights"]
+                crop["timestamp"] > now and label in (None, crop["categories"][0]["label"])
+                for crop in ask(view, "teach/live")[1]["crops"]
             ):
                 assert time.monotonic() < deadline, f"the answer never became {label}"
                 time.sleep(0.05)

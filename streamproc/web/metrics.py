@@ -1,71 +1,53 @@
-"""The pipeline's statistics, as Prometheus metrics."""
+"""The pipeline's statistics, as Prometheus metrics. They are read only when scraped."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
 
 from prometheus_client import CollectorRegistry, Metric, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
-from prometheus_client.registry import Collector
 
 from streamproc.sinks.base import RunContext
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
-_COUNTERS = {
-    "captured": ("frames_captured", "Frames read from the source."),
-    "classified": ("frames_classified", "Frames that the model ran on."),
-    "reused": ("frames_reused", "Frames that took the last result because nothing had changed."),
-    "dropped": ("frames_dropped", "Frames that a newer one replaced before their turn."),
-    "undecoded": ("frames_undecoded", "Dropped frames that were never decoded."),
-    "reconnects": ("reconnects", "Times that the source came back after being lost."),
-}
+
+def text(run: RunContext, served: Collection[str]) -> bytes:
+    registry = CollectorRegistry()
+    registry.register(_Collector(run, served))
+    ProcessCollector(registry=registry)
+    return generate_latest(registry)
 
 
-class Metrics(Collector):
-    """Reads the statistics when scraped, so it costs nothing in between."""
-
-    def __init__(self, run: RunContext, served: Callable[[], Collection[str]]) -> None:
-        self._run, self._served, self._registry = run, served, CollectorRegistry()
-        self._registry.register(self)
-        ProcessCollector(registry=self._registry)
-
-    def text(self) -> bytes:
-        return generate_latest(self._registry)
+@dataclass(eq=False)
+class _Collector:
+    run: RunContext
+    served: Collection[str]
 
     def collect(self) -> Iterator[Metric]:
-        total, served = self._run.stats(), self._served()
-        streams = {name: stats for name, stats in total.streams.items() if name in served}
-        for field, (metric, meaning) in _COUNTERS.items():
-            counter = CounterMetricFamily(f"streamproc_{metric}", meaning, labels=["stream"])
-            for name, stats in streams.items():
-                counter.add_metric([name], getattr(stats, field))
-            yield counter
-        up = GaugeMetricFamily("streamproc_up", "Whether the source is delivering frames.", labels=["stream"])
+        total, counter, gauge = self.run.stats(), CounterMetricFamily, GaugeMetricFamily
+        metrics: dict[str, CounterMetricFamily | GaugeMetricFamily] = {}
         latency = Metric("streamproc_latency_seconds", "From capture to result, since the start.", "summary")
-        for name, stats in streams.items():
-            up.add_metric([name], stats.online)
+        for stream in (name for name in total.streams if name in self.served):
+            stats, delay = total.streams[stream], self.run.pace(stream).latency_ms / 1000
+            for kind, name, value, meaning in [
+                (counter, "frames_captured", stats.captured, "Frames read from the source."),
+                (counter, "frames_classified", stats.classified, "Frames that the model ran on."),
+                (counter, "frames_reused", stats.reused, "Unchanged frames, which took the last result."),
+                (counter, "frames_dropped", stats.dropped, "Frames that a newer one replaced."),
+                (counter, "frames_undecoded", stats.undecoded, "Dropped frames that were never decoded."),
+                (counter, "reconnects", stats.reconnects, "Times that a lost source came back."),
+                (counter, "sink_losses", sum(stats.sink_losses.values()), "Items that sinks missed."),
+                (gauge, "delay_seconds", delay, "How old results are just now."),
+                (gauge, "failing_teach_folders", len(stats.teach_errors), "Teach folders that are failing."),
+                (gauge, "up", stats.online, "Whether the source is delivering frames."),
+            ]:
+                metric = metrics.setdefault(name, kind(f"streamproc_{name}", meaning, labels=["stream"]))
+                metric.add_metric([stream], value)
             ms, count = stats.latency_ms, stats.classified + stats.reused
             for quantile, value in (("0.5", ms.p50), ("0.95", ms.p95), ("0.99", ms.p99)):
-                latency.add_sample(latency.name, {"stream": name, "quantile": quantile}, value / 1000)
-            latency.add_sample(f"{latency.name}_sum", {"stream": name}, ms.mean * count / 1000)
-            latency.add_sample(f"{latency.name}_count", {"stream": name}, count)
-        losses = CounterMetricFamily("streamproc_sink_losses", "Items that sinks missed.", labels=["stream"])
-        for name, stats in streams.items():
-            losses.add_metric([name], sum(stats.sink_losses.values()))
-        yield losses
-        delay = GaugeMetricFamily(
-            "streamproc_delay_seconds", "How old results are just now.", labels=["stream"]
-        )
-        for name in streams:
-            delay.add_metric([name], self._run.pace(name).latency_ms / 1000)
-        yield delay
-        teaching = GaugeMetricFamily(
-            "streamproc_failing_teach_folders", "Folders that cannot be taught from now.", labels=["stream"]
-        )
-        for name, stats in streams.items():
-            teaching.add_metric([name], len(stats.teach_errors))
-        yield teaching
-        yield up
+                latency.add_sample(latency.name, {"stream": stream, "quantile": quantile}, value / 1000)
+            latency.add_sample(f"{latency.name}_sum", {"stream": stream}, ms.mean * count / 1000)
+            latency.add_sample(f"{latency.name}_count", {"stream": stream}, count)
+        yield from metrics.values()
         yield latency
-        yield GaugeMetricFamily(
-            "streamproc_failing_sinks", "Sinks that are failing now.", len(total.sink_errors)
-        )
+        yield gauge("streamproc_failing_sinks", "Sinks that are failing now.", len(total.sink_errors))

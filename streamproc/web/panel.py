@@ -1,31 +1,48 @@
-"""How a part of the page adds routes to the server, and hears what the web sink hears."""
+"""The base class of a tab's routes, what it is handed, and helpers for reading requests."""
 
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from typing import Any, ClassVar, NamedTuple
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from streamproc.analysis.stream_info import StreamInfo
-from streamproc.errors import StreamprocError, in_words
+from streamproc.config.web_schema import Web
 from streamproc.events import Event, Evidence, Result
+from streamproc.history.combined import CombinedHistory
+from streamproc.pipeline.editor import Editor
 from streamproc.sinks.base import RunContext
 from streamproc.text import to_json
+from streamproc.web.streams import ServedStreams
+from streamproc.web.threads import WorkerThreads
 
 MOST_BYTES = 64 * 1024  # of a request's body, unless its route says otherwise
+IMMUTABLE = {"Cache-Control": "private, max-age=3600"}  # the headers of a picture that its address identifies
+
+
+class View(NamedTuple):
+    """Everything that the routes of one browser view may use."""
+
+    keys: Web
+    run: RunContext
+    editor: Editor | None  # there is none under Ray
+    history: CombinedHistory
+    streams: ServedStreams
+    threads: WorkerThreads
 
 
 class Panel:
-    """The server's side of one tab.
+    """The server's side of one tab. A subclass needs only a `name` and `routes`, and a line in panels.py.
 
-    On the sink's thread it gets `add_stream`, `remove_stream`, `on_event`, `write`, `take_evidence` and
-    `close`. `wants_evidence` is asked on busy threads. The rest runs on the server's, and must not block it.
+    Routes run on the server's thread, so they leave slow work to `view.threads`. A StreamprocError becomes
+    a 400 with its message. The first six methods are a sink's, and are called as sinks/base.py says.
     """
 
-    name: str
+    name: ClassVar[str]
 
-    def __init__(self, run: RunContext) -> None:
-        self.run = run
+    def __init__(self, view: View) -> None:
+        self.view = view
 
     def add_stream(self, stream: StreamInfo) -> None: ...
 
@@ -40,25 +57,24 @@ class Panel:
 
     def take_evidence(self, result: Result, evidence: Evidence) -> None: ...
 
-    def close(self) -> None: ...
-
     def routes(self) -> Iterable[web.RouteDef]:
-        """Each is a `web.get(path, handler)` or a `self.writing(path, handler)`."""
+        """Return the routes. Each is a `web.get(path, handler)` or a `self.writing(path, handler)`."""
         return ()
 
     def summary(self) -> Any:
-        """What `/state` gives under `panels` and this panel's name. It is asked several times a second."""
+        """Return this panel's entry under `panels` in `/state`. It is asked several times a second."""
         return None
 
     def may_write(self) -> bool:
         """Whether the pipeline's owner has asked for this panel's writing routes. If not, they answer 404."""
         return False
 
-    def writing(self, path: str, handler: Handler, most_bytes: int = MOST_BYTES) -> web.RouteDef:
-        """A route that changes something. The server has already checked the token and the origin.
+    async def answer(self, thread: str, job: Callable[..., Any], *args: Any) -> web.Response:
+        """Run a job on the named worker thread, and answer with its result as JSON."""
+        return json_response(await self.view.threads.run(thread, job, *args))
 
-        `request.read()` refuses more than `most_bytes`. A StreamprocError becomes a 400 with its message.
-        """
+    def writing(self, path: str, handler: Handler, most_bytes: int = MOST_BYTES) -> web.RouteDef:
+        """Make a POST route that changes something. The server has already checked the token and origin."""
 
         async def guarded(request: web.Request) -> web.StreamResponse:
             if not self.may_write():
@@ -70,8 +86,6 @@ class Panel:
             except web.HTTPRequestEntityTooLarge:
                 limit = f"{most_bytes / 1e6:.0f} MB" if most_bytes >= 1e6 else f"{most_bytes // 1024} KiB"
                 return web.Response(status=413, text=f"That is too large: the limit is {limit}.\n")
-            except StreamprocError as error:
-                raise web.HTTPBadRequest(text=f"{in_words(error)}\n") from None
 
         return web.post(path, guarded)
 
@@ -81,7 +95,7 @@ def json_response(value: Any, status: int = 200) -> web.Response:
 
 
 async def json_fields(request: web.Request, **kinds: Any) -> list[Any]:
-    """The named fields of a JSON body, in order. Each must be of its type, such as `name=str | None`."""
+    """Return the named fields of a JSON body, in order. Each must be of its type, as in `name=str | None`."""
     try:
         body = await request.json()
     except (ValueError, RecursionError, LookupError):
@@ -92,3 +106,13 @@ async def json_fields(request: web.Request, **kinds: Any) -> list[Any]:
         if not isinstance(body.get(name), kind):
             raise web.HTTPBadRequest(text=f"`{name}` is missing, or of the wrong type.\n")
     return [body.get(name) for name in kinds]
+
+
+def number(request: web.Request, name: str, default: float) -> float:
+    """Return a number from the query."""
+    if name not in request.query:
+        return default
+    with suppress(ValueError):
+        if abs(value := float(request.query[name])) < 1e12:
+            return value
+    raise web.HTTPBadRequest(text=f"`{name}` must be a number.\n")

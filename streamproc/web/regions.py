@@ -1,100 +1,78 @@
-"""The routes of the Regions tab. Without `edit`, it can only ask for the YAML of regions to add."""
+"""The routes of the Regions tab. Without `edit`, the tab can only ask for the YAML of regions to add."""
 
-import asyncio
 import json
-import re
-from collections.abc import Callable, Iterable
-from typing import Any, TypeVar
+from collections.abc import Iterable
+from typing import Any
 
 from aiohttp import web
 
 from streamproc.analysis.stream_info import StreamInfo
-from streamproc.errors import ArgumentError, StreamprocError
+from streamproc.errors import ArgumentError
 from streamproc.frames import as_rect
+from streamproc.names import is_one_line
 from streamproc.pipeline.editor import Editor
-from streamproc.sinks.base import DrawnRegion, RunContext
+from streamproc.sinks.base import DrawnRegion
 from streamproc.web.panel import Panel, json_fields, json_response
-
-T = TypeVar("T")
 
 _MOST_REGIONS = 256
 _LONGEST_NAME = 64
-_ONE_LINE = re.compile(r"[^\x00-\x1f\x85\u2028\u2029\ud800-\udfff]+")
 _MOST_BYTES = 256 * 1024
 
 
 class RegionsPanel(Panel):
     name = "regions"
 
-    def __init__(self, run: RunContext, editor: Editor, edit: bool) -> None:
-        super().__init__(run)
-        self._editor, self._edit = editor, edit
-        self._streams: dict[str, StreamInfo] = {}
-        self._one_at_a_time = asyncio.Lock()  # so that viewers never cost more than one core
-
-    def add_stream(self, stream: StreamInfo) -> None:
-        self._streams[stream.name] = stream
-
-    def remove_stream(self, name: str) -> None:
-        self._streams.pop(name, None)
-
     def may_write(self) -> bool:
-        return self._edit
+        return bool(self.view.editor and self.view.keys.edit)
 
     def summary(self) -> Any:
-        return {"edit": self._edit, "unsaved": self._editor.unsaved()}
+        return self.view.editor and {"edit": self.may_write(), "unsaved": self._editor.unsaved()}
 
     def routes(self) -> Iterable[web.RouteDef]:
         yield web.get("/regions", self._list)
         yield web.get("/regions/yaml", self._yaml)
-        if self._edit:
+        if self.may_write():
             yield self.writing("/regions", self._draw, _MOST_BYTES)
             yield self.writing("/regions/save", self._save)
             yield self.writing("/regions/discard", self._discard)
 
+    @property
+    def _editor(self) -> Editor:
+        if self.view.editor is None:
+            raise web.HTTPNotFound
+        return self.view.editor
+
     async def _list(self, request: web.Request) -> web.Response:
-        return await self._described(self._named(request.query.get("stream")))
+        return await self._regions_of(self.view.streams.named(request.query.get("stream")).info)
 
     async def _yaml(self, request: web.Request) -> web.Response:
-        stream = self._named(request.query.get("stream"))
+        stream = self.view.streams.named(request.query.get("stream")).info
         try:
-            added = _drawing(json.loads(request.query.get("added", "[]")), stream)
-        except (ValueError, RecursionError) as error:
-            raise web.HTTPBadRequest(text=f"{error}\n") from None
-        async with self._one_at_a_time:
-            snippets = await _aside(lambda: self._editor.snippets(stream.name, added))
+            added = json.loads(request.query.get("added", "[]"))
+        except (ValueError, RecursionError):
+            raise web.HTTPBadRequest(text="`added` must be JSON.\n") from None
+        drawing = _drawing(added, stream)
+        snippets = await self.view.threads.run("regions", self._editor.snippets, stream.name, drawing)
         return json_response([snippet._asdict() for snippet in snippets])
 
     async def _draw(self, request: web.Request) -> web.Response:
         name, regions, version = await json_fields(request, stream=str | None, regions=list, version=str)
-        drawing = _drawing(regions, stream := self._named(name))
-        await _aside(lambda: self._editor.draw(stream.name, drawing, version))
-        return await self._described(stream)
+        drawing = _drawing(regions, stream := self.view.streams.named(name).info)
+        await self.view.threads.run("editor", self._editor.draw, stream.name, drawing, version)
+        return await self._regions_of(stream)
 
     async def _save(self, request: web.Request) -> web.Response:
-        return json_response({"file_had_changed": await _aside(self._editor.save)})
+        return json_response({"file_had_changed": await self.view.threads.run("editor", self._editor.save)})
 
     async def _discard(self, request: web.Request) -> web.Response:
-        await _aside(self._editor.discard)
+        await self.view.threads.run("editor", self._editor.discard)
         return web.Response(status=204)
 
-    async def _described(self, stream: StreamInfo) -> web.Response:
-        drawn, version, shared, file = await _aside(lambda: self._editor.regions(stream.name))
-        regions = [region._asdict() for region in drawn]
-        return json_response({"regions": regions, "version": version, "shared": shared, "file": file})
-
-    def _named(self, name: str | None) -> StreamInfo:
-        streams = dict(self._streams)
-        if not (stream := streams.get(next(iter(streams), "") if name is None else name)):
-            raise web.HTTPNotFound(text="There is no such stream.\n")
-        return stream
-
-
-async def _aside(call: Callable[[], T]) -> T:
-    try:
-        return await asyncio.to_thread(call)
-    except StreamprocError as error:
-        raise web.HTTPBadRequest(text=f"{error}\n") from None
+    async def _regions_of(self, stream: StreamInfo) -> web.Response:
+        now = await self.view.threads.run("regions", self._editor.regions, stream.name)
+        regions = [region._asdict() for region in now.drawn]
+        answer = {"regions": regions, "version": now.version, "shared": now.shared, "file": now.file}
+        return json_response(answer)
 
 
 def _drawing(items: Any, stream: StreamInfo) -> list[DrawnRegion]:
@@ -105,12 +83,7 @@ def _drawing(items: Any, stream: StreamInfo) -> list[DrawnRegion]:
         name, rect, origin = (
             item.get(key) if isinstance(item, dict) else None for key in DrawnRegion._fields
         )
-        if not (
-            isinstance(name, str)
-            and name.strip()
-            and len(name) <= _LONGEST_NAME
-            and _ONE_LINE.fullmatch(name)
-        ):
+        if not (isinstance(name, str) and name.strip() and len(name) <= _LONGEST_NAME and is_one_line(name)):
             raise ArgumentError(f"a region's name must be 1 to {_LONGEST_NAME} characters on one line")
         if name == "<<":
             raise ArgumentError("<< has a special meaning in YAML: choose another name")

@@ -1,60 +1,52 @@
-"""What the server answers."""
+"""The routes that belong to no tab: state, health, metrics, events and pictures."""
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import asdict
 from functools import partial
 from typing import TypeVar
 
 from aiohttp import web
 
 from streamproc.errors import suggest
-from streamproc.sinks.base import RunContext
+from streamproc.events import Stats
+from streamproc.history.store import Json
 from streamproc.text import to_json
-from streamproc.web.board import Board, teach_errors
-from streamproc.web.gallery import (
-    MODEL_INPUT,
-    SNAPSHOT,
-    THUMBNAIL,
-    TILE,
-    VIDEO,
-    Gallery,
-    Rendition,
-    Shot,
-    Slot,
-)
-from streamproc.web.metrics import CONTENT_TYPE, Metrics
+from streamproc.web import metrics, pictures
+from streamproc.web.panel import Panel, View, json_response
+from streamproc.web.pictures import VIDEO, FeedPicture, PictureFeed, Rendition
+from streamproc.web.streams import ServedStream
 
 T = TypeVar("T")
 
 MOST_VIEWERS = 32  # requests in progress for pictures or events; the other routes stay free
 STALL_SECONDS = 10.0  # a viewer that takes longer over one picture or event is cut off
 _PICTURE_SECONDS = 3.0  # the wait for a still
-_LONGEST_INTERVAL = 12.0  # which grows by the time between a stream's results, up to this
+_LONGEST_INTERVAL = 12.0  # that wait grows by the time between a stream's results, up to this
 _RENEWAL_SECONDS = 1.0  # of a lease, by a request that is waiting
 _FEED_SECONDS = 0.2  # the page's wait for a frame. It is short, since all tabs share six connections
 _HEARTBEAT_SECONDS = 15.0
 _STATE_SECONDS = 0.1  # one state serves all who ask within this time
 
-_RENDITIONS = {"video": VIDEO, "tile": TILE, "thumbnail": THUMBNAIL}
+_RENDITIONS = {"video": VIDEO, "tile": pictures.TILE, "thumbnail": pictures.THUMBNAIL}
 _BOUNDARY = "streamproc-6f1c0b7e52d94a38"
 
 
 class Routes:
     """The handlers. Everything here runs on the server's thread."""
 
-    def __init__(self, run: RunContext, board: Board, gallery: Gallery) -> None:
-        self._run, self._board, self._gallery = run, board, gallery
-        self._metrics = Metrics(run, board.statuses)
-        self._news = asyncio.Event()
+    def __init__(self, view: View, panels: Sequence[Panel], has_token: bool) -> None:
+        self._view, self._streams, self._panels, self._has_token = view, view.streams, panels, has_token
+        self._changed = asyncio.Event()
         self._viewers = 0
         self._states: dict[bool, tuple[bytes, float]] = {}  # the brief and the full, and when each expires
 
     def wake(self) -> None:
         """Have every waiting request look again."""
-        self._news.set()
-        self._news.clear()
+        self._changed.set()
+        self._changed.clear()
 
     def table(self) -> Iterator[web.RouteDef]:
         for name in ("state", "health", "metrics"):
@@ -66,64 +58,55 @@ class Routes:
         brief = "brief" in request.query
         body, expires = self._states.get(brief, (b"", 0.0))
         if time.monotonic() >= expires:
-            body = to_json(self._board.state(brief=brief))
+            body = to_json(self._state(brief))
             self._states[brief] = body, time.monotonic() + _STATE_SECONDS
         return web.Response(body=body, content_type="application/json")
 
     async def health(self, request: web.Request) -> web.Response:
-        streams, stats = self._board.statuses(), self._run.stats()
-        teaching = teach_errors(stats, streams)
+        streams = {name: stream.status for name, stream in self._streams.by_name.items()}
+        problems = self._problems(stats := self._view.run.stats())
         ok = bool(streams) and set(streams.values()) <= {"online", "ended"}
-        ok &= not (stats.sink_errors or teaching)
-        delays = {name: round(self._run.pace(name).latency_ms, 1) for name in streams}
+        ok &= not (problems["sink_errors"] or problems["teach_errors"])
+        delays = {name: round(self._view.run.pace(name).latency_ms, 1) for name in streams}
         failing = {name: list(each.sink_errors) for name, each in stats.streams.items() if each.sink_errors}
-        body = to_json(
-            {
-                "ok": ok,
-                "streams": streams,
-                "sink_errors": stats.sink_errors,
-                "teach_errors": teaching,
-                "failing": failing,
-                "delay_ms": delays,
-                "sink_losses": stats.sink_losses,
-            }
-        )
-        return web.Response(body=body, status=200 if ok else 503, content_type="application/json")
+        body = {"ok": ok, "streams": streams, "failing": failing, "delay_ms": delays}
+        return json_response(body | problems, 200 if ok else 503)
 
     async def metrics(self, request: web.Request) -> web.Response:
-        return web.Response(body=self._metrics.text(), headers={"Content-Type": CONTENT_TYPE})
+        body = metrics.text(self._view.run, self._streams.by_name)
+        return web.Response(body=body, headers={"Content-Type": metrics.CONTENT_TYPE})
 
     async def snapshot(self, request: web.Request) -> web.StreamResponse:
-        return await self._still(request, _of_stream(request, self._gallery.videos), SNAPSHOT, "image/jpeg")
+        return await self._still(request, self._stream(request).video, pictures.SNAPSHOT, "image/jpeg")
 
     async def input(self, request: web.Request) -> web.StreamResponse:
-        regions = _of_stream(request, self._gallery.inputs)
+        regions = self._stream(request).inputs
         region = request.query.get("region", next(iter(regions)))
         if region not in regions:
             raise web.HTTPNotFound(text=f"There is no such region{suggest(region, filter(None, regions))}.\n")
-        return await self._still(request, regions[region], MODEL_INPUT, "image/png")
+        return await self._still(request, regions[region], pictures.MODEL_INPUT, "image/png")
 
     async def feed(self, request: web.Request) -> web.StreamResponse:
-        """The page's video: every picture newer than `after`, of the streams with these `ids`, in one form.
+        """Send the page's video: every picture newer than `after`, of the streams with these `ids`.
 
         The page asks again once it has drawn them. So a grid of any size takes one of a browser's six
         connections, and a slow viewer skips frames instead of falling behind.
         """
-        query, videos = request.query, self._gallery.videos
-        rendition, names = _RENDITIONS.get(query.get("as", ""), TILE), self._board.names()
+        form = _RENDITIONS.get(request.query.get("as", ""), pictures.TILE)
         try:
-            after, ids = int(query.get("after", 0)), map(int, query.get("ids", "").split("-"))
-            slots = {id: slot for id in ids if (slot := videos.get(names.get(id, "")))}
+            after = int(request.query.get("after", 0))
+            ids = set(map(int, request.query.get("ids", "").split("-")))
         except ValueError:
             raise web.HTTPBadRequest(text="after and ids must be whole numbers.\n") from None
+        feeds = {stream.id: stream.video for stream in self._streams.by_name.values() if stream.id in ids}
 
-        def fresh() -> dict[int, Shot]:
-            return {i: s for i, slot in slots.items() if (s := slot.ask(rendition)) and s.serial > after}
+        def fresh() -> dict[int, FeedPicture]:
+            return {id: new for id, feed in feeds.items() if (new := feed.ask(form, after))}
 
         async def parts() -> AsyncIterator[bytes]:
-            for index, shot in (await self._until(fresh, _FEED_SECONDS)).items():
-                jpeg = await self._gallery.file(shot, rendition)
-                name = f"{shot.serial} {shot.age:.3f}"
+            for index, picture in (await self._until(fresh, _FEED_SECONDS)).items():
+                jpeg = await picture.file(form, self._view.threads)
+                name = f"{picture.serial} {picture.age:.3f}"
                 yield _part(f'Content-Disposition: form-data; name="{index}"; filename="{name}"', jpeg)
             yield f"--{_BOUNDARY}--\r\n".encode()
 
@@ -131,81 +114,91 @@ class Routes:
             return await _send(request, f"multipart/form-data; boundary={_BOUNDARY}", parts())
 
     async def video(self, request: web.Request) -> web.StreamResponse:
-        """Motion JPEG, framed so that its reader has each picture without waiting for the next.
+        """Send Motion JPEG, framed so that its reader has each picture without waiting for the next.
 
         A browser shows a picture once it has the next part's headers, so it gets those early, with no length.
         FFmpeg and other programs need each part's length to know where it ends.
         """
-        slot, seen = _of_stream(request, self._gallery.videos), 0
+        stream = self._stream(request)
         for_browser = "image/" in request.headers.get("Accept", "")
 
-        def fresh() -> Shot | None:
-            shot = slot.ask(VIDEO)
-            return shot if shot and shot.serial > seen else None
-
         async def parts() -> AsyncIterator[bytes]:
-            nonlocal seen
+            seen = 0
             if for_browser:
                 yield _headers()
-            while slot in self._gallery.videos.values():  # until its stream is removed
-                if shot := await self._until(fresh, _RENEWAL_SECONDS):
-                    seen, jpeg = shot.serial, await self._gallery.file(shot, VIDEO)
+            while (now := self._streams.by_name.get(stream.info.name)) and now.id == stream.id:
+                if picture := await self._until(partial(stream.video.ask, VIDEO, seen), _RENEWAL_SECONDS):
+                    seen, jpeg = picture.serial, await picture.file(VIDEO, self._view.threads)
                     if for_browser:
                         yield jpeg + b"\r\n" + _headers()
                     else:
                         yield _part(f"Content-Length: {len(jpeg)}", jpeg)
 
         with self._viewing():
-            if self._status(request) != "starting":
-                await self._first(request, slot, VIDEO)
+            if stream.status != "starting":
+                await self._first(stream, stream.video, VIDEO)
             return await _send(request, f"multipart/x-mixed-replace; boundary={_BOUNDARY}", parts())
 
     async def events(self, request: web.Request) -> web.StreamResponse:
         async def messages() -> AsyncIterator[bytes]:
-            seen = self._board.last_change
-            yield b"event: state\ndata: %b\n\n" % to_json(self._board.state())
+            seen = self._streams.last_change
+            yield b"event: state\ndata: %b\n\n" % to_json(self._state(brief=False))
             while True:
-                changes = await self._until(partial(self._board.changes_after, seen), _HEARTBEAT_SECONDS)
+                changes = await self._until(partial(self._streams.changes_after, seen), _HEARTBEAT_SECONDS)
                 seen = changes[-1]["id"] if changes else seen
                 yield b"".join(b"event: change\ndata: %b\n\n" % to_json(each) for each in changes) or b":\n\n"
 
         with self._viewing():
             return await _send(request, "text/event-stream", messages())
 
+    def _state(self, brief: bool) -> Json:
+        run, streams = self._view.run, []
+        stats = run.stats()
+        for name, stream in self._streams.by_name.items():
+            own = stats.streams.get(name)
+            failing, teaching = (list(own.sink_errors), own.teach_errors) if own else ([], {})
+            errors = {"failing": failing, "teach_errors": teaching}
+            streams.append(stream.to_dict(brief) | asdict(run.pace(name)) | errors)
+        panels = {panel.name: panel.summary() for panel in self._panels}
+        return {"streams": streams, "has_token": self._has_token, "panels": panels} | self._problems(stats)
+
+    def _problems(self, stats: Stats) -> Json:
+        """Only the teach folders of this view's streams are included."""
+        served = [each for name, each in stats.streams.items() if name in self._streams.by_name]
+        teaching = {folder: why for each in served for folder, why in each.teach_errors.items()}
+        return {"sink_errors": stats.sink_errors, "teach_errors": teaching, "sink_losses": stats.sink_losses}
+
+    def _stream(self, request: web.Request) -> ServedStream:
+        return self._streams.named(request.query.get("stream"))
+
     async def _still(
-        self, request: web.Request, slot: Slot, rendition: Rendition, kind: str
+        self, request: web.Request, feed: PictureFeed, form: Rendition, kind: str
     ) -> web.StreamResponse:
-        async def body(shot: Shot) -> AsyncIterator[bytes]:
-            yield await self._gallery.file(shot, rendition)
+        async def body(picture: FeedPicture) -> AsyncIterator[bytes]:
+            yield await picture.file(form, self._view.threads)
 
         with self._viewing():
-            shot = (
-                slot.ask(rendition) if "now" in request.query else await self._first(request, slot, rendition)
-            )
-            if not shot:
-                return web.Response(status=204)
-            return await _send(request, kind, body(shot), Age=str(int(shot.age)))
+            stream = self._stream(request)
+            if picture := feed.ask(form) if "now" in request.query else await self._first(stream, feed, form):
+                return await _send(request, kind, body(picture), Age=str(int(picture.age)))
+            return web.Response(status=204)
 
-    async def _first(self, request: web.Request, slot: Slot, rendition: Rendition) -> Shot:
-        """The picture that there is, or the next, or else a 503."""
-        if self._status(request) == "offline":
+    async def _first(self, stream: ServedStream, feed: PictureFeed, form: Rendition) -> FeedPicture:
+        """Return the newest picture, or wait for the next. If none comes, the request gets a 503."""
+        if stream.status == "offline":
             raise web.HTTPServiceUnavailable(text="This stream is offline.\n")
-        interval = self._board.interval(request.query.get("stream", next(iter(self._gallery.videos), "")))
-        patience = _PICTURE_SECONDS + min(interval, _LONGEST_INTERVAL)
-        if shot := await self._until(lambda: slot.ask(rendition), patience):
-            return shot
+        patience = _PICTURE_SECONDS + min(stream.interval, _LONGEST_INTERVAL)
+        if picture := await self._until(lambda: feed.ask(form), patience):
+            return picture
         raise web.HTTPServiceUnavailable(text="No picture is arriving from this stream.\n")
 
-    def _status(self, request: web.Request) -> str:
-        return _of_stream(request, self._board.statuses())
-
     async def _until(self, look: Callable[[], T], seconds: float) -> T:
-        """The first true answer of `look`, or its last. It is asked often enough to keep a lease."""
+        """Call `look` until it finds something or the time is up, and often enough to keep a lease."""
         deadline = time.monotonic() + seconds
         while not (found := look()) and (left := deadline - time.monotonic()) > 0:
             with suppress(TimeoutError):
                 async with asyncio.timeout(min(left, _RENEWAL_SECONDS)):
-                    await self._news.wait()
+                    await self._changed.wait()
         return found
 
     @contextmanager
@@ -219,14 +212,6 @@ class Routes:
             yield
         finally:
             self._viewers -= 1
-
-
-def _of_stream(request: web.Request, table: Mapping[str, T]) -> T:
-    """The entry for the stream that the request names, or else for the first."""
-    name = request.query.get("stream", next(iter(table), ""))
-    if name not in table:
-        raise web.HTTPNotFound(text=f"There is no such stream{suggest(name, table)}.\n")
-    return table[name]
 
 
 async def _send(
@@ -250,5 +235,5 @@ def _part(header: str, jpeg: bytes) -> bytes:
 
 
 def _headers(*lines: str) -> bytes:
-    """The start of a part."""
+    """Return the start of one part of a multipart answer."""
     return "\r\n".join([f"--{_BOUNDARY}", *lines, "Content-Type: image/jpeg", "", ""]).encode()

@@ -4,12 +4,10 @@ import asyncio
 import logging
 import socket
 import threading
+from collections.abc import Callable
 
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
-
-from streamproc.web.routes import Routes
-from streamproc.web.site import GuardedSite
 
 _MOST_CONNECTIONS = 128  # the cameras and files need descriptors too
 
@@ -23,19 +21,18 @@ _server_log.addFilter(
 class Server:
     """Serves from the moment that it is made."""
 
-    def __init__(self, listening: socket.socket, site: GuardedSite, routes: Routes) -> None:
-        self._socket, self._site, self._routes = listening, site, routes
+    def __init__(self, listening: socket.socket, app: web.Application) -> None:
+        self._socket, self._app = listening, app
         self._runner = asyncio.Runner(loop_factory=asyncio.new_event_loop)
         self._loop, self._closing = self._runner.get_loop(), asyncio.Event()
         self._thread = threading.Thread(target=self._run, name="web", daemon=True)
         self._thread.start()
 
-    def wake(self) -> None:
-        """Have every waiting request look again."""
-        self._loop.call_soon_threadsafe(self._routes.wake)
+    def call_soon(self, call: Callable[[], object]) -> None:
+        self._loop.call_soon_threadsafe(call)
 
     def close(self) -> None:
-        self._loop.call_soon_threadsafe(self._closing.set)
+        self.call_soon(self._closing.set)
         self._thread.join()
 
     def _run(self) -> None:
@@ -43,9 +40,8 @@ class Server:
             self._runner.run(self._serve())
 
     async def _serve(self) -> None:
-        app = self._site.application(self._routes.table())
         runner = web.AppRunner(
-            app,
+            self._app,
             access_log=None,
             logger=_server_log,
             handler_cancellation=True,

@@ -1,4 +1,4 @@
-"""The web sink: it keeps the board and the gallery, which the server reads."""
+"""The browser view as a sink: it passes what the pipeline says to the parts that the server reads."""
 
 import errno
 import logging
@@ -14,20 +14,20 @@ from streamproc.history.combined import CombinedHistory
 from streamproc.pipeline.editor import Editor
 from streamproc.sinks.base import Output, RunContext
 from streamproc.web.access import Access, is_loopback
-from streamproc.web.board import Board
-from streamproc.web.gallery import Gallery
-from streamproc.web.history import HistoryPanel
-from streamproc.web.regions import RegionsPanel
+from streamproc.web.panel import View
+from streamproc.web.panels import PANELS
+from streamproc.web.pictures import FeedPicture
 from streamproc.web.routes import Routes
 from streamproc.web.server import Server
 from streamproc.web.site import GuardedSite
-from streamproc.web.teach import TeachPanel
+from streamproc.web.streams import ServedStreams
+from streamproc.web.threads import WorkerThreads
 
 log = logging.getLogger(__name__)
 
 
 class WebSink(Output):
-    """Port 0 picks a free one. There is no `editor` under Ray."""
+    """Serves the page and its routes. With port 0, the system picks a free port."""
 
     lossless = False
 
@@ -42,17 +42,14 @@ class WebSink(Output):
             )
         self._socket: socket.socket | None = None
         self._server: Server | None = None
-        regions = [RegionsPanel(run, editor, keys.edit)] if editor else []
-        self._panels = [
-            *regions,
-            history := HistoryPanel(run, CombinedHistory(run.histories)),
-            TeachPanel(run, history),
-        ]
-        self._board, self._gallery = Board(run, self._panels, bool(self._token)), Gallery()
+        self._streams, history = ServedStreams(), CombinedHistory(run.histories)
+        self._view = View(keys, run, editor, history, self._streams, WorkerThreads())
+        self._panels = [panel(self._view) for panel in PANELS]
+        self._routes = Routes(self._view, self._panels, has_token=bool(self._token))
 
     @property
     def url(self) -> str:
-        """Where the view is, once it is open. It never holds the token."""
+        """The view's address, which is known once it is open. It never holds the token."""
         host = socket.gethostname() if self._host in ("", "0.0.0.0", "::") else self._host
         return f"http://[{host}]:{self.port}/" if ":" in host else f"http://{host}:{self.port}/"
 
@@ -72,70 +69,64 @@ class WebSink(Output):
         self._socket = self._socket or self._listen(self.port)
         self.run.claimed.add(f"port {self.port}")
         site = GuardedSite(Access(self._host, self.port, self._token), self._panels)
-        self._server = Server(self._socket, site, Routes(self.run, self._board, self._gallery))
+        self._server = Server(self._socket, site.application(self._routes.table()))
         log.info("The browser view is at %s", self.url)
 
     def watches(self, stream: str) -> bool:
-        slot = self._gallery.videos.get(stream)
-        return slot is not None and slot.is_wanted()
+        return bool((served := self._streams.by_name.get(stream)) and served.video.is_wanted())
 
     def wants_evidence(self, result: Result) -> bool:
         return self._wants_input(result) or any(panel.wants_evidence(result) for panel in self._panels)
 
     def add_stream(self, stream: StreamInfo) -> None:
-        self._gallery.add_stream(stream)
         for panel in self._panels:
             panel.add_stream(stream)
-        self._board.add_stream(stream)
+        self._streams.add(stream)
         for event in stream.standing:
             self.on_event(event)
 
     def remove_stream(self, name: str) -> None:
-        self._board.remove_stream(name)
+        self._streams.remove(name)
         for panel in self._panels:
             panel.remove_stream(name)
-        self._gallery.remove_stream(name)
 
     def on_event(self, event: Event) -> None:
-        self._board.hear(event)
-        if event.kind == "offline":
-            self._gallery.clear(event.stream)
+        self._streams.on_event(event)
         self._wake()
+        self._view.history.memory.add(event)
         for panel in self._panels:
             panel.on_event(event)
 
     def write(self, results: Sequence[Result]) -> None:
-        self._board.take(results)
-        self._gallery.videos[results[0].stream].note(results[0])
+        self._streams.write(results)
+        self._view.history.memory.advance(results)
         for panel in self._panels:
             panel.write(results)
 
     def take_evidence(self, result: Result, evidence: Evidence) -> None:
         if self._wants_input(result):
-            self._gallery.put(self._gallery.inputs[result.stream][result.region], evidence.model_input())
+            feed = self._streams.by_name[result.stream].inputs[result.region]
+            feed.newest = FeedPicture(evidence.model_input())
             self._wake()
         for panel in self._panels:
             if panel.wants_evidence(result):
                 panel.take_evidence(result, evidence)
 
     def show(self, picture: Picture) -> None:
-        self._board.see(picture)
-        self._gallery.put(self._gallery.videos[picture.stream], picture.rgb)
+        self._streams.show(picture)
         self._wake()
 
     def close(self) -> None:
-        if self._server:
-            server, self._server = self._server, None
+        server, self._server = self._server, None
+        if server:
             server.close()
-            self._gallery.close()
         if self._socket:
             self._socket.close()
-        for panel in self._panels:
-            panel.close()
+        self._view.threads.close()
 
     def _wants_input(self, result: Result) -> bool:
-        slot = self._gallery.inputs.get(result.stream, {}).get(result.region)
-        return slot is not None and slot.is_wanted()
+        stream = self._streams.by_name.get(result.stream)
+        return bool(stream and (feed := stream.inputs.get(result.region)) and feed.is_wanted())
 
     def _listen(self, port: int) -> socket.socket:
         family = socket.AF_INET6 if ":" in self._host else socket.AF_INET
@@ -148,7 +139,7 @@ class WebSink(Output):
 
     def _wake(self) -> None:
         if self._server:
-            self._server.wake()
+            self._server.call_soon(self._routes.wake)
 
 
 def _token(keys: Web) -> str | None:

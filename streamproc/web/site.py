@@ -7,7 +7,7 @@ from pathlib import PurePath
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from streamproc.errors import SinkError
+from streamproc.errors import SinkError, StreamprocError
 from streamproc.web.access import Access, is_same_origin
 from streamproc.web.panel import MOST_BYTES, Panel, json_fields
 
@@ -50,7 +50,10 @@ class GuardedSite:
         if request.path == "/" and "token" in request.query:
             access.sign_in(request, response := web.Response(status=303, headers={"Location": "./"}))
             return response
-        return await handler(request)
+        try:
+            return await handler(request)
+        except StreamprocError as error:
+            raise web.HTTPBadRequest(text=f"{_sentence(str(error))}\n") from None
 
     async def _add_headers(self, request: web.Request, response: web.StreamResponse) -> None:
         for name, value in _HEADERS.items():
@@ -77,3 +80,14 @@ class GuardedSite:
         except SinkError as error:
             raise web.HTTPInternalServerError(text=f"You are still signed in: {error}.\n") from None
         return response
+
+
+def _sentence(message: str) -> str:
+    """Make an error into a sentence. It may start with a path, or hold a file name that is not UTF-8.
+
+    >>> _sentence("give the class a name"), _sentence("doors/open is in the way")
+    ('Give the class a name.', 'doors/open is in the way.')
+    """
+    text = message.encode(errors="replace").decode()
+    text = text[0].upper() + text[1:] if text.partition(" ")[0].isalpha() else text
+    return text if text.endswith((".", "?")) else f"{text}."

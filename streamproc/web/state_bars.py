@@ -11,7 +11,7 @@ CELLS = 1440  # of a bar: a minute each, for a day
 
 
 def bars(lanes: Iterable[tuple[str, str | None]], stretches: Iterable[Stretch], query: Query) -> list[Json]:
-    """A bar for each lane, which is a stream and a region, and for any other that has a stretch."""
+    """Return a bar for each lane, which is a stream and a region, and for any other that has a stretch."""
     by_lane: dict[tuple[str, str | None], list[Stretch]] = {lane: [] for lane in lanes}
     outages = defaultdict(list)
     for stretch in stretches:
@@ -26,9 +26,10 @@ def bars(lanes: Iterable[tuple[str, str | None]], stretches: Iterable[Stretch], 
 
 
 def _bar(stretches: list[Stretch], since: float, until: float) -> Json:
-    """`states` have exact totals, and None is offline. A run is a first cell, a length and a state's index.
+    """Return the exact total of each state, where None means offline, and the runs of cells to draw.
 
-    Short stretches are drawn over long ones, so that a door which was open for ten seconds still shows.
+    A run is its first cell, its length and its state's index. Short stretches are drawn over long ones,
+    so that a door which was open for ten seconds still shows.
     """
     seconds: defaultdict[str | None, float] = defaultdict(float)
     names = {stretch.state: stretch.display_name or stretch.state for stretch in stretches}

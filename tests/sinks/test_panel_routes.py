@@ -15,9 +15,9 @@ from streamproc.analysis.stream_info import StreamInfo
 from streamproc.events import Event, EventPicture
 from streamproc.frames import Rect
 from streamproc.history.store import Query, Stretch
-from streamproc.web import moments
+from streamproc.web import label_candidates
 from streamproc.web.history import _seen_part
-from streamproc.web.moments import Moments
+from streamproc.web.label_candidates import LabelCandidates
 from streamproc.web.state_bars import CELLS, bars
 from tests.sinks.browsing import web_sink
 from tests.sinks.helpers import EPOCH, flat, lose, noise, result, running, sink_of, tell
@@ -125,7 +125,7 @@ def test_a_capture_is_the_crop_alone_and_never_an_old_picture(server, door, home
         assert stored.shape == crop.shape and np.abs(stored - crop).mean() < 4
     monkeypatch.setattr("streamproc.web.teach.FRESH_SECONDS", 0.2)
     monkeypatch.setattr(server.camera, "frozen", True)
-    until(lambda: ask(server, "teach/live")[1]["sights"][0]["age"] > 0.5)
+    until(lambda: ask(server, "teach/live")[1]["crops"][0]["age"] > 0.5)
     assert ask(server, "teach/capture", {"label": "b"})[0] == 503 and counts(door) == {"a": 1}
 
 
@@ -152,29 +152,29 @@ def test_with_no_viewer_nothing_is_encoded(tmp_path, monkeypatch):
     with sp.Pipeline({"classifier": classifier, "sinks": [{"web": 0}]}, source=frames) as pipeline:
         teach = next(panel for panel in web_sink(pipeline)._panels if panel.name == "teach")
         assert len(list(pipeline)) == 5
-    (room,) = teach._rooms.values()
-    assert room.moments.offered and not room.viewfinder.sights
+    (session,) = teach._sessions.values()
+    assert session.candidates.offered and not session.crops.by_track
     assert (30, 40, 3) not in [call.args[1].shape for call in encode.call_args_list]
 
 
-def test_moments_are_unsure_distinct_and_bounded(monkeypatch):
-    monkeypatch.setattr(moments, "INTERVAL_SECONDS", 0)
-    kept, unsure = Moments(), result(scores={"cat": 0.6})
+def test_candidates_are_unsure_distinct_and_bounded(monkeypatch):
+    monkeypatch.setattr(label_candidates, "INTERVAL_SECONDS", 0)
+    kept, unsure = LabelCandidates(), result(scores={"cat": 0.6})
     assert kept.wants(unsure) and not kept.wants(result()) and not kept.wants(replace(unsure, reused=True))
     for level in 0, 1, 100:
         kept.take(unsure, flat(level, (1920, 1080)))
-    kept.settle([kept.offered[0].id])
+    kept.remove([kept.offered[0].id])
     kept.take(unsure, flat(101))
     assert [(each.rgb.shape, each.rgb.max()) for each in kept.offered] == [((225, 400, 3), 0)]
     for most_bytes, most in (1e9, 24), (5.5 * 14 * 14 * 3, 5):
-        kept.most_bytes = most_bytes
+        monkeypatch.setattr(label_candidates, "MOST_BYTES", most_bytes)
         for seed in range(30):
             kept.take(unsure, noise([seed, most], (14, 14)))
         assert len(kept.offered) == most
 
 
 def test_a_subject_is_offered_once_at_its_largest_when_it_has_left():
-    kept = Moments()
+    kept = LabelCandidates()
     for side in 10, 40, 41, 20:
         if kept.wants(seen := result(track=7, box=Rect(0, 0, side, side))):
             kept.take(seen, flat(side))

@@ -168,13 +168,13 @@ def test_on_a_phone_a_finger_captures_and_labels_an_uncertain_moment(browser, se
 
         if button(page, "Dismiss all").is_visible():
             button(page, "Dismiss all").tap()
-        expect(page.locator(".teach-moments")).to_be_hidden()
+        expect(page.locator(".teach-candidates")).to_be_hidden()
         server.camera.show("green")
-        page.locator(".teach-moments .teach-tile").tap()
+        page.locator(".teach-candidates .teach-tile").tap()
         page.get_by_role("dialog").get_by_label("New class").fill("green")
         button(page, "Add").tap()
         expect(page.locator(".teach-live .teach-answer")).to_have_text("green")
-        expect(page.locator(".teach-moments")).to_be_hidden()
+        expect(page.locator(".teach-candidates")).to_be_hidden()
         assert page.evaluate("document.documentElement.scrollWidth") == PHONE["viewport"]["width"]
 
 
@@ -192,7 +192,7 @@ def test_a_followed_subject_is_captured_labelled_and_listed_as_a_visit(browser, 
         button(page, "Capture jay").click()
         expect(page.locator("#toast")).to_contain_text("to “")
         boxes.pop(0)
-        page.locator(".teach-moments .teach-tile").click()
+        page.locator(".teach-candidates .teach-tile").click()
         page.get_by_role("dialog").get_by_label("New class").fill("robin")
         page.keyboard.press("Enter")
         expect(page.locator(".teach-live .teach-answer")).to_have_text("jay")

@@ -15,7 +15,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from streamproc.errors import ArgumentError, SinkError
 from streamproc.sinks.overlay import Overlay, Scene
-from streamproc.web import gallery, routes
+from streamproc.web import pictures, routes
 from tests.sinks.helpers import flat, lose, noise, picture, playing, result, running, sink_of, stats, tell
 from tests.support.scenes import until
 
@@ -46,7 +46,7 @@ def event(response):
 @pytest.fixture
 def sink(monkeypatch):
     monkeypatch.setattr(routes, "_PICTURE_SECONDS", 30)  # for a loaded machine
-    monkeypatch.setattr(gallery, "_LEASE_SECONDS", 30)
+    monkeypatch.setattr(pictures, "_LEASE_SECONDS", 30)
     with running(sink := sink_of("web", 0), ["main", "yard"]):
         yield sink
 
@@ -132,8 +132,8 @@ def test_metrics_are_by_stream():
 
 
 def test_pictures_are_made_only_while_asked_for_and_are_never_stale(sink, monkeypatch):
-    skipped = [0.0]  # the gallery's clock is put forward, so that no wait races a lease
-    monkeypatch.setattr(gallery, "time", SimpleNamespace(monotonic=lambda: time.monotonic() + skipped[0]))
+    skipped = [0.0]  # the feed's clock is put forward, so that no wait races a lease
+    monkeypatch.setattr(pictures, "time", SimpleNamespace(monotonic=lambda: time.monotonic() + skipped[0]))
     scenes = {"main": (noise(1), result()), "yard": (flat((200, 40, 10), (2000, 100)),)}
     with playing(sink, scenes):
         assert not sink.watches("main") and not sink.watches("yard") and not sink.wants_evidence(result())
@@ -151,8 +151,8 @@ def test_pictures_are_made_only_while_asked_for_and_are_never_stale(sink, monkey
 
 @pytest.mark.parametrize("fps", [0.1, None])
 def test_a_slow_cameras_latest_picture_is_kept_and_is_not_encoded_until_asked_for(monkeypatch, fps):
-    calls, encoded = [], gallery.encoded
-    monkeypatch.setattr(gallery, "encoded", lambda *arguments: calls.append(1) or encoded(*arguments))
+    calls, encoded = [], pictures.encoded
+    monkeypatch.setattr(pictures, "encoded", lambda *arguments: calls.append(1) or encoded(*arguments))
     with running(sink := sink_of("web", 0), fps=fps):
         for frame in range(3):
             if sink.watches("main"):
@@ -160,7 +160,7 @@ def test_a_slow_cameras_latest_picture_is_kept_and_is_not_encoded_until_asked_fo
             tell(sink, result(frame=frame, time=10.0 * frame))
         assert not calls and np.allclose(image(sink, "snapshot.jpg"), 100, atol=3)
         tell(sink, result(frame=300, time=30.0))  # the frames are many, and few are classified
-        monkeypatch.setattr(gallery, "time", SimpleNamespace(monotonic=lambda: time.monotonic() + 99))
+        monkeypatch.setattr(pictures, "time", SimpleNamespace(monotonic=lambda: time.monotonic() + 99))
         assert not sink.watches("main")
 
 
@@ -184,8 +184,8 @@ def test_ffmpeg_plays_the_video(sink):
 
 
 def test_a_picture_is_encoded_once_for_all_viewers(sink, monkeypatch):
-    calls, encoded = [], gallery.encoded
-    monkeypatch.setattr(gallery, "encoded", lambda *arguments: calls.append(1) or encoded(*arguments))
+    calls, encoded = [], pictures.encoded
+    monkeypatch.setattr(pictures, "encoded", lambda *arguments: calls.append(1) or encoded(*arguments))
     with ExitStack() as stack:
         viewers = [stack.enter_context(closing(start(sink, "video.mjpg"))) for _ in range(8)]
         until(lambda: sink.watches("main"))

@@ -24,7 +24,7 @@ function classRow(label, folder, live) {
   const button = make("button.teach-capture", { "aria-label": `Capture ${label}` }, "Capture");
   let subject = null; // a held button stays with the subject that it began on
   const capture = () => {
-    subject ??= (folder.busy++, { track: live.sight?.track });
+    subject ??= (folder.busy++, { track: live.crop?.track });
     const lost = linkTrouble(); // the request would wait, and then save whatever is in view by then
     if (lost) throw new Error(`Not captured. ${lost.why}`);
     return folder.send("capture", { label }, subject);
@@ -38,12 +38,12 @@ function classRow(label, folder, live) {
   const row = make("li", make("div", make("strong", { dir: "auto" }, label), tally, make("span.bar", level)), button);
   takeDrops(row, folder, label);
   const update = ({ examples }) => {
-    const score = live.sight?.categories.find((each) => each.label === label)?.score ?? 0;
+    const score = live.crop?.categories.find((each) => each.label === label)?.score ?? 0;
     setText(tally, String(examples.length));
     tally.title = count(examples.length, "example");
     level.style.width = `${score * 100}%`;
     row.classList.toggle("teach-leads", score >= 0.5);
-    button.setAttribute("aria-disabled", !live.sight);
+    button.setAttribute("aria-disabled", !live.crop);
   };
   return [row, update];
 }

@@ -22,37 +22,37 @@ export function liveCard() {
   const showSubjects = list(subjects, ({ track }) => track, ({ track }) => {
     const picture = make("canvas");
     const button = make("button.teach-tile", { "aria-label": `Subject ${track}`, onclick: () => (chosen = track) }, picture);
-    return [button, ({ jpeg }) => (button.setAttribute("aria-pressed", track === live.sight?.track), draw(picture, jpeg))];
+    return [button, ({ jpeg }) => (button.setAttribute("aria-pressed", track === live.crop?.track), draw(picture, jpeg))];
   });
 
   function showAnswer(text, why, tone) {
     setText(answer, text);
     setText(detail, why);
     card.dataset.tone = tone;
-    card.classList.toggle("teach-stale", !live.sight);
+    card.classList.toggle("teach-stale", !live.crop);
   }
 
   const live = {
     card,
-    sight: null, // the result for the picture on show, unless that is stale
+    crop: null, // the result for the picture on show, unless that is stale
     followed: false,
 
     markStale(reason) {
       pageStale = reason;
-      if (reason) Object.assign(live, { sight: null }), showAnswer("No answer", reason, "bad");
+      if (reason) Object.assign(live, { crop: null }), showAnswer("No answer", reason, "bad");
     },
 
     show(news, problem, folder) {
       const stale = problem ?? pageStale;
-      const sights = stale ? [] : news.sights.filter(({ age }) => age < FRESH_SECONDS);
-      const sight = (live.sight = sights.find(({ track }) => track === chosen) ?? sights[0] ?? null);
+      const crops = stale ? [] : news.crops.filter(({ age }) => age < FRESH_SECONDS);
+      const crop = (live.crop = crops.find(({ track }) => track === chosen) ?? crops[0] ?? null);
       live.followed = news?.followed ?? live.followed;
-      showSubjects(sights.length > 1 ? sights : []);
+      showSubjects(crops.length > 1 ? crops : []);
       if (stale) return showAnswer("No answer", stale, "bad");
-      canvas.classList.toggle("teach-blank", !sight && live.followed);
-      if (!sight) return showAnswer("No answer", live.followed ? "No subject is in view." : "Waiting for a picture.", "idle");
-      draw(canvas, sight.jpeg);
-      const [top] = sight.categories;
+      canvas.classList.toggle("teach-blank", !crop && live.followed);
+      if (!crop) return showAnswer("No answer", live.followed ? "No subject is in view." : "Waiting for a picture.", "idle");
+      draw(canvas, crop.jpeg);
+      const [top] = crop.categories;
       if (!folder.taught) showAnswer("Not taught yet", folder.learning ? "Learning…" : "It takes two classes with examples.", "idle");
       else if (top?.score >= 0.5) showAnswer(top.label, folder.learning ? `${percent(top.score)} · learning…` : percent(top.score), "good");
       else showAnswer("unknown", folder.learning ? "Learning…" : "No class fits well. Capture it in the right one.", "idle");

@@ -76,7 +76,7 @@ export function reviewCards(folder, live, selection, signal) {
         findings.replaceChildren(make("p.problem", error.message));
       }
     }
-    if (live.sight) showNearest(await folder.get("nearest", { track: live.sight.track }));
+    if (live.crop) showNearest(await folder.get("nearest", { track: live.crop.track }));
     else showNearest([], "There is no picture to compare.");
   }
   repeat(REVIEW_MS, signal, review, (error) => showNearest([], error.message));

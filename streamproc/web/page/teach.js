@@ -7,7 +7,7 @@ import { captureCard } from "./teach-capture.js";
 import { examplesCards } from "./teach-examples.js";
 import { Folder, isTaught } from "./teach-folder.js";
 import { liveCard } from "./teach-live.js";
-import { momentsCard } from "./teach-moments.js";
+import { candidatesCard } from "./teach-candidates.js";
 import { reviewCards } from "./teach-review.js";
 import { Selection } from "./teach-selection.js";
 import { takeOtherDrops } from "./teach-upload.js";
@@ -19,17 +19,17 @@ const taughtRegions = (state, stream) => stream.regions.map(({ region }) => regi
 
 // It gives a function that is told why the answers are not current, or null.
 function openRegion(folder, side, below, signal) {
-  const [live, moments, selection] = [liveCard(), momentsCard(folder), new Selection(folder, signal)];
+  const [live, candidates, selection] = [liveCard(), candidatesCard(folder), new Selection(folder, signal)];
   const capture = captureCard(folder, live);
   const [nearest, accuracy] = reviewCards(folder, live, selection, signal);
   takeOtherDrops(folder, signal);
   side.replaceChildren(live.card, capture.card);
-  below.replaceChildren(make("div.teach-insights", make("div.column", nearest, moments.card), accuracy), examplesCards(folder, selection), selection.bar);
+  below.replaceChildren(make("div.teach-insights", make("div.column", nearest, candidates.card), accuracy), examplesCards(folder, selection), selection.bar);
 
   const show = (answer, problem) => {
     live.show(answer, problem, folder);
     capture.show();
-    if (answer) moments.show(answer);
+    if (answer) candidates.show(answer);
   };
   repeat(FOLDER_MS, signal, () => folder.refresh());
   repeat(LIVE_MS, signal, async () => show(await folder.get("live"), null), (error) => show(null, error.message));

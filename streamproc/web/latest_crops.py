@@ -1,4 +1,4 @@
-"""A taught region's newest pictures, with no overlay. They are held only while the Teach panel is open."""
+"""A taught region's newest pictures, with no overlay. They are held only while the Teach tab is open."""
 
 import time
 from collections.abc import Callable, Collection
@@ -11,22 +11,22 @@ _HIDDEN_SECONDS = 0.5
 
 
 @dataclass(eq=False)
-class Sight:
-    """One frame's crop of the region, or of one subject. Its pixels are made only if `crop` is called."""
+class Crop:
+    """One frame's crop of the region, or of one subject. Its pixels are made only if `rgb` is called."""
 
     result: Result
-    crop: Callable[[], Rgb]
+    rgb: Callable[[], Rgb]
     seen: float = field(default_factory=time.monotonic)
-    captured_as: str | None = None  # a class
+    saved: set[str] = field(default_factory=set)  # the classes that it has been captured as
 
     @property
     def age(self) -> float:
         return time.monotonic() - self.seen
 
 
-class Viewfinder:
+class LatestCrops:
     def __init__(self) -> None:
-        self.sights: dict[int | None, Sight] = {}  # by track. Replaced and never altered, for other threads
+        self.by_track: dict[int | None, Crop] = {}  # replaced and never altered, for other threads
         self.in_use = False  # whether it has ever been asked
         self._wanted_until = 0.0
 
@@ -37,12 +37,8 @@ class Viewfinder:
         return time.monotonic() < self._wanted_until
 
     def take(self, result: Result, evidence: Evidence) -> None:
-        self.sights = self.sights | {result.track: Sight(result, evidence.crop)}
+        self.by_track = self.by_track | {result.track: Crop(result, evidence.crop)}
 
     def keep_present(self, tracks: Collection[int | None]) -> None:
-        """These are in the newest frame. Any other subject stays a moment, since it may only be hidden."""
-        self.sights = {
-            track: sight
-            for track, sight in self.sights.items()
-            if track in tracks or sight.age < _HIDDEN_SECONDS
-        }
+        """Keep the crops of these tracks. Any other stays briefly, since its subject may only be hidden."""
+        self.by_track = {t: c for t, c in self.by_track.items() if t in tracks or c.age < _HIDDEN_SECONDS}

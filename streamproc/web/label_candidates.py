@@ -18,33 +18,35 @@ from streamproc.ops.base import Array
 from streamproc.teaching.copies import near
 from streamproc.teaching.reading import THUMBNAIL
 
-MOST_MOMENTS = 24  # of one region
+MOST_CANDIDATES = 24  # of one region
 MOST_BYTES = 48 << 20  # of all regions together
 SURE = 0.8  # a top score from which a fixed region's picture is not kept
 INTERVAL_SECONDS = 2.0  # the least time between two looks at a fixed region
 
 _LONGEST_SIDE = 400
 _GROWTH = 1.2  # a subject's picture is taken again when the area of its box has grown by this factor
-_MOST_SETTLED = 50
+_MOST_HANDLED = 50
 
 
 @dataclass(frozen=True, eq=False)
-class Moment:
+class Candidate:
     result: Result
     rgb: Rgb
     thumbnail: Array
     id: str = field(default_factory=lambda: secrets.token_hex(8))
 
 
-class Moments:
-    """One region's. `take` and `subject_left` are for the sink's thread, and the rest is safe on any."""
+class LabelCandidates:
+    """The candidates of one region. Only the sink's thread may call `take` and `subject_left`.
+
+    Both are told how many `regions` share `MOST_BYTES`.
+    """
 
     def __init__(self) -> None:
-        self.most_bytes = MOST_BYTES
-        self.offered: tuple[Moment, ...] = ()  # the newest first
-        self._present: dict[int, Moment] = {}  # subjects are offered once they have left
+        self.offered: tuple[Candidate, ...] = ()  # the newest first
+        self._present: dict[int, Candidate] = {}  # subjects are offered once they have left
         self._areas: dict[int, int] = {}  # of their boxes, when last looked at
-        self._settled: list[Array] = []  # thumbnails of those that were labelled or dismissed
+        self._handled: list[Array] = []  # thumbnails of those that were labelled or dismissed
         self._due = 0.0
         self._lock = threading.Lock()  # for changes to `offered`
 
@@ -54,39 +56,39 @@ class Moments:
         unsure = not result.categories or result.categories[0].score < SURE
         return unsure and not result.reused and time.monotonic() >= self._due
 
-    def take(self, result: Result, crop: Rgb) -> None:
+    def take(self, result: Result, crop: Rgb, regions: int = 1) -> None:
         rgb = shrunk(crop, _LONGEST_SIDE).copy()  # a view would hold the whole frame
-        moment = Moment(result, rgb, _thumbnail(rgb))
+        candidate = Candidate(result, rgb, _thumbnail(rgb))
         if result.track is not None and result.box:
             self._areas[result.track] = result.box.width * result.box.height
-            if result.track in self._present or len(self._present) < MOST_MOMENTS:
-                self._present[result.track] = moment
+            if result.track in self._present or len(self._present) < MOST_CANDIDATES:
+                self._present[result.track] = candidate
         else:
             self._due = time.monotonic() + INTERVAL_SECONDS
-            self._offer(moment)
+            self._offer(candidate, MOST_BYTES // regions)
 
-    def subject_left(self, track: int) -> None:
+    def subject_left(self, track: int, regions: int = 1) -> None:
         self._areas.pop(track, None)
-        if moment := self._present.pop(track, None):
-            self._offer(moment)
+        if candidate := self._present.pop(track, None):
+            self._offer(candidate, MOST_BYTES // regions)
 
-    def settle(self, ids: Collection[str]) -> None:
-        """These have been labelled or dismissed, so their near copies are not offered either."""
+    def remove(self, ids: Collection[str]) -> None:
+        """Stop offering these, which were labelled or dismissed, and any near copies of them."""
         with self._lock:
-            settled = [moment.thumbnail for moment in self.offered if moment.id in ids]
-            self._settled = [*self._settled, *settled][-_MOST_SETTLED:]
-            self.offered = tuple(moment for moment in self.offered if moment.id not in ids)
+            handled = [candidate.thumbnail for candidate in self.offered if candidate.id in ids]
+            self._handled = [*self._handled, *handled][-_MOST_HANDLED:]
+            self.offered = tuple(candidate for candidate in self.offered if candidate.id not in ids)
 
-    def settle_copies_of(self, example: Rgb) -> None:
+    def remove_copies_of(self, example: Rgb) -> None:
         thumbnail = _thumbnail(shrunk(example, _LONGEST_SIDE))
-        self.settle([each.id for each in self.offered if near(each.thumbnail[None], thumbnail).any()])
+        self.remove([each.id for each in self.offered if near(each.thumbnail[None], thumbnail).any()])
 
-    def _offer(self, moment: Moment) -> None:
+    def _offer(self, candidate: Candidate, most_bytes: int) -> None:
         with self._lock:
-            known = [*self._settled, *(each.thumbnail for each in self.offered)]
-            if not (known and near(np.stack(known), moment.thumbnail).any()):
-                newest = (moment, *self.offered)[:MOST_MOMENTS]
-                fitting = np.count_nonzero(np.cumsum([each.rgb.nbytes for each in newest]) <= self.most_bytes)
+            known = [*self._handled, *(each.thumbnail for each in self.offered)]
+            if not (known and near(np.stack(known), candidate.thumbnail).any()):
+                newest = (candidate, *self.offered)[:MOST_CANDIDATES]
+                fitting = np.count_nonzero(np.cumsum([each.rgb.nbytes for each in newest]) <= most_bytes)
                 self.offered = newest[: max(1, int(fitting))]
 
 

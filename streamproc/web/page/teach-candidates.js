@@ -6,7 +6,7 @@ import { quoted } from "./teach-folder.js";
 import { attempt } from "./toast.js";
 import { clock, percent } from "./words.js";
 
-function momentTile({ id, timestamp, categories: [top] }, folder) {
+function candidateTile({ id, timestamp, categories: [top] }, folder) {
   const picture = folder.url("picture", { id });
   const extra = { text: "Dismiss", act: () => folder.send("dismiss", { ids: [id] }) };
   const add = (label) => folder.change("label", { ids: [id], label }, `Added 1 example to ${quoted(label)}.`);
@@ -19,17 +19,17 @@ function momentTile({ id, timestamp, categories: [top] }, folder) {
   );
 }
 
-export function momentsCard(folder) {
+export function candidatesCard(folder) {
   let ids = [];
   const [title, tiles] = [make("h2"), make("div.teach-strip")];
   const dismiss = make("button.link", { onclick: () => attempt(() => folder.send("dismiss", { ids })) }, "Dismiss all");
-  const card = make("section.card.stack.teach-moments", { hidden: true }, make("div.row", title, dismiss), tiles);
-  const showTiles = list(tiles, ({ id }) => id, (moment) => [momentTile(moment, folder)]);
-  const show = ({ followed, moments }) => {
-    ids = moments.map(({ id }) => id);
-    setText(title, `${followed ? "Recent subjects" : "Uncertain moments"}: choose one to give it a class`);
-    card.hidden = !moments.length || !(followed || folder.classes.length);
-    showTiles(moments);
+  const card = make("section.card.stack.teach-candidates", { hidden: true }, make("div.row", title, dismiss), tiles);
+  const showTiles = list(tiles, ({ id }) => id, (candidate) => [candidateTile(candidate, folder)]);
+  const show = ({ followed, candidates }) => {
+    ids = candidates.map(({ id }) => id);
+    setText(title, `${followed ? "Recent subjects" : "Uncertain pictures"}: choose one to give it a class`);
+    card.hidden = !candidates.length || !(followed || folder.classes.length);
+    showTiles(candidates);
   };
   return { card, show };
 }

@@ -1,15 +1,15 @@
-"""One taught region, as the Teach panel shows and changes it. Its public methods may block."""
+"""One taught region, as the Teach tab shows and changes it. Its public methods may block."""
 
 import base64
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
 
 from streamproc.analysis.stream_info import Taught
 from streamproc.errors import ArgumentError, SourceError
 from streamproc.events import Rgb
 from streamproc.frames.pictures import read_picture
-from streamproc.images import encoded, shrunk, still
+from streamproc.history.store import Json
+from streamproc.images import shrunk, still
 from streamproc.kernels import to_rgb
 from streamproc.sources.locations import VIDEO_SUFFIXES
 from streamproc.teaching.editing import FolderEditor, example_id
@@ -21,22 +21,20 @@ from streamproc.teaching.names import capture_stem, upload_stem
 from streamproc.teaching.reading import frame_at
 from streamproc.teaching.report import LEAST_SEPARATE
 from streamproc.teaching.review import Review
-from streamproc.web.moments import Moments
-from streamproc.web.viewfinder import Sight, Viewfinder
+from streamproc.web.label_candidates import LabelCandidates
+from streamproc.web.latest_crops import Crop, LatestCrops
+from streamproc.web.pictures import thumbnail
 
 MOST_PIXELS = 60_000_000  # of an upload
 LONGEST_SIDE = 1280  # of a stored example
 
-_THUMBNAIL_SIDE = 256
 _NEAREST, _MOST_MISTAKES = 4, 60
 
-Json = dict[str, Any]
 
-
-class Classroom:
+class TeachSession:
     def __init__(self, taught: Taught, followed: bool) -> None:
         self.folder, self.editor = taught.folder, FolderEditor(taught.folder)
-        self.viewfinder, self.moments = Viewfinder(), Moments()
+        self.crops, self.candidates = LatestCrops(), LabelCandidates()
         self.followed = followed
         self.review = Review(lesson_of(taught.classifier))
 
@@ -45,27 +43,24 @@ class Classroom:
             self.review = Review(lesson)
 
     def keep_present(self, tracks: list[int | None]) -> None:
-        """These are in the newest frame. Once nobody is looking, it lets go of frames and of features."""
-        if self.viewfinder.is_wanted():
-            self.viewfinder.keep_present(tracks)
-        elif self.viewfinder.in_use:
-            self.viewfinder, self.review = Viewfinder(), Review(self.review.lesson)
+        """Keep the crops of these tracks. Once nobody is looking, free the frames and the review."""
+        if self.crops.is_wanted():
+            self.crops.keep_present(tracks)
+        elif self.crops.in_use:
+            self.crops, self.review = LatestCrops(), Review(self.review.lesson)
 
     def live(self) -> Json:
-        """What a capture would save now, with its answer: one picture, or one for each subject."""
-        sights = [
-            sight.result.to_dict()
-            | {"age": sight.age, "jpeg": base64.b64encode(thumbnail(sight.crop())).decode()}
-            for sight in self.viewfinder.sights.values()
+        """Return what a capture would save now, with its answer: one picture, or one for each subject."""
+        crops = [
+            crop.result.to_dict()
+            | {"age": crop.age, "jpeg": base64.b64encode(thumbnail(crop.rgb())).decode()}
+            for crop in self.crops.by_track.values()
         ]
-        moments = [{"id": each.id, **each.result.to_dict()} for each in self.moments.offered]
-        return {"followed": self.followed, "sights": sights, "moments": moments}
+        candidates = [{"id": each.id, **each.result.to_dict()} for each in self.candidates.offered]
+        return {"followed": self.followed, "crops": crops, "candidates": candidates}
 
     def examples(self, known: str | None, failing: bool) -> Json:
-        """The classes are left out if the viewer already has this `version` of the folder.
-
-        `failing` is whether teaching from the folder is failing.
-        """
+        """Describe the folder. The classes are left out if the viewer already has the `known` version."""
         lesson, stamp = self.review.lesson, folder_stamp(self.folder)
         answer: Json = {
             "folder": str(self.folder),
@@ -86,7 +81,7 @@ class Classroom:
         return answer
 
     def start_again(self) -> None:
-        """Take a lost folder for a new one, since its owner says that it was deleted on purpose."""
+        """Treat a lost folder as a new one, since its owner says that it was deleted on purpose."""
         forget_examples(self.folder)
 
     def report(self) -> Json:
@@ -103,46 +98,42 @@ class Classroom:
             "separate": list(review.separate.items()),
             "least_separate": LEAST_SEPARATE,
             "mistakes": mistakes,
-            # The page words that one itself, from `separate`.
+            # The page writes that note itself, from `separate`.
             "notes": [note for note in report.notes if not note.startswith("too few separate")],
         }
 
-    def nearest(self, sight: Sight) -> list[Json]:
+    def nearest(self, crop: Crop) -> list[Json]:
         return [
-            _refer_to(each) | {"label": label} for each, label in self.review.nearest(sight.crop(), _NEAREST)
+            _refer_to(each) | {"label": label} for each, label in self.review.nearest(crop.rgb(), _NEAREST)
         ]
 
     def picture(self, id: str, time: float) -> bytes | None:
-        """The thumbnail of a moment or an example."""
-        if moment := next((each for each in self.moments.offered if each.id == id), None):
-            return thumbnail(moment.rgb)
+        """Return the thumbnail of a candidate or an example."""
+        if candidate := next((each for each in self.candidates.offered if each.id == id), None):
+            return thumbnail(candidate.rgb)
         try:
             return _thumbnail_of(file, id, time) if (file := self.editor.find(id)) else None
         except SourceError:
             return None
 
     def add(self, label: str, rgb: Rgb, timestamp: float) -> str:
-        """It returns a token for `undo`, as the editor does."""
+        """Add an example, and return the token that undoes that."""
         token = self.editor.add(label, still(shrunk(rgb, LONGEST_SIDE)), capture_stem(timestamp))
-        self.moments.settle_copies_of(rgb)
+        self.candidates.remove_copies_of(rgb)
         return token
 
-    def capture(self, label: str, sight: Sight) -> str:
-        return self.add(label, sight.crop(), sight.result.timestamp)
+    def capture(self, label: str, crop: Crop) -> str:
+        return self.add(label, crop.rgb(), crop.result.timestamp)
 
     def upload(self, label: str, name: str, data: bytes) -> str:
-        """It is stored upright, and without its tags, which may say where it was taken."""
+        """Store the picture upright, and without its tags, which may say where it was taken."""
         rgb = to_rgb(read_picture(data, name=name, most_pixels=MOST_PIXELS))
         return self.editor.add(label, still(shrunk(rgb, LONGEST_SIDE)), upload_stem(name), data)
 
-    def label_moments(self, label: str, ids: list[str]) -> list[str]:
-        if len(moments := [each for each in self.moments.offered if each.id in ids]) < len(set(ids)):
+    def label_candidates(self, label: str, ids: list[str]) -> list[str]:
+        if len(candidates := [each for each in self.candidates.offered if each.id in ids]) < len(set(ids)):
             raise ArgumentError("that picture is no longer kept")
-        return [self.add(label, each.rgb, each.result.timestamp) for each in moments]
-
-
-def thumbnail(rgb: Rgb) -> bytes:
-    return encoded(shrunk(rgb, _THUMBNAIL_SIDE), ".jpg", 80)
+        return [self.add(label, each.rgb, each.result.timestamp) for each in candidates]
 
 
 @lru_cache(maxsize=256)
