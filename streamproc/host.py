@@ -16,15 +16,11 @@ def cache_folder() -> Path:
     return Path(os.environ.get("STREAMPROC_CACHE") or platformdirs.user_cache_dir("streamproc"))
 
 
-def version_of(status: os.stat_result) -> tuple[int, ...]:
-    """What changes when a file does, even if a copy keeps the size and the time of modification."""
-    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
-
-
-def file_stamp(path: Path) -> tuple[int, ...] | None:
-    """The `version_of` the file at this path, or None while there is none."""
+def file_stamp(file: Path | os.DirEntry[str]) -> tuple[int, ...] | None:
+    """A value that changes when the file does, even if its size and date are kept. None if it is missing."""
     with suppress(OSError):
-        return version_of(path.stat())
+        status = file.stat()
+        return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
     return None
 
 

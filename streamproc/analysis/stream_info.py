@@ -1,4 +1,4 @@
-"""What the parts that take a stream's results are told of it."""
+"""The description of a stream that sinks are given."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field

@@ -26,7 +26,7 @@ def refuse_clashes(reads: Iterable[Path], claims: Iterable[Path | str]) -> None:
 
 
 def _identity(path: Path) -> Hashable:
-    """The same for every name of a file, links included."""
+    """A value that is the same for every name of a file, links included."""
     try:
         status = path.stat()
     except OSError:

@@ -114,7 +114,7 @@ class Meter:
         return Pace(frames / seconds, results / seconds, latency_ms / results if results else self._latest_ms)
 
     def _mark(self) -> tuple[float, int, int, float]:
-        """The sums now. They are remembered four times a second, and the pace is their recent growth."""
+        """Returns the present sums. They are kept four times a second, and the pace is their growth."""
         counts = self._tally.counts
         results = counts["classified"] + counts["reused"]
         mark = time.monotonic(), results + counts["dropped"], results, self._tally.latency_ms

@@ -117,5 +117,5 @@ class Teacher:
 
 
 def _unstamped(model: ModelSpec) -> ModelSpec:
-    """What stays the same of a model while its examples change."""
+    """The model's spec without its examples' stamp, so that it stays the same while they change."""
     return replace(model, examples=None)

@@ -104,7 +104,7 @@ class PacketQueue:
         return not self._waiting or self._age(self._waiting[-1]) < MOST_DELAY / 4
 
     def _age(self, packet: Encoded) -> float:
-        """After a stall packets come in a burst, and then the newest of them shows how old the rest are."""
+        """A packet's age in seconds. In the burst after a stall, the newest shows how old the rest are."""
         newest = self._waiting[-1]
         ahead = newest.reached - packet.reached if newest.track is packet.track else 0.0
         return time.monotonic() - min(packet.clock, newest.clock - ahead)

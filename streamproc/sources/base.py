@@ -106,7 +106,7 @@ class Demand:
 class Source(ABC):
     """A source of frames. Its constructor does no I/O, and its attributes are valid after `open`."""
 
-    name: str  # it holds no secret, and differs between cameras
+    name: str  # for messages and results. It holds no secret, and differs between cameras
     live: bool = False  # it keeps its own pace, so it must never be made to wait
     lends: bool = False  # a frame is valid only until the next is asked for
     once: bool = False  # what it has read cannot be read again, as from a pipe
@@ -130,8 +130,8 @@ class Source(ABC):
     def captures(self, stop: threading.Event) -> Iterator[Item]:
         """Yield frames until the end or until `stop` is set. Their size and format may change.
 
-        It is called once, on the capture thread, possibly many seconds after `open`.
+        This is called once, on the capture thread, possibly many seconds after `open`.
         """
 
     def close(self) -> None:  # noqa: B027
-        """Release everything. It is never called during a read, and may be called twice."""
+        """Release everything. This is never called during a read, and may be called twice."""

@@ -66,7 +66,7 @@ class Decoder:
         return self._frame(picture) if picture else None
 
     def stands_alone(self, key: "av.Packet[Any]") -> bool:
-        """Whether `decode_alone` would work, found without a restart."""
+        """Whether `decode_alone` would work. A second decoder tries it, so this one needs no restart."""
         if self._context.name not in ("h264", "hevc"):
             return True
         spare = new_context(self._context.name)

@@ -45,7 +45,7 @@ class LiveSource(Source):
 
     @abstractmethod
     def _connect(self) -> Link:
-        """A new link. It raises SourceError when it fails, and may just end once `_stop` is set."""
+        """Connect, and yield frames. Raise SourceError on failure. It may just end once `_stop` is set."""
 
     @property
     def _patience(self) -> float:

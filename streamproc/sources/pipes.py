@@ -30,7 +30,7 @@ if sys.platform == "win32":
     import msvcrt
 
     def _ready_on_windows(descriptor: int, seconds: float) -> bool:
-        """There `select` takes only sockets, so the pipe is polled."""
+        """On Windows, `select` takes only sockets, so the pipe is polled."""
         deadline = time.monotonic() + seconds
         with suppress(OSError):  # it has ended, or is a file: either way, a read will not wait
             while not _winapi.PeekNamedPipe(msvcrt.get_osfhandle(descriptor), 0)[0]:

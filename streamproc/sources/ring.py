@@ -101,7 +101,7 @@ class PacketRing:
         self.place(frame.timestamp, time + self.shift, frame.descriptor)
 
     def place(self, stamp: float | None, time: float, descriptor: Descriptor) -> None:
-        """The packet with this stamp, or else the newest, is at this stream time. Later ones follow it."""
+        """Give this stream time to the packet with this stamp, or else the newest. Later ones follow it."""
         with self._lock:
             if not (anchor := self._newest):
                 return
@@ -138,7 +138,7 @@ class PacketRing:
         return (each for group in reversed(self._groups) for each in reversed(group))
 
     def _time(self, last: Encoded | None, packet: Encoded) -> None:
-        """Across a jump, a packet follows the last one at the usual interval."""
+        """Set a packet's number and times. After a jump, it follows the last one at the usual interval."""
         decoded = _decoding_time(packet)
         if last:
             packet.number, step = last.number + 1, decoded - _decoding_time(last)

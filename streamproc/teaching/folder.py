@@ -9,7 +9,7 @@ from itertools import islice
 from pathlib import Path
 
 from streamproc.errors import ArgumentError, SourceError
-from streamproc.host import version_of
+from streamproc.host import file_stamp
 from streamproc.names import is_one_line, natural_key
 from streamproc.sources.locations import IMAGE_SUFFIXES, VIDEO_SUFFIXES, is_hidden
 
@@ -85,7 +85,7 @@ def folder_stamp(folder: Folder) -> Hashable:
         with suppress(OSError, SourceError):
             for file in islice(_files(subfolder), max(0, 2 * MAX_FILES - len(stamps))):
                 if _is_media(file):
-                    stamps.append(hash((file.path, file.is_file() and version_of(file.stat()))))
+                    stamps.append(hash((file.path, file.is_file() and file_stamp(file))))
     return len(stamps), sum(stamps)
 
 

@@ -13,10 +13,8 @@ import pytest
 from streamproc.errors import SourceError
 from streamproc.frames import PixelFormat
 from streamproc.sources import CameraMode, SourceOptions
-from streamproc.sources.base import Demand
-from streamproc.sources.receiving import PacketReceiver, picture_packet
-from streamproc.sources.ring import VideoTrack
 from streamproc.sources.v4l2 import abi
+from streamproc.sources.v4l2.camera import V4L2Source
 from streamproc.sources.v4l2.formats import BufferLayout, colour
 from streamproc.sources.v4l2.modes import choose_mode
 from tests.sources.helpers import centre, read
@@ -99,11 +97,12 @@ def test_mjpeg_buffers_are_decoded_and_bad_ones_skipped():
     jpeg = cv2.imencode(".jpg", np.full((720, 1280, 3), (40, 60, 200), np.uint8), sampling)[1].tobytes()
     # Webcams omit the Huffman tables.
     bare = jpeg[: jpeg.index(b"\xff\xc4")] + jpeg[jpeg.index(b"\xff\xda") :]
-    camera, track = PacketReceiver(Demand(), "camera"), VideoTrack("mjpeg")
+    layout = BufferLayout("MJPG", (1280, 720), (0,), "bt601", True)
+    frames_in = V4L2Source(SourceOptions(0), "camera")._frames_in(layout)
     for junk in (b"", bytes(1000), jpeg[:40], jpeg[: len(jpeg) // 2], jpeg[: len(jpeg) // 2] + b"\xff\xd9"):
-        assert not list(camera.items(picture_packet(junk, track, 0)))
+        assert not list(frames_in([np.frombuffer(junk, np.uint8)], 0))
     for data in (bare, jpeg + bytes(100)):
-        ((frame, _),) = camera.items(picture_packet(data, track, 0))
+        ((frame, _),) = frames_in([np.frombuffer(data, np.uint8)], 0)
         assert str(frame.descriptor) == "1280x720 I422 bt601 full"
         assert centre(frame) == pytest.approx((200, 60, 40), abs=3)
 

@@ -41,7 +41,7 @@ def share_blobs(
 def join_fragments(
     matches: dict[Track, Sighting], free: list[Sighting], expected: dict[Track, Box]
 ) -> list[Sighting]:
-    """Part of a subject may be as grey as the scene behind it. Returns the blobs that are new things."""
+    """Join the blobs of a subject that partly matches the background. Returns the blobs that are new."""
     for track in [track for track in matches if track.number is None]:
         part = matches[track]
         larger = (o for o in matches if o.number and (not part.sure or part.box.area < 0.3 * o.box.area))
@@ -61,7 +61,7 @@ def join_fragments(
 
 
 def _meets_newcomer(track: Track, expected: Box, blob: Box, bounds: Box) -> bool:
-    """Whether a steady subject on its way out has swollen at the edge, where another is coming in."""
+    """Whether a leaving subject's blob has grown at the edge, because another subject is coming in."""
     across, down = track.speed
     ahead = (2 if across > 0 else 0) if abs(across) > abs(down) else (3 if down > 0 else 1)
     at_edge = abs(blob[ahead] - bounds[ahead]) < 0.2 * track.side and math.hypot(across, down) > track.side

@@ -124,7 +124,7 @@ class Motion:
             scene.clip(-100, 500, out=scene)
 
     def _sighting(self, blob: Blob) -> Sighting:
-        """A subject adds an outline to the scene. Where one has left, an outline is gone."""
+        """Judge a blob by its outline: a subject adds one to the scene, and a ghost has lost one."""
         now, before, least = blob.outline_now, blob.outline_before, self._least_change
         outlined = now > 0.9 * before + least * blob.outline
         # A soft shadow may hide its outline, but then its inside shows it.

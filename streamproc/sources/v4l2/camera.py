@@ -54,14 +54,14 @@ class V4L2Source(LiveSource):
             raise SourceError(f"{self.name} is unplugged" if unplugged else _why(self.name, error)) from None
 
     def _path(self) -> str:
-        """A camera that is plugged in again may get another number, and another camera may get its own."""
+        """The path to open. It is a stable link if possible, since replugging may renumber the cameras."""
         if not self._has_worked:
             self._links = [link for link in _stable_links() if str(link.resolve()) == self.name]
         return str(next(filter(Path.exists, self._links), self._links[0])) if self._links else self.name
 
     @contextmanager
     def _explained(self, device: Device) -> Iterator[None]:
-        """Two kinds of device fail in ways that say nothing of the cause."""
+        """Explain the errors of loopback and libcamera devices, which do not name their cause."""
         try:
             yield
         except (OSError, SourceError) as error:

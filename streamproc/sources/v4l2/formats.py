@@ -48,7 +48,7 @@ def colour(colorspace: int, ycbcr_enc: int, quantization: int) -> tuple[str, boo
 
 @dataclass(frozen=True)
 class BufferLayout:
-    """What the driver has agreed to put in its buffers."""
+    """The format, size and strides that the driver has agreed to."""
 
     code: str
     size: Size
