@@ -17,10 +17,10 @@ from pathlib import Path
 import streamproc as sp
 from benchmarks.timing import hardware
 from streamproc.frames.pictures import read_picture
-from tests.sinks.browsing import web_sink
-from tests.sinks.panels import ask
 from tests.support import SHARED
 from tests.support.scenes import Collector, until
+from tests.web.browsing import web_sink
+from tests.web.panels import ask
 
 HANDS = SHARED / "data/classes/hands/train"
 TRIALS = 12

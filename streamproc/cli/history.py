@@ -12,9 +12,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from streamproc.cli.reports import print_table
-from streamproc.cli.terminal import say
+from streamproc.cli.reports import print_table, stdout
+from streamproc.cli.terminal import plain, say
 from streamproc.errors import ArgumentError, choose, suggest
+from streamproc.text import KINDS, UNKNOWN, in_units, to_json
 
 if TYPE_CHECKING:
     from streamproc.history.store import HistoryReader, Query
@@ -47,14 +48,11 @@ def history(
 ) -> None:
     """List what has happened, oldest first. The pipeline may be running meanwhile."""
     from streamproc.history.store import HistoryReader, Query
-    from streamproc.text import KINDS, in_units, to_json
 
-    times = _moment("--since", since or "0"), _moment("--until", until) if until else float("inf")
+    times = _parse_time("--since", since or "0"), _parse_time("--until", until) if until else float("inf")
     kinds = [choose("--kind", each, KINDS) for each in kind or ()]
-    query, reader = (
-        Query(*times, kinds, stream or (), region or (), state or ()),
-        HistoryReader(folder.expanduser()),
-    )
+    query = Query(*times, kinds, stream or (), region or (), state or ())
+    reader = HistoryReader(folder.expanduser())
     if state and not set(state) <= set(reader.known("state")):
         query = replace(query, display_names=True)
     if counts:
@@ -79,15 +77,11 @@ def history(
             if len(lines) == PAGE and not limit:
                 say(f"These are the latest {PAGE}. For more, add --limit N or --until TIME")
     if not found:
-        say(f"No event matches{_near_misses(reader, query)}")
+        say(f"No event matches{_unknown_name_hint(reader, query)}")
 
 
 def _print_events(events: list[Mapping[str, Any]]) -> None:
     """Each file is on a line of its own, unbroken, so that a terminal can open it."""
-    from streamproc.cli.reports import stdout
-    from streamproc.cli.terminal import plain
-    from streamproc.text import UNKNOWN, in_units
-
     for event, where in zip(events, _places(events), strict=True):
         what = event["display_name"] or event["state"] or UNKNOWN
         if event["kind"] != "change":
@@ -106,7 +100,7 @@ def _print_events(events: list[Mapping[str, Any]]) -> None:
 
 
 def _places(lines: list[Mapping[str, Any]]) -> list[str]:
-    """Each line's stream and region, with its camera where several have had that stream's name."""
+    """Return each line's stream and region, with its camera if several have had that stream's name."""
     cameras = Counter(stream for stream, camera in {(e["stream"], e["camera"]) for e in lines} if camera)
     return [
         "/".join(filter(None, [line["stream"], line["region"]]))
@@ -115,7 +109,7 @@ def _places(lines: list[Mapping[str, Any]]) -> list[str]:
     ]
 
 
-def _near_misses(reader: "HistoryReader", query: "Query") -> str:
+def _unknown_name_hint(reader: "HistoryReader", query: "Query") -> str:
     for column in ("stream", "region", "state"):
         for name in getattr(query, column):
             known = reader.known(column) + (reader.known("display_name") if column == "state" else [])
@@ -124,8 +118,8 @@ def _near_misses(reader: "HistoryReader", query: "Query") -> str:
     return ""
 
 
-def _moment(flag: str, text: str) -> float:
-    """A Unix time. What has no time zone is local."""
+def _parse_time(flag: str, text: str) -> float:
+    """Return the Unix time that the text means. A time with no zone is local."""
     word, day_over = text.strip().lower(), timedelta(days=flag == "--until")
     try:
         if ago := re.fullmatch(r"(\d+(?:\.\d+)?) ?([smhdw])(?:in|ours?|ays?|eeks?)?(?: ago)?", word):

@@ -1,4 +1,4 @@
-"""Files that are named after what they show."""
+"""The names that we give to pictures and clips, which say what they show."""
 
 import os
 import re
@@ -15,15 +15,12 @@ _POSITION_PATTERN = r"\d+h\d\dm\d\ds\d{3}"
 
 
 def own_names(suffix: str) -> re.Pattern[str]:
-    """The names that we give to files with this suffix."""
+    """Return the pattern of the names that we give to files with this suffix."""
     return re.compile(rf"{STAMP_PATTERN}(_[\w-]+_{_POSITION_PATTERN})?(\.[\w-]+){{2,3}}{re.escape(suffix)}")
 
 
 def name_parts(of: Event | Result) -> str:
-    """`.STREAM.REGION.LABEL`, with no region for the whole picture. A result's label is its top one.
-
-    The label's display name is used if it has one.
-    """
+    """Return `.STREAM.REGION.LABEL`, preferring a label's display name. The whole picture has no region."""
     if isinstance(of, Result):
         label = of.categories[0].display_name or of.categories[0].label
     else:
@@ -31,45 +28,38 @@ def name_parts(of: Event | Result) -> str:
     return "".join(f".{plain(word)}" for word in (of.stream, of.region, label) if word is not None)
 
 
-class Origins:
+class SourcePositions:
     """Says which file a frame came from, and where in it. The time of processing would not find it again."""
 
     def __init__(self) -> None:
-        # Of each stream that reads a folder: its last two files, and when they began.
+        self._live: dict[str, bool] = {}
+        # For each stream that reads a folder: its last two files, and when they began.
         self._starts: dict[str, deque[tuple[str | None, float]]] = {}
-        self._folders: set[str] = set()
-        self._recorded: set[str] = set()
-
-    @property
-    def needs_results(self) -> bool:
-        """Whether `of` must be called for every result, to see where each of a folder's files begins."""
-        return bool(self._folders)
 
     def add_stream(self, stream: StreamInfo) -> None:
-        self._recorded.discard(stream.name)
-        self._folders.discard(stream.name)
-        if not stream.live:
-            self._recorded.add(stream.name)
-            if os.path.isdir(stream.source):  # noqa: PTH112 (pathlib's raises for a name that is too long)
-                self._folders.add(stream.name)
+        self._live[stream.name] = stream.live
+        starts = self._starts.pop(stream.name, deque(maxlen=2))
+        if not stream.live and os.path.isdir(stream.source):  # noqa: PTH112 (pathlib's raises for a long name)
+            self._starts[stream.name] = starts
 
-    def of(self, frame: Event | Result) -> str:
-        """Such as `_garden_0h01m23s450`, or nothing for a live source. Call it in the order of frames."""
-        file, time = Path(frame.source or ""), frame.time
-        is_named = file.suffix or file.name.startswith("~")  # a file on a server goes by its URL's tag
-        if frame.stream not in self._recorded or time is None or not is_named:
-            return ""
-        if frame.stream in self._folders:
-            starts = self._starts.setdefault(frame.stream, deque(maxlen=2))
+    def note(self, frame: Event | Result) -> None:
+        """Call it for every frame, in order, so that it sees where each of a folder's files begins."""
+        if (starts := self._starts.get(frame.stream)) is not None and frame.time is not None:
             late = isinstance(frame, Event) and frame.kind == "leave"  # its file may be over by now
             if not starts or (starts[-1][0] != frame.source and not late):
-                starts.append((frame.source, time))
+                starts.append((frame.source, frame.time))
+
+    def of(self, frame: Event | Result) -> str:
+        """Return a part of a name, such as `_garden_0h01m23s450`, or nothing for a live source."""
+        file, time = Path(frame.source or ""), frame.time
+        is_named = file.suffix or file.name.startswith("~")  # a file on a server goes by its URL's tag
+        if self._live.get(frame.stream, True) or time is None or not is_named:
+            return ""
+        self.note(frame)
+        if starts := self._starts.get(frame.stream):
             time -= dict(starts).get(frame.source, time)
         seconds, milliseconds = divmod(round(max(time, 0) * 1000), 1000)
         position = f"{seconds // 3600}h{seconds // 60 % 60:02}m{seconds % 60:02}s{milliseconds:03}"
-        return f"_{_shortened(file.stem)}_{position}"
-
-
-def _shortened(stem: str) -> str:
-    """Its last 24 bytes, where cameras put the number or the time. A file's whole name must fit in 255."""
-    return plain(stem.encode(errors="replace")[-24:].decode(errors="ignore"))
+        # Cameras put the number or the time at the end of a name, and our whole name must fit in 255 bytes.
+        stem = file.stem.encode(errors="replace")[-24:].decode(errors="ignore")
+        return f"_{plain(stem)}_{position}"

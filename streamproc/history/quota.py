@@ -1,4 +1,4 @@
-"""A folder of clips or stills that one pipeline owns, and whose oldest files give way to a quota.
+"""A folder of clips or stills that one pipeline owns, and whose oldest files are deleted to keep a quota.
 
 Its subfolder `.streamproc` has the locks and the list. The list's first line is JSON, with the remembered
 limit. Each further line names a file, in the order of writing, which no jump of the clock can change.
@@ -14,7 +14,7 @@ import time
 import uuid
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -72,9 +72,9 @@ class QuotaFolder:
 
     def start(self) -> None:
         """Make the folder and have it remember its limit. A failure becomes `trouble`."""
-        with self._reporting(), writing(self._folder), self._turn():
+        with self._reporting(), writing(self._folder), self._only_writer():
             for subfolder in self._subfolders:
-                for part in (self._folder / subfolder).glob(self._part_name("*")):  # left by `kill -9`
+                for part in (self._folder / subfolder).glob(".streamproc-*.part"):  # left by `kill -9`
                     part.unlink(missing_ok=True)
 
     def watch(self) -> None:
@@ -97,27 +97,22 @@ class QuotaFolder:
     ) -> Path:
         """Make room for about `size` bytes, and have `write` fill a new file, which is named once whole."""
         folder = self._folder / subfolder
-        with writing(folder), self._turn(), _removing(folder / self._part_name(uuid.uuid4().hex)) as part:
+        with writing(folder), self._only_writer(), ExitStack() as undo:
             self._make_room(size)
             make_private_folder(folder)
-            part.touch(mode=0o600)
+            (part := folder / f".streamproc-{self._kind}.part").touch(mode=0o600)
+            undo.callback(part.unlink, missing_ok=True)
             write(part)
-            path = claim(folder, "", timestamp, ending)
-            try:
-                with open(self._list, "ab", opener=private) as file:
-                    file.write(b"\n" + os.fsencode(path.relative_to(self._folder).as_posix()))
-                part.replace(path)
-            except OSError:
-                path.unlink()
-                raise
+            undo.callback((path := claim(folder, "", timestamp, ending)).unlink)
+            with open(self._list, "ab", opener=private) as file:
+                file.write(b"\n" + os.fsencode(path.relative_to(self._folder).as_posix()))
+            part.replace(path)
+            undo.pop_all()
         self.trouble = None
         return path
 
     def close(self) -> None:
         self._lock.release()
-
-    def _part_name(self, middle: str) -> str:
-        return f".streamproc-{middle}.part"
 
     @contextmanager
     def _reporting(self) -> Iterator[None]:
@@ -136,8 +131,8 @@ class QuotaFolder:
             raise OSError(f"the disk at {self._mount_point} is no longer mounted")
 
     @contextmanager
-    def _turn(self) -> Iterator[None]:
-        """Be the folder's only writer for a moment, with an up-to-date count."""
+    def _only_writer(self) -> Iterator[None]:
+        """Wait until no other sink is writing to the folder, and bring the count up to date."""
         from filelock import FileLock
 
         self._check_mounted()
@@ -164,7 +159,7 @@ class QuotaFolder:
             self._bytes -= self._files.pop(oldest)
 
     def _add(self, names: Iterable[str]) -> None:
-        """Count those that are ours and exist, as the newest."""
+        """Count these files as the newest, if they are ours and exist."""
         for name in names:
             subfolder, _, last = name.rpartition("/")
             if subfolder in self._subfolders and any(each.fullmatch(last) for each in self._names):
@@ -187,7 +182,7 @@ class QuotaFolder:
         }
         self._files, self._bytes = OrderedDict(), 0
         self._add([*sorted(found.keys() - set(listed), key=found.__getitem__), *listed])
-        settings = self._revised(stored)
+        settings = self._new_settings(stored)
         if settings["keeps_unlisted"]:
             self._files, self._bytes = OrderedDict(), 0
             self._add(listed)
@@ -199,7 +194,7 @@ class QuotaFolder:
         self._header, self._read_to, self._counted_at = header + b"\n", len(data), time.monotonic()
 
     def _settings_in(self, header: bytes) -> dict[str, Any] | None:
-        """None for a list that is new or damaged."""
+        """Return the settings in the list's first line, or None if the list is new or damaged."""
         with suppress(ValueError, LookupError, TypeError):
             stored = json.loads(header)
             if stored["version"] > VERSION:
@@ -207,15 +202,14 @@ class QuotaFolder:
             return _settings(float(stored["quota_mb"]), stored["keeps_unlisted"])
         return None
 
-    def _revised(self, stored: dict[str, Any] | None) -> dict[str, Any]:
-        """What the folder is to remember, now that all its files are counted."""
+    def _new_settings(self, stored: dict[str, Any] | None) -> dict[str, Any]:
+        """Return the settings that the folder is to remember, now that all its files are counted."""
         if stored and (self._header or not self._given_mb):
             return stored
         if self._given_mb:
             return _settings(self._given_mb, keeps_unlisted=False)
-        if (
-            too_many := self._bytes > self._default_mb * 1e6
-        ):  # they were kept under a limit that we don't know
+        too_many = self._bytes > self._default_mb * 1e6
+        if too_many:  # they were kept under a limit that we don't know
             log.warning(
                 "%s holds %.0f MB of %s, more than the default quota. They are all kept, and only new ones "
                 "count against it. Set quota_mb to count them all",
@@ -226,11 +220,3 @@ class QuotaFolder:
 
 def _settings(quota_mb: float, keeps_unlisted: bool) -> dict[str, Any]:
     return {"version": VERSION, "quota_mb": quota_mb, "keeps_unlisted": keeps_unlisted}
-
-
-@contextmanager
-def _removing(path: Path) -> Iterator[Path]:
-    try:
-        yield path
-    finally:
-        path.unlink(missing_ok=True)

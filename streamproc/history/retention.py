@@ -1,5 +1,6 @@
 """What a history deletes, and when. Its limits and its clock are stored in it."""
 
+import re
 import time
 from contextlib import suppress
 from dataclasses import astuple, dataclass
@@ -7,15 +8,16 @@ from datetime import UTC, datetime
 from pathlib import Path
 from sqlite3 import Connection
 
-from streamproc.history.folder import DAY, PICTURE
+from streamproc.history.file_names import own_names
 
+DAY, PICTURE = re.compile(r"\d{4}-\d\d-\d\d"), own_names(".jpg")  # the names under `pictures/`
 DEFAULT_DAYS, DEFAULT_PICTURES_MB = 30, 2000
 MOST_DELETED = 2000  # in one go, so that events do not wait behind a large clearing
 _LOG_BYTES = 220_000  # SQLite's log and its index, at their largest
 _EMPTY_BYTES = 70_000  # a database with no event
 
 _LONGEST_STEP = 60.0  # seconds between two readings of the system's clock; more is a jump
-_PROBATION = 86400.0  # seconds for which a jump must last before it is believed
+_BELIEVED_AFTER = 86400.0  # seconds for which a jump must last before it is believed
 _MOST_WAITED = 4 * 3600.0  # of a gap between runs, so that a few short runs on different days also suffice
 _NEVER_SET = 1.6e9  # a clock that says 2020 or earlier
 
@@ -43,7 +45,7 @@ class SteadyClock:
         lead = reading - self.now
         self.lead = min(lead, self.lead) if self.waited else lead
         self.waited = self.waited + min(step, _MOST_WAITED) if lead > _LONGEST_STEP else 0.0
-        if self.waited < _PROBATION + _MOST_WAITED:  # the jump itself was counted too
+        if self.waited < _BELIEVED_AFTER + _MOST_WAITED:  # the jump itself was counted too
             return 0.0
         self.now, self.waited = self.now + self.lead, 0.0
         return self.lead
@@ -74,7 +76,7 @@ class Retention:
         ).fetchone()
 
     def now(self) -> float:
-        """The `seen` of an event that is in view now. Its age is counted from there."""
+        """Return the `seen` for an event that is in view now. Its age is counted from there."""
         return max(self._clock.now, time.time())
 
     def delete_expired(self) -> int:
@@ -171,5 +173,5 @@ class Retention:
 
 
 def day_of(timestamp: float) -> str:
-    """The name of the folder for a picture of this time."""
+    """Return the name of the folder for a picture of this time."""
     return f"{datetime.fromtimestamp(timestamp, UTC):%Y-%m-%d}"

@@ -28,7 +28,7 @@ class Span:
 
 
 class Spans:
-    """The span that each region is in."""
+    """Tracks the span that each region is in."""
 
     def __init__(self) -> None:
         self._open: dict[tuple[str, str | None], Span] = {}
@@ -60,5 +60,5 @@ class Spans:
             span.results += 1
 
     def chosen(self) -> list[Span]:
-        """Those that have not ended."""
+        """Return the chosen spans that have not ended."""
         return [span for span in self._open.values() if span.chosen]

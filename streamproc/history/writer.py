@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 import time
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
@@ -13,10 +14,14 @@ from streamproc.errors import SinkError
 from streamproc.events import Event
 from streamproc.history import database
 from streamproc.history.file_names import name_parts
-from streamproc.history.folder import make_private
 from streamproc.history.lock import FolderLock
-from streamproc.history.retention import MOST_DELETED, Retention, day_of
+from streamproc.history.retention import DAY, MOST_DELETED, PICTURE, Retention, day_of
 from streamproc.history.spans import Span
+
+_OUR_FILES = re.compile(
+    rf"history\.(db(-wal|-shm|-journal)?|lock)|states(/[0-9a-f]{{32}}\.json)?"
+    rf"|pictures(/{DAY.pattern}(/{PICTURE.pattern})?)?"
+)
 
 
 class HistoryWriter:
@@ -38,7 +43,7 @@ class HistoryWriter:
         database.version_of(self.path)
 
     def add(self, event: Event, news: bool, camera: str) -> None:
-        """A picture is written before its row, so no row ever names half a picture."""
+        """Store an event. Its picture is written before its row, so that no row names half a picture."""
         with self._using() as (connection, retention):
             if connection.execute("SELECT 1 FROM events WHERE id = ?", [event.id]).fetchone():
                 return
@@ -93,7 +98,7 @@ class HistoryWriter:
     def _using(self) -> Iterator[tuple[Connection, Retention]]:
         try:
             with database.using(self.path):
-                self._notice_moves()
+                self._disconnect_if_moved()
                 self._open = self._open or self._connect()
                 yield self._open
         except database.DiskFullError:
@@ -102,7 +107,7 @@ class HistoryWriter:
             self._disconnect()  # the next try starts afresh, as a disk that was mounted again needs
             raise
 
-    def _notice_moves(self) -> None:
+    def _disconnect_if_moved(self) -> None:
         """The database may be moved away to start a new one. A folder that has gone is not made again."""
         if self._files and (files := self._identities()) != self._files:
             self._disconnect()
@@ -114,7 +119,7 @@ class HistoryWriter:
     def _connect(self) -> tuple[Connection, Retention]:
         self.check()
         self.lock.take()
-        make_private(self.folder)
+        _make_private(self.folder)
         connection = database.for_writing(self.path)
         try:
             self._files = self._identities()
@@ -131,3 +136,19 @@ class HistoryWriter:
         if self._open:
             self._open[0].close()
         self._open = self._last_picture = None
+
+
+def _make_private(root: Path, name: str = "") -> bool:
+    """Keep other users out of our files, and of folders that hold only ours. Return whether this is one."""
+    path = root / name
+    if name and (not _OUR_FILES.fullmatch(name) or path.is_symlink()):
+        return False
+    with suppress(OSError):  # some disks have no permissions
+        mode = path.stat().st_mode
+        if path.is_dir() and (mode & 0o077 or not name):
+            ours = [_make_private(root, each.relative_to(root).as_posix()) for each in path.iterdir()]
+            if not all(ours):
+                return False
+        if mode & 0o077:
+            path.chmod(mode & 0o700)
+    return True

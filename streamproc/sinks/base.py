@@ -13,9 +13,9 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, runtime_c
 from streamproc.analysis.stream_info import StreamInfo
 from streamproc.events import Event, Evidence, Pace, Picture, Result, Stats
 from streamproc.frames import Rect
-from streamproc.history.directory import Histories
 
 if TYPE_CHECKING:
+    from streamproc.history.writer import HistoryWriter
     from streamproc.settings.section import Section
     from streamproc.sources.ring import PacketRing
 
@@ -31,7 +31,7 @@ class RunContext:
     stop: Callable[[], None]  # asks the pipeline to end, as Ctrl-C does, and returns at once
     stopping: Callable[[], bool]  # whether it was told to end, and has not just run out of files
     claimed: set[Claim] = field(default_factory=set)  # by the sinks started so far, with paths resolved
-    histories: Histories = field(default_factory=Histories)
+    histories: dict[Path, "HistoryWriter"] = field(default_factory=dict)  # by folder, closed ones too
     owner: Hashable = field(default_factory=object)  # of folders with a quota; None shares them, as Ray does
 
 

@@ -61,7 +61,7 @@ class EncodedFrames:
 
 
 def decoder_for(key: Encoded) -> tuple[av.VideoCodecContext, "av.Packet[Any]"]:
-    """A decoder that can begin at this key frame, and the packet to give it first."""
+    """Return a decoder that can begin at this key frame, and the packet to give it first."""
     decoder = new_context(key.track.codec)
     decoder.extradata = key.header.extradata
     if not key.header.overrides:
@@ -72,7 +72,7 @@ def decoder_for(key: Encoded) -> tuple[av.VideoCodecContext, "av.Packet[Any]"]:
 
 
 def shown_size(size: Size, descriptor: Descriptor, turn: Orientation) -> Size:
-    """The size of a stored picture once it is upright and turned, and has square pixels."""
+    """Return the size of a stored picture once it is upright and turned, and has square pixels."""
     aspect = descriptor.pixel_aspect
     square = round(size[0] * max(aspect, 1)), round(size[1] / min(aspect, 1))
     return descriptor.orientation.then(turn).map_size(square)
@@ -98,7 +98,7 @@ class Converter:
         return converted + self._decode(packet)
 
     def flush(self) -> list[Encoded]:
-        """The frames that the decoder still holds. The next packet must be a key frame."""
+        """Return the frames that the decoder still holds. The next packet must be a key frame."""
         converted = self._decode(None)
         self._decoder = self._last = None
         return converted

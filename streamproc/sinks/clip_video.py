@@ -70,7 +70,7 @@ class Footage:
                 self.backlog += each.size
 
     def prepare(self, pause: Callable[[], bool] = lambda: False, deadline: float = math.inf) -> bool:
-        """Whether all is ready. Converting stops at `pause()`, and leaves frames out to meet `deadline`."""
+        """Return whether all is ready. Converting stops at `pause()`, and drops frames for `deadline`."""
         began, count = time.monotonic(), 0
         while self._waiting:
             if self._converter:
@@ -100,14 +100,14 @@ class Footage:
             self.backlog, self._needs_key = sum(each.size for each in self._waiting), True
 
     def finish(self) -> int:
-        """Call it once all is ready. It gives the most bytes that the file takes, or 0 if it is empty."""
+        """Call it once all is ready. It returns the most bytes that the file takes, or 0 if it is empty."""
         if self._converter:
             self._keep(self._converter.flush())
             self._converter = None
         return self.size and self.size + 32 * len(self._ready) + 2000  # with its index
 
     def write(self, path: Path) -> None:
-        """It raises OSError."""
+        """Write the file, or raise OSError."""
         assert self._descriptor
         format, packets = self.suffix[1:], self._ready
         options = {"movflags": "faststart"} if format == "mp4" else {}  # so that it plays as it loads
@@ -127,9 +127,9 @@ class Footage:
         self.size += sum(each.size for each in packets)
 
     def _can_copy(self, packet: Encoded) -> bool:
-        """The first packet decides, and then the video must stay of its kind."""
+        """The first packet decides whether to copy. Later key frames must have the same format."""
         if self._ready:
-            return not packet.key or _kind(packet) == _kind(self._ready[0])
+            return not packet.key or _format(packet) == _format(self._ready[0])
         assert packet.descriptor
         codec, move = _codec(packet.track.codec), packet.descriptor.orientation.then(self._turn)
         mirrored = sum(move.moves) % 2  # Firefox ignores a tag that mirrors
@@ -140,23 +140,23 @@ class Footage:
         return format in _PLAYED_FORMATS or codec == "hevc"
 
     def _start_converting(self) -> None:
-        """From the first packet again, at the largest size that has been seen."""
+        """Start again from the first packet, and convert to the largest size that has been seen."""
         self._waiting.extendleft(reversed(self._ready))
         self._ready, self.size, self.backlog = [], 0, self.backlog + self.size
-        keys = (next(run) for _, run in groupby((each for each in self._waiting if each.key), _kind))
+        keys = (next(run) for _, run in groupby((each for each in self._waiting if each.key), _format))
         sizes = [shown_size(_probe(key)[0], key.descriptor, self._turn) for key in keys if key.descriptor]
         self._converter = Converter(max(sizes, key=math.prod), self._turn, self._fps)
         self._descriptor = Descriptor(self._converter.size)
 
 
-def _kind(key: Encoded) -> object:
-    """What must stay the same in a copy. A camera may change its size or codec, or come back with another."""
-    lies = key.descriptor and (key.descriptor.orientation, key.descriptor.pixel_aspect)
-    return key.track.codec, key.track.extradata, key.header.sequence, lies
+def _format(key: Encoded) -> object:
+    """Return what must stay the same in a copy. A camera may change its size or its codec at any time."""
+    geometry = key.descriptor and (key.descriptor.orientation, key.descriptor.pixel_aspect)
+    return key.track.codec, key.track.extradata, key.header.sequence, geometry
 
 
 def _probe(key: Encoded) -> tuple[Size, str | None]:
-    """The size and the pixel format that this key frame has."""
+    """Return the size and the pixel format of this key frame."""
     assert key.descriptor
     decoder, packet = decoder_for(key)
     with suppress(av.FFmpegError):
@@ -189,7 +189,7 @@ def _add_stream(
 
 
 def _ticks(packets: Sequence[Encoded]) -> list[tuple[int, int, int]]:
-    """When each is shown and decoded, and for how long. A camera's own decoding times are often missing."""
+    """Return each packet's pts, dts and duration. A camera's own decoding times are often missing."""
     order = sorted(range(len(packets)), key=lambda number: packets[number].steady)
     times = (round((packets[number].steady - packets[0].steady) / TICK) for number in order)
     rising = list(accumulate(times, lambda before, now: max(now, before + round(0.001 / TICK))))

@@ -20,7 +20,7 @@ from streamproc.disk import check_folder
 from streamproc.errors import SinkError
 from streamproc.events import Event, Evidence, Result
 from streamproc.frames import Orientation
-from streamproc.history.file_names import Origins, name_parts
+from streamproc.history.file_names import SourcePositions, name_parts
 from streamproc.history.quota import QuotaFolder
 from streamproc.settings.values import File, Positive
 from streamproc.sinks.base import RunContext
@@ -62,15 +62,15 @@ class Clips(Chosen):
 
 @dataclass(eq=False)
 class _Clip:
-    """It takes its packets as they come, so its length does not depend on the ring's."""
+    """A clip takes its packets as they come, so its length does not depend on the ring's."""
 
     start: float
     end: float
     stream: StreamInfo
-    origin: str  # the file and the place in it, for its name
+    position: str  # the file and the place in it, for its name
     events: list[Event] = field(default_factory=list)
     footage: "Footage | None" = None  # None until it has a packet
-    reached: float = -math.inf  # the end that it has all the packets for
+    reached: float = -math.inf  # the time up to which it has every packet
     last: int = -1  # the number of its last packet
     created: float = field(default_factory=time.monotonic)
 
@@ -98,11 +98,13 @@ class ClipSink(ChoosingSink):
     def __init__(self, keys: Clips, run: RunContext) -> None:
         super().__init__(keys, run, identity=())
         self.name, self._keys = f"clips {keys.folder}", keys
-        self._store = QuotaFolder(keys.folder, "clips", _SUFFIXES, keys.quota_mb, DEFAULT_QUOTA_MB, run.owner)
+        self._folder = QuotaFolder(
+            keys.folder, "clips", _SUFFIXES, keys.quota_mb, DEFAULT_QUOTA_MB, run.owner
+        )
         self._cameras: dict[str, _Camera] = {}
         self._ended: list[_Clip] = []  # they wait to be converted, or for the folder to work again
         self._retry_at = -math.inf
-        self._origins = Origins()
+        self._positions = SourcePositions()
         self._losses: Counter[str] = Counter()
         self._trouble: str | None = None
 
@@ -113,13 +115,13 @@ class ClipSink(ChoosingSink):
 
     def open(self) -> None:
         import_module("streamproc.sinks.clip_video")  # later, that would cost a camera its first frames
-        self._store.open()
+        self._folder.open()
 
     def start(self) -> None:
-        self._store.start()
+        self._folder.start()
 
     def trouble(self) -> str | None:
-        return self._trouble or self._store.trouble
+        return self._trouble or self._folder.trouble
 
     def losses(self) -> Mapping[str, int]:
         return dict(self._losses)
@@ -129,7 +131,7 @@ class ClipSink(ChoosingSink):
 
     def add_stream(self, stream: StreamInfo) -> None:
         super().add_stream(stream)
-        self._origins.add_stream(stream)
+        self._positions.add_stream(stream)
         old = self._cameras.get(stream.name)
         if old and old.info.ring is stream.ring:
             old.info = stream
@@ -140,17 +142,17 @@ class ClipSink(ChoosingSink):
         if stream.ring:
             stream.ring.hold(self)
         if old:
-            self._let_go(old)
+            self._release(old)
 
     def remove_stream(self, name: str) -> None:
         super().remove_stream(name)
-        self._let_go(self._cameras.pop(name))
+        self._release(self._cameras.pop(name))
 
     def on_event(self, event: Event) -> None:
         super().on_event(replace(event))  # a copy has no picture, which would hold a frame or be encoded
         camera = self._cameras[event.stream]
         camera.undecided = {
-            each.id: camera.undecided.get(each.id) or self._around(camera, each)
+            each.id: camera.undecided.get(each.id) or self._clip_for(camera, each)
             for each in self.selectors[event.stream].waiting
         }
         if event.kind == "offline":  # nothing more is coming for now
@@ -162,7 +164,7 @@ class ClipSink(ChoosingSink):
     def take(self, event: Event, news: bool) -> None:
         if news and event.time is not None and not (event.kind == "change" and event.reason):
             camera = self._cameras[event.stream]
-            new = camera.undecided.pop(event.id, None) or self._around(camera, event)
+            new = camera.undecided.pop(event.id, None) or self._clip_for(camera, event)
             if clip := next((clip for clip in camera.clips if _may_share(clip, new)), None):
                 clip.end = max(clip.end, new.end)
             else:
@@ -173,8 +175,7 @@ class ClipSink(ChoosingSink):
 
     def advance(self, result: Result) -> None:
         super().advance(result)
-        if self._origins.needs_results:
-            self._origins.of(result)
+        self._positions.note(result)
         camera = self._cameras[result.stream]
         if result.time - camera.looked_at >= _STEP_SECONDS and (ring := self._ring_of(camera)):
             camera.looked_at = result.time
@@ -190,7 +191,7 @@ class ClipSink(ChoosingSink):
     def tick(self) -> None:
         """A live source's clips are converted a little at a time, so that little is left at a stop."""
         super().tick()
-        self._store.watch()
+        self._folder.watch()
         until = time.monotonic() + _CONVERTING_SECONDS
         growing = [clip for camera in self._cameras.values() for clip in camera.clips]
         videos = [clip.footage for clip in (*self._ended, *growing) if clip.footage and clip.stream.live]
@@ -218,14 +219,14 @@ class ClipSink(ChoosingSink):
     def close(self) -> None:
         with ExitStack() as closing:  # one clip's failure must not cost the others
             closing.callback(super().close)
-            closing.callback(self._store.close)
+            closing.callback(self._folder.close)
             closing.callback(self._save_the_rest)
             for camera in self._cameras.values():
-                closing.callback(self._let_go, camera)
+                closing.callback(self._release, camera)
 
-    def _around(self, camera: _Camera, event: Event) -> _Clip:
+    def _clip_for(self, camera: _Camera, event: Event) -> _Clip:
         at = event.time or 0.0
-        return _Clip(at - self._keys.before, at + self._keys.after, camera.info, self._origins.of(event))
+        return _Clip(at - self._keys.before, at + self._keys.after, camera.info, self._positions.of(event))
 
     def _ring_of(self, camera: _Camera) -> PacketRing | None:
         if camera.ring is None:
@@ -261,7 +262,7 @@ class ClipSink(ChoosingSink):
         clip.reached = clip.end if latest > clip.end + 1 else -math.inf  # frames may come out of order
 
     def _prepare(self, clips: list[_Clip], pause: Callable[[], bool]) -> bool:
-        """Copy or convert their packets until `pause()`. It says whether all are ready."""
+        """Copy or convert their packets until `pause()`. Return whether all are ready."""
 
         def pause_converting(stream: str) -> bool:
             if camera := self._cameras.get(stream):
@@ -274,7 +275,7 @@ class ClipSink(ChoosingSink):
             if clip.footage
         )
 
-    def _let_go(self, camera: _Camera) -> None:
+    def _release(self, camera: _Camera) -> None:
         try:
             self._finish(camera, list(camera.clips))
         finally:
@@ -282,7 +283,7 @@ class ClipSink(ChoosingSink):
                 camera.info.ring.keep_from(self, None)
 
     def _finish(self, camera: _Camera, clips: list[_Clip]) -> None:
-        """These clips take no more packets. A file's are saved at once, and a camera's at the next tick."""
+        """End these clips. Those of a file are saved at once, and those of a camera at the next tick."""
         for clip in clips:
             camera.clips.remove(clip)
             self._collect(camera, clip)
@@ -308,7 +309,7 @@ class ClipSink(ChoosingSink):
                 saving.callback(self._save_by, clip, deadline)
 
     def _save_by(self, clip: _Clip, deadline: float) -> None:
-        """It takes its share of the time that is left."""
+        """Save a clip, having converted it for its share of the time that is left."""
         if clip.footage:
             now = time.monotonic()
             clip.footage.prepare(deadline=now + (deadline - now) / len(self._ended))
@@ -330,7 +331,7 @@ class ClipSink(ChoosingSink):
             self._trouble = None
 
     def _lose(self, clip: _Clip, error: SinkError) -> None:
-        """A file's run then ends, and a camera's goes on."""
+        """Give up a clip. A run on a file then ends, and a run on a camera goes on."""
         self._losses[clip.stream.name] += len(clip.events)
         if not clip.stream.live:
             raise SinkError(str(error)) from None
@@ -338,12 +339,12 @@ class ClipSink(ChoosingSink):
         self._trouble = str(error)
 
     def _write_file(self, clip: _Clip) -> None:
-        """It leaves in `clip.events` those that it has not saved."""
+        """Write the clip. The events that it does not show stay in `clip.events`."""
         if (video := clip.footage) and video.first and (size := video.finish()):
             began = video.first.time - _STEP_SECONDS
             if shown := [each for each in clip.events if (each.time or 0.0) >= began]:
-                ending = clip.origin + name_parts(shown[0]) + video.suffix
-                path = self._store.save("", shown[0].timestamp, ending, size, video.write)
+                ending = clip.position + name_parts(shown[0]) + video.suffix
+                path = self._folder.save("", shown[0].timestamp, ending, size, video.write)
                 clip.events = [each for each in clip.events if (each.time or 0.0) < began]
                 self._link(clip, shown, path)
         if clip.events:
@@ -352,11 +353,12 @@ class ClipSink(ChoosingSink):
     def _link(self, clip: _Clip, events: list[Event], path: Path) -> None:
         for event in events:
             self.dealt_with(event)
-        for history in self.run.histories.keeping(clip.stream.name, since=clip.created):
-            try:
-                history.link(events, path)
-            except SinkError as error:
-                log.warning("%s is not linked from the history: %s", path, error)
+        for history in list(self.run.histories.values()):
+            if clip.stream.name in history.streams and history.closed_at >= clip.created:
+                try:
+                    history.link(events, path)
+                except SinkError as error:
+                    log.warning("%s is not linked from the history: %s", path, error)
 
 
 def _may_share(clip: _Clip, new: _Clip) -> bool:

@@ -83,7 +83,7 @@ class Overlay:
             self._tag(rgb, x, y, str(subject.track), self._subject_status(subject), _subject_colour(subject))
 
     def _outline(self, rgb: Rgb, rect: Rect, colour: Colour) -> None:
-        """A bright line between two dark ones, which shows on any scene."""
+        """Draw a bright line between two dark ones, which shows on any scene."""
         line, edge = max(round(2.2 * self._unit), 2), max(round(0.5 * self._unit), 1)
         for ink, outer, inner in ((NIGHT, -edge, line + edge), (colour, 0, line)):
             for inset in range(outer, inner):
@@ -91,7 +91,7 @@ class Overlay:
                 cv2.rectangle(rgb, (rect.x + inset, rect.y + inset), far, ink)
 
     def _tag(self, rgb: Rgb, x: float, y: float, name: str | None, status: _Status, colour: Colour) -> None:
-        """A name and its state on one line, moved if need be to stay in the picture and off other tags."""
+        """Draw a name and its state on one line, moved if need be into the picture and off other tags."""
         u = self._unit
         room = min(rgb.shape[1] - 24 * u, 300 * u)
         words = [self._font.line(name, 13 * u, colour, 500, room * 0.4)] if name else []
@@ -107,7 +107,7 @@ class Overlay:
             x += word.width + 6 * u
 
     def _free_row(self, tag: Rect, height: int) -> int:
-        """The top of the nearest place above or below `tag` that is free, or its own if none is."""
+        """Return the top of the nearest free place above or below `tag`, or its own if none is free."""
         near = [other for other in self._taken if _overlap(other, tag._replace(y=other.y))]
         rows = [tag.y, *(y for other in near for y in (other.y + other.height + 2, other.y - tag.height - 2))]
         places = (
@@ -120,7 +120,7 @@ class Overlay:
 
     def _panel(self, rgb: Rgb, scene: Scene, blocks: dict[str | None, Colour]) -> None:
         u = self._unit
-        if len(blocks) not in _ROWS:  # too many to list: their tags speak for them
+        if len(blocks) not in _ROWS:  # there are too many to list, so only their tags are drawn
             blocks = {}
         rows = min(self._rows, _ROWS.get(len(blocks), 0))
         units = _PADDING + bool(scene.title) * _TITLE + len(blocks) * (_HEADING + rows * _ROW) + _FOOTER
@@ -142,7 +142,7 @@ class Overlay:
         self._rates(rgb, left, right, top + 12.5 * u, scene)
 
     def _place(self, rgb: Rgb, scene: Scene, width: int, height: int) -> Rect:
-        """The corner where the panel hides least of the regions, and none of their tags if it can."""
+        """Return the corner where the panel hides least of the regions, and none of their tags if it can."""
         margin, tag = round(_MARGIN * self._unit), (round(120 * self._unit), round(30 * self._unit))
         corners = [
             Rect(x, y, width, height)
@@ -183,7 +183,7 @@ class Overlay:
     def _category(
         self, rgb: Rgb, left: float, right: float, top: float, category: Category, colour: Colour | None
     ) -> None:
-        """A name, its score and its bar. Only the state's own category has a colour."""
+        """Draw a name, its score and its bar. Only the state's own category has a colour."""
         u, score, ink = self._unit, category.score, WHITE if colour else MUTED
         figure = self._font.line(f"{score:.0%}" if 0 <= score <= 1 else f"{score:.3g}", 13 * u, ink)
         figure.draw(rgb, right - figure.width, top + 9 * u)

@@ -44,7 +44,7 @@ class Sprite:
 
     @classmethod
     def of(cls, coverage: NDArray[Any], colour: Colour) -> "Sprite":
-        """From a mask of bytes, in one colour."""
+        """Make a sprite of one colour from a mask of bytes."""
         inks = [cv2.convertScaleAbs(coverage, alpha=value / 255) for value in colour]
         return cls(cv2.merge([255 - coverage] * 3), cv2.merge(inks))
 
@@ -69,7 +69,7 @@ class Sprite:
 
 @lru_cache(maxsize=48)
 def rounded(width: int, height: int, radius: float, colour: Colour, opacity: float = 1.0) -> Sprite:
-    """A filled rectangle with round corners."""
+    """Return a filled rectangle with round corners."""
     width, height = max(width, 1), max(height, 1)
     radius = min(radius, width / 2, height / 2)
     reach = int(np.ceil(radius))
@@ -93,7 +93,7 @@ class Font:
         self._scale = min(100 * _CAPITAL / max(capital, 1), 1.4)
 
     def line(self, text: str, size: float, colour: Colour, weight: int = 400, room: float = 1e4) -> Sprite:
-        """One line of text, `size` pixels high, cut short with an ellipsis if it is wider than `room`."""
+        """Return one line of text, `size` pixels high, cut with an ellipsis if it is wider than `room`."""
         return _line(self, text[:_LONGEST_TEXT], max(round(size), 1), colour, weight, int(room))
 
     def measure(self, text: str, size: int, weight: int) -> int:
@@ -101,7 +101,7 @@ class Font:
             return cv2.getTextSize((0, 0), text, (0, 0), self._face, round(size * self._scale), weight)[2]
 
     def mask(self, text: str, size: int, weight: int) -> NDArray[np.uint8]:
-        """The text's coverage. Capitals are centred, with room above and below for stacked marks."""
+        """Return the text's coverage. Capitals are centred, with room above and below for stacked marks."""
         mask = np.zeros((round(size * 1.7), self.measure(text, size, weight) + 1), np.uint8)
         with _rendering:
             cv2.putText(
@@ -137,7 +137,7 @@ _font = lru_cache(maxsize=8)(Font)
 
 
 def load_font(path: Path | None = None) -> Font:
-    """The font in a TrueType or OpenType file (the first, in a collection), or the built-in one."""
+    """Return the font in a TrueType or OpenType file (the first, in a collection), or the built-in one."""
     if path is None:
         return _font("sans")
     try:

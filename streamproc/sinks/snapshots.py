@@ -13,7 +13,7 @@ from streamproc.disk import check_folder, check_writable, private, writing
 from streamproc.errors import ArgumentError
 from streamproc.events import Event, Evidence, Result
 from streamproc.frames.geometry import square_around
-from streamproc.history.file_names import Origins, name_parts
+from streamproc.history.file_names import SourcePositions, name_parts
 from streamproc.history.quota import QuotaFolder
 from streamproc.names import slug
 from streamproc.settings.section import Section
@@ -48,12 +48,7 @@ class Snapshots(Section):
 
 
 class SnapshotSink(Output):
-    """Saves JPEGs under `folder`, deleting its own oldest to stay within `quota_mb`.
-
-    `changes/` gets the whole picture at each change of state, and `subjects/` the best crop of each visit.
-    `uncertain/` gets a region's or subject's crop when its top score lies in the range `uncertain`, at most
-    once in `interval` seconds of stream time for each region.
-    """
+    """Saves whole pictures in `changes/`, and crops in `subjects/` and `uncertain/`, as its keys describe."""
 
     keys = Snapshots
     takes_event_pictures = True
@@ -62,12 +57,12 @@ class SnapshotSink(Output):
         if keys.uncertain and keys.uncertain[0] > keys.uncertain[1]:
             raise ArgumentError(f"uncertain must be two scores, the lower first, not {keys.uncertain}")
         self.name, self._keys = f"snapshots {keys.folder}", keys
-        self._store = QuotaFolder(
+        self._folder = QuotaFolder(
             keys.folder, "snapshots", [".jpg"], keys.quota_mb, DEFAULT_QUOTA_MB, run.owner, _KINDS
         )
         self._aspects: dict[str, float] = {}  # each stream's pixel aspect ratio
         self._crop_due: dict[_Key, float] = {}
-        self._origins = Origins()
+        self._positions = SourcePositions()
 
     def check(self, streams: Mapping[str, StreamInfo]) -> list[Path]:
         for kind in _KINDS:
@@ -75,27 +70,26 @@ class SnapshotSink(Output):
         return []
 
     def open(self) -> None:
-        self._store.open()
+        self._folder.open()
 
     def start(self) -> None:
-        self._store.start()
+        self._folder.start()
 
     def tick(self) -> None:
-        self._store.watch()
+        self._folder.watch()
 
     def trouble(self) -> str | None:
-        return self._store.trouble
+        return self._folder.trouble
 
     def close(self) -> None:
-        self._store.close()
+        self._folder.close()
 
     def add_stream(self, stream: StreamInfo) -> None:
         self._aspects[stream.name] = stream.pixel_aspect
-        self._origins.add_stream(stream)
+        self._positions.add_stream(stream)
 
     def write(self, results: Sequence[Result]) -> None:
-        if self._origins.needs_results:
-            self._origins.of(results[0])
+        self._positions.note(results[0])
 
     def remove_stream(self, name: str) -> None:
         self._aspects.pop(name, None)
@@ -130,8 +124,8 @@ class SnapshotSink(Output):
             self._crop_due[result.stream, result.region] = result.time + self._keys.interval
 
     def _save(self, kind: str, of: Result | Event, jpeg: bytes) -> None:
-        ending = self._origins.of(of) + name_parts(of) + ".jpg"
-        self._store.save(kind, of.timestamp, ending, len(jpeg), lambda part: part.write_bytes(jpeg))
+        ending = self._positions.of(of) + name_parts(of) + ".jpg"
+        self._folder.save(kind, of.timestamp, ending, len(jpeg), lambda part: part.write_bytes(jpeg))
 
 
 class SaveInput(Section):

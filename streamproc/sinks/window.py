@@ -25,9 +25,10 @@ _START_SECONDS = 20.0
 
 
 def has_display() -> bool:
-    """Whether a window can be shown. Where a display is named, this tries it, since it may be long gone."""
-    with _Viewer("") as probe:
-        return probe.ready()
+    """Whether a window can be shown. A display that is named is tried, since it may no longer exist."""
+    if process := _start_process(""):
+        _end_process(process)
+    return process is not None
 
 
 def can_open() -> bool:
@@ -48,12 +49,12 @@ class WindowSink(Output):
     lossless = False
 
     def __init__(self, keys: Window, run: RunContext, keeps_photos: bool = False) -> None:
-        """With `keeps_photos`, a lone photo outlasts `close`. Then call `wait_until_closed`."""
+        """With `keeps_photos`, one photo stays on screen after `close`: call `wait_until_closed`."""
         super().__init__(keys, run)
         self._keeps_photos = keeps_photos
-        self._viewer: _Viewer | None = None
+        self._process: subprocess.Popen[bytes] | None = None
         self._listener: threading.Thread | None = None
-        self._showing = False
+        self.is_open = False
         self._streams: dict[str, StreamInfo] = {}
         self._tile: Size | None = None
         self._title = "streamproc"
@@ -65,17 +66,17 @@ class WindowSink(Output):
         return []
 
     def open(self) -> None:
-        self._viewer = _Viewer(self._title.encode(errors="replace").decode())
-        if not self._viewer.ready():
+        self._process = _start_process(self._title.encode(errors="replace").decode())
+        if not self._process:
             raise SinkError(
                 "cannot open a window: there is no display (run with --headless, or try --web 8080)"
             )
-        self._showing = True
+        self.is_open = True
         self._listener = threading.Thread(target=self._listen, name="window", daemon=True)
         self._listener.start()
 
     def watches(self, stream: str) -> bool:
-        return self._showing
+        return self.is_open
 
     def add_stream(self, stream: StreamInfo) -> None:
         self._streams[stream.name] = stream
@@ -108,10 +109,6 @@ class WindowSink(Output):
         if not (self._keeps_photos and photos and shown and not self.run.stopping()):
             self._end()
 
-    @property
-    def is_open(self) -> bool:
-        return self._showing
-
     def wait_until_closed(self) -> None:
         """Return once the user has closed a window that has outlasted its run."""
         if self._listener:
@@ -119,82 +116,64 @@ class WindowSink(Output):
         self._end()
 
     def _end(self) -> None:
-        self._showing = False
-        if self._viewer:
-            self._viewer.end(self._listener)
+        self.is_open = False
+        if self._process:
+            _end_process(self._process, self._listener)
 
     def _send(self, stream: str, rgb: Rgb, video: bool) -> None:
         self._latest[stream] = rgb, video
-        if self._viewer and self._showing:
-            self._viewer.send(list(self._latest).index(stream), len(self._latest), rgb, video)
-
-    def _listen(self) -> None:
-        while self._viewer and (words := self._viewer.hear()):
-            if words[0] == "tile":
-                self._tile = int(words[1]), int(words[2])
-            elif words[0] == "quit":
-                self._showing = False
-                self.run.stop()
-        if self._showing:
-            self._showing = False
-            log.warning("The window is lost, perhaps with its display: carrying on without it")
-
-
-class _Viewer:
-    """The process that owns the window. It is not started where no display is named."""
-
-    def __init__(self, title: str) -> None:
-        self._process: subprocess.Popen[bytes] | None = None
-        named = any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "SDL_VIDEODRIVER")))
-        if named or sys.platform in ("darwin", "win32"):
-            self._process = subprocess.Popen(
-                [sys.executable, "-P", window_process.__file__, title],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=None if log.isEnabledFor(logging.DEBUG) else subprocess.DEVNULL,
-                start_new_session=True,  # Ctrl-C is for the pipeline, which then closes the window
-            )
-
-    def __enter__(self) -> "_Viewer":
-        return self
-
-    def __exit__(self, *error: object) -> None:
-        self.end()
-
-    def ready(self) -> bool:
-        """Wait until it has reached the display, or failed to."""
-        if self._process is None:
-            return False
-        deadline = threading.Timer(_START_SECONDS, self._process.kill)
-        deadline.start()
-        try:
-            return self.hear() == ["ready"]
-        finally:
-            deadline.cancel()
-
-    def hear(self) -> list[str]:
-        """The words of its next line; none once it has ended."""
-        return (
-            self._process.stdout.readline().decode().split() if self._process and self._process.stdout else []
-        )
-
-    def send(self, tile: int, tiles: int, rgb: Rgb, video: bool) -> None:
-        if self._process and (pipe := self._process.stdin):
-            with suppress(OSError):  # whoever hears it will learn that it has ended
+        if self.is_open and self._process and (pipe := self._process.stdin):
+            tile, tiles = list(self._latest).index(stream), len(self._latest)
+            with suppress(OSError):  # the listener will learn that the process has ended
                 pipe.write(window_process.HEADER.pack(tile, tiles, rgb.shape[1], rgb.shape[0], video))
                 pipe.write(np.ascontiguousarray(rgb).data)
                 pipe.flush()
 
-    def end(self, listener: threading.Thread | None = None) -> None:
-        if self._process:
-            with suppress(OSError), self._process:  # closes the pipes, and waits
-                self._process.kill()
-                if listener:
-                    listener.join()
+    def _listen(self) -> None:
+        assert self._process and self._process.stdout
+        while words := self._process.stdout.readline().decode().split():
+            if words[0] == "tile":
+                self._tile = int(words[1]), int(words[2])
+            elif words[0] == "quit":
+                self.is_open = False
+                self.run.stop()
+        if self.is_open:
+            self.is_open = False
+            log.warning("The window is lost, perhaps with its display: carrying on without it")
+
+
+def _start_process(title: str) -> subprocess.Popen[bytes] | None:
+    """Start the process that owns the window, and return it if it reaches a display."""
+    named = any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "SDL_VIDEODRIVER")))
+    if not (named or sys.platform in ("darwin", "win32")):
+        return None
+    process = subprocess.Popen(
+        [sys.executable, "-P", window_process.__file__, title],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=None if log.isEnabledFor(logging.DEBUG) else subprocess.DEVNULL,
+        start_new_session=True,  # Ctrl-C is for the pipeline, which then closes the window
+    )
+    deadline, ready = threading.Timer(_START_SECONDS, process.kill), False
+    deadline.start()
+    try:
+        ready = process.stdout is not None and process.stdout.readline().split() == [b"ready"]
+    finally:
+        deadline.cancel()
+        if not ready:
+            _end_process(process)
+    return process if ready else None
+
+
+def _end_process(process: subprocess.Popen[bytes], listener: threading.Thread | None = None) -> None:
+    with suppress(OSError), process:  # closes the pipes, and waits
+        process.kill()
+        if listener:
+            listener.join()
 
 
 def _notice(stream: str, headline: str, detail: str, size: Size) -> Rgb:
-    """A dark card that stands in for a stream's video."""
+    """Draw a dark card to show in place of a stream's video."""
     from streamproc.sinks.paint import GREY, MUTED, NIGHT, WHITE, load_font
 
     width, height = size

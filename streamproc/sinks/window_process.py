@@ -1,4 +1,4 @@
-"""The window's own process: `python viewer.py TITLE`.
+"""The window's own process: `python window_process.py TITLE`.
 
 macOS allows windows only on a main thread, and Xlib ends a process whose display dies, so the window lives
 apart from the pipeline. This file is run by its path and imports nothing of streamproc's, to start quickly.
@@ -28,7 +28,7 @@ Size = tuple[int, int]
 
 
 def grid(count: int, picture: Size, window: Size) -> tuple[int, int]:
-    """The columns and rows that show `count` pictures of one shape largest.
+    """Return the columns and rows that show `count` pictures of one shape largest.
 
     >>> grid(4, (16, 9), (1600, 900)), grid(3, (9, 16), (1600, 900))
     ((2, 2), (3, 1))
@@ -86,7 +86,7 @@ class Viewer:
             self._window.position = pygame.WINDOWPOS_CENTERED
 
     def _window_size(self) -> Size:
-        """Room for every picture at its own size, within the screen and never minute."""
+        """Return a size that fits every picture unscaled, if the screen allows, and is never tiny."""
         screen = pygame.display.get_desktop_sizes()[0]
         columns, rows = grid(self._count, self._shape, screen)
         width, height = columns * self._shape[0], rows * self._shape[1]

@@ -1,4 +1,4 @@
-"""Who may look, and who may write."""
+"""Decides which requests may read, and which may change something."""
 
 import asyncio
 import hashlib
@@ -42,21 +42,17 @@ def is_same_origin(request: web.Request) -> bool:
 
 
 class Access:
-    """The rules of one server. A token comes as a bearer token, as `?token=`, or as a sign-in's cookie.
+    """The access rules of a server. A token comes as a bearer token, as `?token=`, or as a cookie.
 
     Each sign-in has a random cookie. It holds across restarts, until it is signed out or the token changes.
     """
 
     def __init__(self, host: str, port: int, token: str | None) -> None:
-        self._local = is_loopback(host)
+        self._local, self.has_token = is_loopback(host), bool(token)
         self._digest = _digest(token) if token else None
         self._cookie = f"streamproc-{port}"  # cookies are shared between a host's ports
         # The connections whose latest request was let in by a sign-in, and that sign-in.
         self._connections: WeakKeyDictionary[asyncio.Transport, bytes] = WeakKeyDictionary()
-
-    @property
-    def has_token(self) -> bool:
-        return self._digest is not None
 
     def knows_host(self, request: web.Request) -> bool:
         """On loopback, another Host means a web site that has pointed its own name at this machine."""

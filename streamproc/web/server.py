@@ -19,7 +19,7 @@ _server_log.addFilter(
 
 
 class Server:
-    """Serves from the moment that it is made."""
+    """The server starts as soon as it is made, and runs until `close`."""
 
     def __init__(self, listening: socket.socket, app: web.Application) -> None:
         self._socket, self._app = listening, app

@@ -126,7 +126,7 @@ class TeachPanel(Panel):
         session, (label,) = self._session(request), await _fields(request, label=str)
         crop = await _fresh_crop(session, request, label)
         crop.saved.add(label)
-        return await self._change(session.capture, label, crop)
+        return await self._change(lambda: session.add(label, crop.rgb(), crop.result.timestamp))
 
     async def upload(self, request: web.Request) -> web.Response:
         session, name = self._session(request), request.query.get("name", "picture")[:200]

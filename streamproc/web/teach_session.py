@@ -122,9 +122,6 @@ class TeachSession:
         self.candidates.remove_copies_of(rgb)
         return token
 
-    def capture(self, label: str, crop: Crop) -> str:
-        return self.add(label, crop.rgb(), crop.result.timestamp)
-
     def upload(self, label: str, name: str, data: bytes) -> str:
         """Store the picture upright, and without its tags, which may say where it was taken."""
         rgb = to_rgb(read_picture(data, name=name, most_pixels=MOST_PIXELS))

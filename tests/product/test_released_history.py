@@ -18,11 +18,11 @@ import streamproc as sp
 from streamproc.history import retention
 from streamproc.text import KINDS
 from tests.sinks.alerts.helpers import play
-from tests.sinks.browsing import web_sink
 from tests.sinks.helpers import running, sink_of
-from tests.sinks.panels import ask
 from tests.support.models import colour_model
 from tests.support.scenes import RED, camera, read_jsonl, until
+from tests.web.browsing import web_sink
+from tests.web.panels import ask
 
 RELEASED = Path(__file__).with_name("released") / "bfa96a0/with_history"
 ROBIN, GREENFINCH, TIT = "/m/01", "/m/02", "/m/03"

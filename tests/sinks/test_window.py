@@ -80,7 +80,7 @@ def test_streams_share_a_grid_that_fits_the_screen_and_shows_who_is_offline(scre
         lose(sink, "b", "timed out")
         until(lambda: not seen(BLUE)[2] and seen((255, 255, 255))[0] > blue[0])
         assert seen(RED) == red
-    assert [child.pid for child in psutil.Process().children() if "viewer.py" in str(child.cmdline())] == []
+    assert not [each for each in psutil.Process().children() if "window_process.py" in str(each.cmdline())]
 
 
 @pytest.mark.parametrize("action", [("windowfocus", "--sync", "key", "--window", "0", "Escape"), None])

@@ -10,7 +10,7 @@ let shown = null; // { name, stage, stop }
 // The element that the picture fills exactly, for drawing on.
 export const videoFrame = () => shown.stage.frame;
 
-// Show this stream, or none. It gives the picture's trouble, if it has any.
+// Show this stream, or none. It returns the picture's trouble, if it has any.
 export function showCamera(stream, several) {
   if (stream?.name !== shown?.name) {
     shown?.stop.abort();

@@ -10,7 +10,7 @@ import { count } from "./words.js";
 const MOST_LARGE = 9; // with more cameras, tiles are small and there is a box to find one by
 const MOST_LISTED = 4; // of a tile's regions
 
-let sought = ""; // it outlasts a visit to one camera
+let searchText = ""; // it is kept while the viewer looks at one camera
 
 function buildTile(stages, name, signal) {
   const stage = new Stage(signal);
@@ -40,13 +40,13 @@ function buildTile(stages, name, signal) {
 }
 
 const matches = ({ name, status, regions }) =>
-  [name, status, ...regions.map(({ display_name }) => display_name)].some((text) => text.toLowerCase().includes(sought.trim().toLowerCase()));
+  [name, status, ...regions.map(({ display_name }) => display_name)].some((text) => text.toLowerCase().includes(searchText.trim().toLowerCase()));
 
 export function openGrid(root, signal) {
   const stages = new Map();
   const [grid, none] = [make("div", { id: "grid" }), make("p.empty")];
-  const finder = make("input.finder", { type: "search", value: sought, placeholder: "Find a camera or a state", "aria-label": "Find a camera or a state" });
-  finder.oninput = () => (sought = finder.value);
+  const finder = make("input.finder", { type: "search", value: searchText, placeholder: "Find a camera or a state", "aria-label": "Find a camera or a state" });
+  finder.oninput = () => (searchText = finder.value);
   root.append(finder, grid, none);
   const showTiles = list(grid, ({ name }) => name, ({ name }) => buildTile(stages, name, signal));
   play(() => [...stages.values()], (shown) => (shown > MOST_LARGE ? "thumbnail" : "tile"), 90, signal);

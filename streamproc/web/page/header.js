@@ -12,7 +12,7 @@ const showAlerts = list($("alerts"), ({ key }) => key, ({ link }) => {
   return [alert, ({ text, tone }) => (setText(words, text), (alert.dataset.tone = tone))];
 });
 
-// Of all cameras: how many are live, and what is wrong with the rest.
+// Say how many cameras are live, and what is wrong with the rest.
 function overall(streams) {
   const troubles = streams.map(answerTrouble);
   const offline = streams.filter(({ status }) => status === "offline").length;
@@ -28,12 +28,12 @@ function alertsOf(state, lost, missing, panel) {
   const [unsaved] = state?.panels.regions?.unsaved ?? [];
   if (unsaved !== undefined && panel.id !== "regions") {
     const link = { href: linkTo({ stream: unsaved, panel: "regions" }), text: "Keep or discard them" };
-    alerts.push({ key: link.href, text: "Changed regions are in force, but not saved.", tone: "warn", link });
+    alerts.push({ key: link.href, text: "The changed regions are in use, but not saved.", tone: "warn", link });
   }
   return alerts;
 }
 
-// `picture` is the large video's trouble, and `missing` the name of a camera that the address asks for in vain.
+// `picture` is the large video's trouble, and `missing` a camera that the address names but that does not exist.
 export function showHeader({ state, stream, panel, picture, missing }) {
   const lost = linkTrouble();
   const trouble = lost ?? (stream ? (answerTrouble(stream) ?? picture) : overall(state.streams));

@@ -15,7 +15,7 @@ export function colourOf(state) {
   return colours.get(state);
 }
 
-// Null is offline.
+// A state of null means offline.
 function painted(kind, state) {
   const element = make(state === null ? `${kind}.history-offline` : kind);
   if (state !== null) element.style.background = state === "unknown" ? "var(--muted)" : colourOf(state);
@@ -60,7 +60,7 @@ function lane({ stream, region }, several, zoomTo) {
   return [make("div.history-lane", make("div.history-lane-head", make("h3", { dir: "auto" }, placeName(stream, region, several)), key), track, axis), update];
 }
 
-// `zoomTo` hears the time that was clicked.
+// `zoomTo` is called with the time that was clicked.
 export function barsCard(several, zoomTo) {
   const [lanes, hint] = [make("div.history-lanes"), make("p.muted.history-hint")];
   const show = list(lanes, ({ stream, region }) => JSON.stringify([stream, region]), (bar) => lane(bar, several, zoomTo));

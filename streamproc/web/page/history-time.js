@@ -5,7 +5,7 @@ const HOUR = 3600;
 const two = (number) => String(number).padStart(2, "0");
 export const dayName = (date) => `${date.getFullYear()}-${two(date.getMonth() + 1)}-${two(date.getDate())}`;
 
-// The midnight that starts a day, or one so many days later, as a Unix time. It is NaN for what is no date.
+// The midnight that starts a day, or one so many days later, as a Unix time. It is NaN for an invalid date.
 export function midnight(day, later = 0) {
   const [year, month, date] = day.split("-").map(Number);
   return new Date(year, month - 1, date + later).getTime() / 1000;

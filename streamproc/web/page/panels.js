@@ -1,4 +1,4 @@
-// The tabs, in order. A panel is an object with:
+// The tabs, in order. web/panels.py lists their routes. A panel is an object with:
 //
 //   id, title                 its name in the address, and on its tab
 //   css                       its style sheet, if it has one

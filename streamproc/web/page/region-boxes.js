@@ -15,7 +15,7 @@ function moved([x, y, width, height], [dx, dy], size) {
   return [clamp(x + dx, 0, size[0] - width), clamp(y + dy, 0, size[1] - height), width, height];
 }
 
-// From a corner that stays to one that has moved, whichever way round they are.
+// The rectangle between a fixed corner and a moved one, in either order.
 function spanning(fixed, free, size) {
   const [[x, width], [y, height]] = [0, 1].map((axis) => {
     const end = clamp(free[axis], 0, size[axis]);
@@ -32,7 +32,7 @@ function resized([x, y, width, height], corner, [dx, dy], size) {
   return spanning([xs[0], ys[0]], [xs[1] + dx, ys[1] + dy], size);
 }
 
-// `on` has select(name), add(rect), move(name, rect) and remove(name). It gives show(regions, selected, size).
+// `on` has select(name), add(rect), move(name, rect) and remove(name). It returns show(regions, selected, size).
 export function openBoxes(frame, on, signal) {
   const [boxes, sketch] = [make("div"), make("div.box.selected.sketch", { hidden: true })];
   const layer = make("div.boxes", boxes, sketch);

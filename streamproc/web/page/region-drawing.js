@@ -20,7 +20,7 @@ export class Drawing {
     return this.editable ? [] : (this.regions ?? []).filter(({ locked }) => !locked);
   }
 
-  // It changes whenever the YAML may.
+  // This key changes whenever the YAML may have changed.
   get key() {
     return JSON.stringify([this.#version, this.added]);
   }
@@ -44,7 +44,7 @@ export class Drawing {
   refresh() {
     return this.inTurn(async () => {
       const answer = await getJson("regions", { stream: this.stream });
-      // A change that was made meanwhile is to the older version, and must not pass for a change to this one.
+      // A change that was made meanwhile is to the older version, and must not be applied to this one.
       if (this.#waiting === 1) this.#take(answer);
     });
   }
@@ -70,7 +70,7 @@ export class Drawing {
     return this.regions.map((region) => (region.name === name ? { ...region, ...changes } : region));
   }
 
-  // It gives the new region's name.
+  // It returns the new region's name.
   add(rect) {
     let number = 1;
     while (this.regions.some(({ name }) => name === `region ${number}`)) number++;
@@ -83,7 +83,7 @@ export class Drawing {
     this.change(this.#with(name, { rect }), `Moved “${name}”.`);
   }
 
-  // It gives whether the name was free.
+  // It returns whether the name was free.
   rename(old, name) {
     const free = !this.regions.some((region) => region.name === name);
     if (free) this.change(this.#with(old, { name }), `Renamed “${old}” to “${name}”.`);

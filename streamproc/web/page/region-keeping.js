@@ -63,8 +63,8 @@ export function keepingCard(drawing) {
     const others = unsaved.filter((name) => name !== stream.name);
     alone = !others.length;
     const where = others.length ? ` That includes the changes to ${others.join(", ")}.` : "";
-    const then = file ? `To keep them, save them in ${file}.` : "It has no pipeline file to save them in.";
-    setText(status, editable ? `The changes are in force until streamproc stops. ${then}${where}` : "These take effect once they are in the pipeline's file.");
+    const then = file ? `To keep them, save them in ${file}.` : "There is no pipeline file to save them in.";
+    setText(status, editable ? `The changes apply until streamproc stops. ${then}${where}` : "These take effect once they are in the pipeline's file.");
     buttons.hidden = !editable;
     saving.hidden = !file;
     snippets.hidden = card.hidden || Boolean(editable && file && !problem.textContent);

@@ -60,7 +60,7 @@ function open({ side, stream: camera, signal }) {
     },
   };
 
-  // In the middle, a little aside from the last one, ready for a finger or the arrow keys.
+  // Add a region near the middle, offset from the last one, to be moved by a finger or the arrow keys.
   function addInMiddle() {
     const [width, height] = sizeOf();
     const aside = 0.3 + 0.03 * (drawing.regions.length % 8);

@@ -8,7 +8,7 @@ const FILE_PATIENCE_MS = 900000; // a model of 34 MB, over a weak link
 
 export const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 
-// A route with its query, less the values that are null.
+// A route with its query, without the values that are null.
 export function url(route, query = {}) {
   const given = String(new URLSearchParams(Object.entries(query).filter(([, value]) => value != null)));
   return given ? `${route}?${given}` : route;
@@ -37,7 +37,7 @@ export async function getFile(route, query) {
   return response.blob().catch(() => Promise.reject(new Error("The download was cut off.")));
 }
 
-// Send a file as it is, and anything else as JSON. It gives the answer's JSON, or null if there is none.
+// Send a file as it is, and anything else as JSON. It returns the answer's JSON, or null if there is none.
 export async function post(route, body = {}, query = {}) {
   const json = { body: JSON.stringify(body), headers: { "Content-Type": "application/json" } };
   const response = await ask(url(route, query), { method: "POST", ...(body instanceof Blob ? { body } : json) }, WRITING_PATIENCE_MS);

@@ -24,7 +24,7 @@ export class Stage {
     this.#taken = taken;
   }
 
-  // It gives the picture's trouble, if it has any.
+  // It returns the picture's trouble, if it has any.
   show(stream) {
     const now = performance.now();
     this.id = stream.id;

@@ -21,7 +21,7 @@ const showTabs = list(
   },
 );
 
-// Show the panel that the address names, or else the first. It gives that panel.
+// Show the panel that the address names, or else the first. It returns that panel.
 export function showPanel(state, stream, stale) {
   const where = place();
   const offered = PANELS.filter((panel) => panel.offered(state, stream));

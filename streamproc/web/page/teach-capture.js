@@ -10,12 +10,12 @@ import { linkTrouble } from "./trouble.js";
 import { count } from "./words.js";
 
 function nextStep({ classes, lost, taught }, followed) {
-  if (lost) return `The folder of examples has gone. ${taught ? "The last model runs on" : "The answer is unknown"} until it is back.`;
+  if (lost) return `The folder of examples has gone. ${taught ? "The last model keeps running" : "The answer is unknown"} until it is back.`;
   const empty = classes.find(({ examples }) => !examples.length);
   if (!classes.length) return `Start by naming one thing that the camera should recognise, such as ${followed ? "“robin”" : "“open”"}.`;
   if (empty && followed) return `When ${quoted(empty.label)} is in view, press Capture. Or give that class to a recent subject, below.`;
   if (empty) return `Show the camera ${quoted(empty.label)} and press Capture. Hold it to take several pictures.`;
-  if (classes.length === 1) return "Now add a second class, so that there is something to tell the first from.";
+  if (classes.length === 1) return "Now add a second class. A model needs at least two.";
   return "Whenever the answer is wrong or unknown, capture that picture in the right class.";
 }
 

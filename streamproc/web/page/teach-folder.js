@@ -41,7 +41,7 @@ export class Folder {
     for (const listener of this.#listeners) listener();
   }
 
-  // It gives the tokens that undo the change.
+  // It returns the tokens that undo the change.
   async send(route, body, query) {
     const { undo } = await post(`teach/${route}`, body, { ...this.where, ...query });
     this.refresh();

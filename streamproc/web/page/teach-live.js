@@ -42,18 +42,18 @@ export function liveCard() {
       if (reason) Object.assign(live, { crop: null }), showAnswer("No answer", reason, "bad");
     },
 
-    show(news, problem, folder) {
+    show(latest, problem, folder) {
       const stale = problem ?? pageStale;
-      const crops = stale ? [] : news.crops.filter(({ age }) => age < FRESH_SECONDS);
+      const crops = stale ? [] : latest.crops.filter(({ age }) => age < FRESH_SECONDS);
       const crop = (live.crop = crops.find(({ track }) => track === chosen) ?? crops[0] ?? null);
-      live.followed = news?.followed ?? live.followed;
+      live.followed = latest?.followed ?? live.followed;
       showSubjects(crops.length > 1 ? crops : []);
       if (stale) return showAnswer("No answer", stale, "bad");
       canvas.classList.toggle("teach-blank", !crop && live.followed);
       if (!crop) return showAnswer("No answer", live.followed ? "No subject is in view." : "Waiting for a picture.", "idle");
       draw(canvas, crop.jpeg);
       const [top] = crop.categories;
-      if (!folder.taught) showAnswer("Not taught yet", folder.learning ? "Learning…" : "It takes two classes with examples.", "idle");
+      if (!folder.taught) showAnswer("Not taught yet", folder.learning ? "Learning…" : "Add examples to at least two classes.", "idle");
       else if (top?.score >= 0.5) showAnswer(top.label, folder.learning ? `${percent(top.score)} · learning…` : percent(top.score), "good");
       else showAnswer("unknown", folder.learning ? "Learning…" : "No class fits well. Capture it in the right one.", "idle");
     },

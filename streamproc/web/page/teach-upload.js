@@ -8,7 +8,7 @@ const MOST_NAMED = 3; // classes, in a message
 
 // Each item is a file and the label of its class, or null where it has none.
 export async function upload(folder, items) {
-  if (!items.length) return toast("There are no files in that.", { tone: "bad" });
+  if (!items.length) return toast("There are no files to upload.", { tone: "bad" });
   const [tokens, failures, labels] = [[], [], new Set()];
   folder.busy++;
   for (const [i, { file, label }] of items.entries()) {
@@ -33,7 +33,7 @@ const isPicture = (file) => file.type.startsWith("image/") || /\.hei[cf]$/i.test
 const comparable = (name) => name.normalize().trim().toLowerCase();
 const filesIn = (tree) => [...tree.files, ...tree.folders.flatMap(filesIn)];
 
-// A dropped folder as { name, files, folders }, less what is hidden.
+// Read a dropped folder as { name, files, folders }, without its hidden files.
 async function readTree(entry) {
   const [reader, tree] = [entry.createReader(), { name: entry.name, files: [], folders: [] }];
   for (;;) {
@@ -46,7 +46,7 @@ async function readTree(entry) {
   }
 }
 
-// The class of each dropped file. `target` is the class that they were dropped on, or null.
+// Choose the class of each dropped file. `target` is the class that they were dropped on, or null.
 // A folder of classes becomes classes, as do folders dropped beside the classes or along with a class's own.
 function assignClasses(dropped, target, labels) {
   const known = ({ name }) => labels.find((label) => comparable(label) === comparable(name));
@@ -72,7 +72,7 @@ function takeDrop(event, folder, target) {
   attempt(async () => upload(folder, assignClasses({ files, folders: await Promise.all(trees) }, target, folder.labels)));
 }
 
-// The element stands for this class.
+// Files that are dropped on the element go to this class.
 export function takeDrops(element, folder, label) {
   element.ondragover = (event) => void element.classList.toggle("teach-target", hasFiles(event));
   element.ondragleave = () => element.classList.remove("teach-target");

@@ -17,7 +17,7 @@ const FOLDER_MS = 700;
 
 const taughtRegions = (state, stream) => stream.regions.map(({ region }) => region).filter((region) => isTaught(state, stream.name, region));
 
-// It gives a function that is told why the answers are not current, or null.
+// It returns a function that is told why the answers are not current, or null.
 function openRegion(folder, side, below, signal) {
   const [live, candidates, selection] = [liveCard(), candidatesCard(folder), new Selection(folder, signal)];
   const capture = captureCard(folder, live);

@@ -26,7 +26,7 @@ export function toast(text, { undo = null, tone = "good" } = {}) {
   timer = setTimeout(dismiss, undo || tone === "bad" ? LONGER_MS : SHOWN_MS);
 }
 
-// Run an action, and show its failure. It gives the action's result, or undefined if it failed.
+// Run an action, and show its failure. It returns the action's result, or undefined if it failed.
 export async function attempt(action) {
   try {
     return await action();

@@ -2,7 +2,7 @@
 //
 //   word    for a badge or the tab's title
 //   why     a sentence
-//   tone    bad, warn, or idle for what is no fault
+//   tone    bad, warn, or idle if it is not a fault
 
 import { duration } from "./words.js";
 
@@ -17,7 +17,7 @@ export const heard = () => Object.assign(link, { heard: performance.now(), failu
 export const failed = (error) => (link.failure = error.message);
 addEventListener("visibilitychange", () => (link.shown = performance.now()));
 
-// Between this page and the program.
+// The trouble with the connection between this page and the program.
 export function linkTrouble() {
   if (document.hidden) return { word: "paused", why: "This tab was hidden, so it was not kept up to date.", tone: "idle" };
   if (link.failure) return { word: "disconnected", why: `${link.failure} This page will reconnect by itself.`, tone: "bad" };
@@ -27,7 +27,7 @@ export function linkTrouble() {
   return { word: "not answering", why: `streamproc has not answered for ${silence}.`, tone: "bad" };
 }
 
-// Of a stream's answers.
+// The trouble with a stream's answers.
 export function answerTrouble(stream) {
   const lost = linkTrouble();
   if (lost) return lost;
@@ -45,7 +45,7 @@ export function answerTrouble(stream) {
   return { word, why: `For ${duration(age)}, ${cause}.`, tone: "warn" };
 }
 
-// Of its picture, which is `age` seconds old, and has been stale beside fresh answers for `lag` seconds.
+// The trouble with a stream's picture, which is `age` seconds old, and has been stale beside fresh answers for `lag` seconds.
 // `refusal` is why the last request for one failed, if it did.
 export function pictureTrouble(stream, age, lag, refusal) {
   const answers = answerTrouble(stream);
@@ -56,13 +56,13 @@ export function pictureTrouble(stream, age, lag, refusal) {
   return { word: "frozen", why: `No new picture for ${duration(age)}. ${refusal ?? "The video is not getting through."}`, tone: "warn" };
 }
 
-// Of the parts that work beside its answers.
+// The trouble with a stream's sinks or teach folders.
 export function partTrouble(stream) {
   if (stream.failing.length) return { word: "output failing", why: "A sink is failing.", tone: "bad" };
   return Object.keys(stream.teach_errors).length ? { word: "teaching failing", why: "Teaching is failing.", tone: "bad" } : null;
 }
 
-// How much a stream needs its owner: 0 for not at all.
+// How urgently a stream needs attention. 0 means that nothing is wrong.
 export function urgency(stream) {
   if (stream.status === "offline") return 3;
   if (partTrouble(stream)) return 2;

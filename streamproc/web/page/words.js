@@ -2,7 +2,7 @@
 
 export const figure = (value) => (value == null ? "–" : value.toFixed(value > 0 && value < 9.95 ? 1 : 0));
 
-// Some models give scores that are no probabilities.
+// Some models give scores that are not probabilities.
 export function percent(score) {
   if (score == null) return "–";
   return score >= 0 && score <= 1 ? `${Math.round(score * 100)}%` : score.toPrecision(3);

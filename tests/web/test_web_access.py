@@ -12,9 +12,9 @@ from streamproc.cli.flags import document_for
 from streamproc.config.specs import read_spec
 from streamproc.errors import ArgumentError
 from streamproc.web.history import HistoryPanel
-from tests.sinks.browsing import ask
 from tests.sinks.helpers import context, flat, picture, result, running, sink_of, tell
-from tests.sinks.test_web import start
+from tests.web.browsing import ask
+from tests.web.test_web import start
 
 WEB = {"web": "0"}
 

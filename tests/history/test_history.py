@@ -18,10 +18,10 @@ from streamproc.history.retention import SteadyClock
 from streamproc.history.store import HistoryReader, Query
 from streamproc.sinks import history as history_sink
 from tests.sinks.alerts.helpers import AT_ONCE, play
-from tests.sinks.browsing import web_sink
 from tests.sinks.helpers import EPOCH, noise, program, result, running, sink_of, tell
-from tests.sinks.panels import ask
 from tests.support.scenes import BLUE, RED, camera, fetch, until
+from tests.web.browsing import web_sink
+from tests.web.panels import ask
 
 HOUR, DAY = 3600, 86400
 

@@ -11,9 +11,9 @@ from playwright.sync_api import expect
 import streamproc as sp
 from streamproc.config.document import read_document
 from streamproc.pipeline.watching import Watcher
-from tests.sinks.browsing import PHONE, ask, visiting, web_sink
 from tests.support.models import colour_model
 from tests.support.scenes import BLUE, RED, camera, until
+from tests.web.browsing import PHONE, ask, visiting, web_sink
 
 FILE = """\
 # The yard

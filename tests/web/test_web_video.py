@@ -9,9 +9,9 @@ import pytest
 
 from streamproc.kernels import to_rgb
 from streamproc.sources import SourceOptions, make_source
-from tests.sinks.browsing import visiting
 from tests.sinks.helpers import flat, picture, running, sink_of
 from tests.support.scenes import until
+from tests.web.browsing import visiting
 
 GREYS = 40, 120, 200
 SHOWS = """(grey) => {

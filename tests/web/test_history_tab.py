@@ -6,9 +6,9 @@ from playwright.sync_api import expect
 
 import streamproc as sp
 from streamproc.sinks import history
-from tests.sinks.browsing import visiting, web_sink
 from tests.sinks.helpers import result, running, sink_of, tell
 from tests.support.scenes import GREY, camera
+from tests.web.browsing import visiting, web_sink
 
 
 def test_it_shows_display_names_and_why_a_history_is_broken(browser, model, tmp_path, monkeypatch):

@@ -19,12 +19,12 @@ from streamproc.web import label_candidates
 from streamproc.web.history import _seen_part
 from streamproc.web.label_candidates import LabelCandidates
 from streamproc.web.state_bars import CELLS, bars
-from tests.sinks.browsing import web_sink
 from tests.sinks.helpers import EPOCH, flat, lose, noise, result, running, sink_of, tell
-from tests.sinks.panels import ask, counts, examples, start_again, teaching, write_history
 from tests.support.scenes import until
 from tests.teaching.conftest import own_cache  # noqa: F401
 from tests.teaching.helpers import patch_model
+from tests.web.browsing import web_sink
+from tests.web.panels import ask, counts, examples, start_again, teaching, write_history
 
 WRITING = (
     "capture upload label dismiss correct undo add-class rename-class delete-class move delete start-again"

@@ -10,10 +10,10 @@ from urllib.parse import urlencode
 import numpy as np
 
 import streamproc as sp
-from tests.sinks.browsing import web_sink
 from tests.sinks.helpers import flat, result, running, sink_of, tell
 from tests.support.scenes import until
 from tests.teaching.helpers import patch_model, tinted
+from tests.web.browsing import web_sink
 
 DOOR, LAMP = [0, 0, 64, 48], [64, 0, 32, 48]
 FOR_EVER = 100_000  # days

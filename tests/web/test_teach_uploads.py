@@ -9,11 +9,11 @@ import numpy as np
 from PIL import Image
 from playwright.sync_api import expect
 
-from tests.sinks.browsing import visiting
-from tests.sinks.panels import ask, counts, teaching
-from tests.sinks.test_panels import SMALL, button, drop, waiting
 from tests.teaching.conftest import own_cache  # noqa: F401
 from tests.teaching.helpers import contents, tinted, write_tints
+from tests.web.browsing import visiting
+from tests.web.panels import ask, counts, teaching
+from tests.web.test_panels import SMALL, button, drop, waiting
 
 
 def test_nothing_leaves_a_class_and_a_folder_of_classes_becomes_classes(browser, tmp_path):

@@ -11,13 +11,13 @@ from PIL import Image
 from playwright.sync_api import expect
 
 import streamproc as sp
-from tests.sinks.browsing import PHONE, visiting
 from tests.sinks.helpers import flat, lose, result, running, sink_of, tell
-from tests.sinks.panels import counts, examples, start_again, teaching, write_history
 from tests.support.scenes import until
 from tests.teaching.conftest import own_cache  # noqa: F401
 from tests.teaching.helpers import best, tinted, write_tints, write_video
 from tests.teaching.scenes import save
+from tests.web.browsing import PHONE, visiting
+from tests.web.panels import counts, examples, start_again, teaching, write_history
 
 ZONE = "America/New_York"
 MIDNIGHT = datetime(2025, 11, 2, tzinfo=ZoneInfo(ZONE)).timestamp()  # of a day with 25 hours

@@ -11,12 +11,12 @@ from playwright.sync_api import expect
 
 import streamproc as sp
 from streamproc.runtime import teacher
-from tests.sinks.browsing import visiting
-from tests.sinks.panels import ask, counts, teaching
-from tests.sinks.test_panels import SMALL, button
 from tests.support.scenes import until
 from tests.teaching.conftest import own_cache  # noqa: F401
 from tests.teaching.helpers import write_tints
+from tests.web.browsing import visiting
+from tests.web.panels import ask, counts, teaching
+from tests.web.test_panels import SMALL, button
 
 
 @pytest.fixture
@@ -183,7 +183,7 @@ def test_the_page_says_so_and_can_start_again(browser, door, monkeypatch):
         expect(page.locator(".teach-live .teach-answer")).to_have_text("red")
         vanish(door, monkeypatch)
         expect(page.locator("#alerts")).to_contain_text("Teaching is failing")
-        expect(page.locator(".teach-guide")).to_contain_text("The last model runs on")
+        expect(page.locator(".teach-guide")).to_contain_text("The last model keeps running")
         expect(page.locator(".teach-detail")).not_to_contain_text("learning")
         button(page, "I deleted it: start again").click()
         expect(page.locator(".teach-live .teach-answer")).to_have_text("Not taught yet")

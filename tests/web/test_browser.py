@@ -8,10 +8,10 @@ import pytest
 from playwright.sync_api import expect
 
 from streamproc.web import routes
-from tests.sinks.browsing import PHONE, visiting
 from tests.sinks.helpers import flat, lose, playing, result, running, sink_of, stats
-from tests.sinks.test_web import start
 from tests.support.scenes import until
+from tests.web.browsing import PHONE, visiting
+from tests.web.test_web import start
 
 CENTRES = """canvases => canvases.map(
     c => [...c.getContext('2d').getImageData(c.width / 2, c.height / 2, 1, 1).data].slice(0, 3))"""
