@@ -47,8 +47,8 @@ function dayPicker() {
 }
 
 function whatIsKept({ not_kept, started, bars }) {
-  const some = bars.some(({ stream }) => !not_kept.includes(stream)) ? ` for ${not_kept.join(", ")}` : "";
-  return `This shows only what happened since the start, at ${clock(started)}${some}. To keep events with their pictures, run with --history FOLDER, or add “- history: FOLDER” to the pipeline's sinks.`;
+  const some = bars.some(({ stream }) => !not_kept.includes(stream)) ? `For ${not_kept.join(", ")}, this` : "This";
+  return `${some} shows only what happened since the start, at ${clock(started)}. To keep events with their pictures, run with --history FOLDER, or add “- history: FOLDER” to the pipeline's sinks.`;
 }
 
 function open({ below, stream, signal }) {
