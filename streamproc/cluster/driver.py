@@ -26,7 +26,7 @@ from streamproc.cluster.worker import CORES, Assignment, Batch, Progress, Worker
 from streamproc.config.checking import check
 from streamproc.config.document import Document
 from streamproc.config.specs import classifiers, pipeline_spec
-from streamproc.errors import ConfigError, DiskError, ModelError, SourceError, StreamprocError
+from streamproc.errors import ConfigError, ModelError, SourceError, StreamprocError
 from streamproc.models import find_model, model_files
 from streamproc.models.hub import download_address
 from streamproc.runtime.lifetime import Grace, Lifetime
@@ -77,18 +77,21 @@ class Driver:
         sources = [s.source.uri for s in self._streams.values() if isinstance(s.source.uri, Path)]
         routes = [stream.route for stream in self._remote.values()]
         with ExitStack() as undo:
-            outlets = self.router.open(self._served, self._unattended, [*sources, *self._spec.reads], undo)
+            self.router.check(self._served, self._unattended, reads := [*sources, *self._spec.reads])
+            outlets = self.router.open(self._served, undo)
             for ready in self._start_workers():
                 ready.wait()
             errors = [route.error for route in routes]
             for error in errors:  # one that cannot open is reported, and the others run
                 if error and (isinstance(error, ValueError) or all(errors)):
                     raise error
-            for output, served in self._served.items():
-                with suppress(DiskError):  # `open` has dealt with that. Only now are the states known
-                    output.check(
-                        {n: replace(info, states=self._remote[n].states) for n, info in served.items()}
-                    )
+            infos = {
+                name: replace(each.route.info, states=each.states) for name, each in self._remote.items()
+            }
+            with_states = {
+                output: {name: infos[name] for name in names} for output, names in self._served.items()
+            }
+            self.router.check(with_states, self._unattended, reads)
             undo.pop_all()
         self.router.start(routes, outlets, self._served)
         for route in routes:

@@ -14,8 +14,16 @@ from streamproc.config.document import Document, parse_document
 from streamproc.config.edits import Edit, edited
 from streamproc.errors import ConfigError, suggest
 from streamproc.pipeline import saving
-from streamproc.pipeline.regions import Changes, Drawing, region_edits, region_settings, shared_regions
-from streamproc.sinks.base import DrawnRegion, Regions, Snippet
+from streamproc.pipeline.regions import (
+    Changes,
+    Drawing,
+    DrawnRegion,
+    Regions,
+    Snippet,
+    region_edits,
+    region_settings,
+    shared_regions,
+)
 
 log = logging.getLogger(__name__)
 
@@ -166,10 +174,10 @@ class Editor:
 
 def _copied(document: Document) -> Document:
     """The caller may go on to alter its own mapping. Classifiers and functions in it are not copied."""
+    return replace(document, data=_copy(document.data, depth=8))
 
-    def copy(value: Any, depth: int) -> Any:
-        if type(value) is dict and depth:
-            return {key: copy(item, depth - 1) for key, item in value.items()}
-        return [copy(item, depth - 1) for item in value] if type(value) is list and depth else value
 
-    return replace(document, data=copy(document.data, 8))
+def _copy(value: Any, depth: int) -> Any:
+    if type(value) is dict and depth:
+        return {key: _copy(item, depth - 1) for key, item in value.items()}
+    return [_copy(item, depth - 1) for item in value] if type(value) is list and depth else value

@@ -1,14 +1,37 @@
 """Turns the regions that were drawn in the browser into edits of a configuration."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 from uuid import uuid4
 
 from streamproc.config.document import Key
 from streamproc.config.edits import Edit, value_at
 from streamproc.errors import ConfigError
+from streamproc.frames import Rect
 from streamproc.settings.values import composed
-from streamproc.sinks.base import DrawnRegion
+
+
+class DrawnRegion(NamedTuple):
+    name: str
+    rect: Rect  # in pixels of its stream's `drawn_on`
+    origin: str | None  # its name in the configuration, whose other keys it keeps; None if it is new
+
+
+class Regions(NamedTuple):
+    """One stream's regions, as they are in force."""
+
+    drawn: Sequence[DrawnRegion]
+    version: str  # changes whenever they do
+    shared: Sequence[str]  # the names that other streams have too, from the top level
+    file: str | None  # the name of the file that they can be saved in
+
+
+class Snippet(NamedTuple):
+    """YAML for the user, and where to put it."""
+
+    instruction: str
+    yaml: str
+
 
 Drawing = Sequence[DrawnRegion]  # all of one stream's regions
 Changes = Mapping[str, tuple[Drawing, Drawing]]  # for each stream, its regions before and after

@@ -10,10 +10,9 @@ from streamproc.config.document import Document, escaped, parse_document, read_d
 from streamproc.config.edits import Edit, value_at
 from streamproc.disk import check_writable, write_whole, writing
 from streamproc.errors import ConfigError
-from streamproc.pipeline.regions import Changes, region_edits, region_settings
+from streamproc.pipeline.regions import Changes, Snippet, region_edits, region_settings
 from streamproc.pipeline.rewriting import as_written, rewritten, without_secrets
 from streamproc.pipeline.yaml_text import block
-from streamproc.sinks.base import Snippet
 from streamproc.sources.locations import redact
 
 _ENCODINGS = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}  # the BOM stays in the text

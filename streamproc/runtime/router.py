@@ -47,35 +47,37 @@ class Router:
         self._leaving: list[Outlet] = []  # removed, and perhaps still closing
         self._new: list[Outlet] = []  # in the last update
         self._claims: list[Claim] = []  # of the last configuration that was checked
+        self._broken: dict[Output, DiskError] = {}  # its new sinks whose folders are broken
         self._missed: Counter[str] = Counter()  # by sinks that are gone
         self._removed = Tally()  # of streams that are gone, so that the totals never fall
 
-    def open(
-        self, served: Served, unattended: Collection[Output], reads: Iterable[Path], undo: ExitStack
-    ) -> dict[Output, Outlet]:
-        """Check every sink and open the new ones. Nothing is damaged, and `undo` closes them again.
+    def check(self, served: Served, unattended: Collection[Output], reads: Iterable[Path]) -> None:
+        """Raise unless these sinks can be opened.
 
         A camera's alerts must go out after a reboot that leaves a disk unmounted. So at the start, a sink
         with a broken folder is opened later, if one of the `unattended` sinks can work meanwhile.
         """
-        self._claims, broken = self._check(served)
+        self._claims, self._broken = self._ask_sinks(served)
         refuse_clashes(reads, self._claims)
-        for output, error in broken.items():
+        for output, error in self._broken.items():
             live = all(stream.live for stream in served[output].values())
-            if self.routes or not live or broken.keys() >= set(unattended):
+            if self.routes or not live or self._broken.keys() >= set(unattended):
                 raise error
+
+    def open(self, served: Served, undo: ExitStack) -> dict[Output, Outlet]:
+        """Open the new sinks, which have just been checked. Nothing is damaged, and `undo` closes them."""
         outlets = {output: outlet for output, outlet in self.outlets.items() if output in served}
         for output in (output for output in served if output not in outlets):
             outlets[output] = outlet = Outlet(output)
             undo.callback(join_all, [outlet.thread], Grace.SINKS)
             undo.callback(outlet.close)
-            if output in broken:
-                outlet.open_later(partial(_check_and_open, output, served[output]), broken[output])
+            if error := self._broken.get(output):
+                outlet.open_later(partial(_check_and_open, output, served[output]), error)
             else:
                 output.open()
         return outlets
 
-    def _check(self, served: Served) -> tuple[list[Claim], dict[Output, DiskError]]:
+    def _ask_sinks(self, served: Served) -> tuple[list[Claim], dict[Output, DiskError]]:
         """All that the sinks would use, and the new ones whose folders are broken.
 
         A sink that has broken while it ran does not stop an update, unless that gives it more streams.

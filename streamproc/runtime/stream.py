@@ -9,8 +9,8 @@ from functools import partial, reduce
 
 from streamproc.analysis.follower import Followers
 from streamproc.analysis.plan import Planner, StreamPlan
-from streamproc.analysis.spec import RegionName
-from streamproc.analysis.stream_info import StreamInfo, Taught
+from streamproc.analysis.spec import RegionName, StreamSpec
+from streamproc.analysis.stream_info import States, StreamInfo, Taught
 from streamproc.analysis.target import Target
 from streamproc.errors import StreamprocError
 from streamproc.frames import Descriptor, Orientation
@@ -31,8 +31,10 @@ from streamproc.sources.iterable import IterableSource
 log = logging.getLogger(__name__)
 
 
-def describe(planner: Planner, source: Source, plan: StreamPlan | None = None) -> StreamInfo:
-    spec = planner.spec
+def describe(
+    spec: StreamSpec, source: Source, planner: Planner | None = None, plan: StreamPlan | None = None
+) -> StreamInfo:
+    """There is no `planner` until its models are loaded, and no `plan` until its source is up."""
     length = min(filter(None, [source.length, spec.frames]), default=None)
     folders = {name: region.model.teach for name, region in spec.regions.items()}
     turns = (step.move for step in spec.preprocess if isinstance(step, Orient))
@@ -53,9 +55,11 @@ def describe(planner: Planner, source: Source, plan: StreamPlan | None = None) -
         pixel_aspect=plan.pixel_aspect if plan else 1.0,
         once=source.once and not (isinstance(source, IterableSource) and spec.backpressure(live=False)),
         taught={
-            name: Taught(folder, planner.classifiers[name]) for name, folder in folders.items() if folder
+            name: Taught(folder, planner.classifiers[name])
+            for name, folder in folders.items()
+            if folder and planner
         },
-        states=planner.states(plan),
+        states=planner.states(plan) if planner else dict.fromkeys(spec.regions, States(None)),
         turn=reduce(Orientation.then, turns, Orientation.TOP_LEFT),
     )
 
@@ -75,7 +79,7 @@ class Stream:
     ) -> None:
         self.planner, self.reader, self._scheduler, self._restart = planner, reader, scheduler, restart
         self.plan: StreamPlan | None = None
-        self.route = Route(describe(planner, reader.source), reader.stopping)
+        self.route = Route(describe(planner.spec, reader.source, planner), reader.stopping)
         self.route.online = reader.first is not None
         self.painter = Painter(self.route)
         self._followers = Followers()
@@ -195,7 +199,7 @@ class Stream:
         for region, branch in plan.regions.items() if plan else ():
             self._targets[region].update_gate(branch)
         self._demand.adopt(source.demand, plan, self._targets.values(), self._backpressure)
-        info = describe(self.planner, source, plan)
+        info = describe(spec, source, self.planner, plan)
         for outlet in outlets:  # a file may be read far ahead before a sink's own thread hears of it
             if source.ring and isinstance(outlet.output, TakesPackets):
                 outlet.output.hold_packets(source.ring)

@@ -26,7 +26,7 @@ from streamproc.runtime.lifetime import Grace, Lifetime, join_all, wait_for_turn
 from streamproc.runtime.loading import load_detectors
 from streamproc.runtime.opening import open_sources
 from streamproc.runtime.reader import Reader
-from streamproc.runtime.router import Router
+from streamproc.runtime.router import Router, Served
 from streamproc.runtime.scheduler import Scheduler
 from streamproc.runtime.stream import Stream, describe
 from streamproc.runtime.teacher import Teacher
@@ -137,16 +137,13 @@ class Supervisor:
             self._readers = self._readers.union(readers.values())
             if self.life.stopped < math.inf and not self.streams:
                 return
+            # A mistake in a sink is reported before any model loads, unless it is about their labels.
+            self._check_sinks(draft, [describe(s, readers[n].source) for n, s in draft.spec.streams.items()])
             prepared = [
                 self._prepare(draft, s, readers[n], loaded, undo) for n, s in draft.spec.streams.items()
             ]
-            served: defaultdict[Output, dict[str, StreamInfo]] = defaultdict(dict)
-            for each in prepared:
-                info = describe(each.planner, each.reader.source, each.plan)
-                for output in draft.outputs(each.planner.spec):
-                    served[output][info.name] = info
-            reads = [*draft.spec.reads, *(path for each in readers.values() for path in each.source.files)]
-            outlets = self.router.open(served, draft.unattended, reads, undo)
+            infos = [describe(p.planner.spec, p.reader.source, p.planner, p.plan) for p in prepared]
+            outlets = self.router.open(served := self._check_sinks(draft, infos), undo)
             self._resize(prepared, undo)
             for each in (each for each in prepared if each.overlay):
                 each.stream.painter.start()
@@ -170,6 +167,15 @@ class Supervisor:
         for stream, reader, *_ in prepared:
             reader.go(stream)
         self._teacher.watch(loaded)
+
+    def _check_sinks(self, draft: Draft, streams: Sequence[StreamInfo]) -> Served:
+        served: defaultdict[Output, dict[str, StreamInfo]] = defaultdict(dict)
+        for info in streams:
+            for output in draft.outputs(draft.spec.streams[info.name]):
+                served[output][info.name] = info
+        reads = [*draft.spec.reads, *(path for source in draft.sources.values() for path in source.files)]
+        self.router.check(served, draft.unattended, reads)
+        return served
 
     def _prepare(
         self, draft: Draft, spec: StreamSpec, reader: Reader, loaded: Models, undo: ExitStack

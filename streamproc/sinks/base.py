@@ -8,11 +8,10 @@ With a live source the runtime then reports the error and goes on. With a file i
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, runtime_checkable
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, runtime_checkable
 
 from streamproc.analysis.stream_info import StreamInfo
 from streamproc.events import Event, Evidence, Pace, Picture, Result, Stats
-from streamproc.frames import Rect
 
 if TYPE_CHECKING:
     from streamproc.history.writer import HistoryWriter
@@ -113,25 +112,3 @@ class TakesEvidence(Protocol):
 class TakesPackets(Protocol):
     def hold_packets(self, ring: "PacketRing") -> None:
         """Have the ring keep its packets. It is called on the reader's thread, before a file runs ahead."""
-
-
-class DrawnRegion(NamedTuple):
-    name: str
-    rect: Rect  # in pixels of its stream's `drawn_on`
-    origin: str | None  # its name in the configuration, whose other keys it keeps; None if it is new
-
-
-class Regions(NamedTuple):
-    """One stream's regions, as they are in force."""
-
-    drawn: Sequence[DrawnRegion]
-    version: str  # changes whenever they do
-    shared: Sequence[str]  # the names that other streams have too, from the top level
-    file: str | None  # the name of the file that they can be saved in
-
-
-class Snippet(NamedTuple):
-    """YAML for the user, and where to put it."""
-
-    instruction: str
-    yaml: str

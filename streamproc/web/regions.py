@@ -11,7 +11,7 @@ from streamproc.errors import ArgumentError
 from streamproc.frames import as_rect
 from streamproc.names import is_one_line
 from streamproc.pipeline.editor import Editor
-from streamproc.sinks.base import DrawnRegion
+from streamproc.pipeline.regions import DrawnRegion
 from streamproc.web.panel import Panel, json_fields, json_response
 
 _MOST_REGIONS = 256

@@ -16,7 +16,7 @@ from streamproc.config.edits import Edit
 from streamproc.errors import ConfigError, SinkError
 from streamproc.frames import Rect
 from streamproc.pipeline.assembly import Assembly
-from streamproc.sinks.base import DrawnRegion
+from streamproc.pipeline.regions import DrawnRegion
 
 NEW = Rect(5, 6, 7, 8)
 GARAGE = """\

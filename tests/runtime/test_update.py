@@ -314,7 +314,7 @@ def test_a_results_file_that_cannot_be_opened_is_refused_and_none_is_left_behind
 
 
 def test_moving_a_region_does_not_take_in_a_model_that_was_overwritten(tmp_path):
-    from streamproc.sinks.base import DrawnRegion
+    from streamproc.pipeline.regions import DrawnRegion
     from tests.following.test_detector import OUTPUTS, fixed_detector
 
     model, detector = colour_model(tmp_path / "m.tflite"), fixed_detector(tmp_path / "d.tflite")
