@@ -2,7 +2,7 @@
 
 import threading
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
@@ -35,6 +35,9 @@ class Result:
     box: Rect | None = None  # where that subject is, in the picture that regions are in
     detected: Category | None = None  # what the detector took that subject for
     display_name: str | None = None  # the state's name for people; its label, if the model has no other
+    poor_light: bool = (
+        False  # whether the state is unknown while the picture is too dark, or has lost its colour
+    )
 
     def to_dict(self) -> dict[str, Any]:
         """The JSONL line, as plain values."""
@@ -79,12 +82,12 @@ class Event:
 
     def jpeg(self) -> bytes | None:
         """The frame that caused it, upright and with no overlay."""
-        picture: EventPicture | None = vars(self).get("_picture")
-        return picture.jpeg() if picture else None
+        return picture.jpeg() if (picture := picture_of(self)) else None
 
     def to_dict(self) -> dict[str, Any]:
         """Its JSON, as plain values."""
-        return asdict(self) | {"box": self.box and list(self.box)}
+        values = {name: value for name, value in vars(self).items() if name != "_picture"}
+        return values | {"box": self.box and list(self.box)}
 
     def __getstate__(self) -> dict[str, Any]:
         return asdict(self)  # a frame cannot be pickled
@@ -94,7 +97,7 @@ class EventPicture:
     """The picture of one frame's events. It owns the frame until it is first asked for its JPEG.
 
     A frame is large, and keeps its model alive. So a sink that keeps an event after `on_event` has returned
-    either calls `jpeg` first, or keeps a copy from `dataclasses.replace`, which has no picture.
+    either calls `jpeg` first, or keeps it `without_picture`.
     """
 
     def __init__(self, source: Callable[[], Rgb] | bytes) -> None:
@@ -114,6 +117,26 @@ class EventPicture:
         copy = replace(event)
         vars(copy)["_picture"] = self
         return copy
+
+
+def picture_of(event: Event) -> EventPicture | None:
+    picture: EventPicture | None = vars(event).get("_picture")
+    return picture
+
+
+def without_picture(event: Event) -> Event:
+    return replace(event)
+
+
+def altered(event: Event, **fields: Any) -> Event:
+    """A copy with other values in these fields, and the same picture."""
+    copy = replace(event, **fields)
+    return picture.on(copy) if (picture := picture_of(event)) else copy
+
+
+def event_from(fields: Mapping[str, Any]) -> Event:
+    """The event whose `to_dict` gave these."""
+    return Event(**{**fields, "box": fields["box"] and Rect(*fields["box"])})
 
 
 @dataclass(frozen=True)

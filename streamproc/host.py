@@ -11,6 +11,12 @@ from pathlib import Path
 import platformdirs
 
 
+def state_folder() -> Path:
+    """Where what cannot be made again is kept, such as waiting messages. systemd names one for a service."""
+    named = os.environ.get("STREAMPROC_STATE_DIR") or os.environ.get("STATE_DIRECTORY", "").split(":")[0]
+    return Path(named or platformdirs.user_state_dir("streamproc"))
+
+
 def cache_folder() -> Path:
     """Where compiled kernels and built models are kept. It may not exist yet, or be writable."""
     return Path(os.environ.get("STREAMPROC_CACHE") or platformdirs.user_cache_dir("streamproc"))

@@ -3,6 +3,7 @@ import logging
 import os
 import signal
 import sys
+import uuid
 from pathlib import Path
 
 import pytest
@@ -50,6 +51,14 @@ def own_cached_names(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("streamproc.cached_names.parent_folder", lambda: folder)
         yield
+
+
+@pytest.fixture(autouse=True)
+def _own_state_folder(tmp_path_factory, monkeypatch):
+    """No test finds another's alerts, or the user's. The folder is made only if it is used."""
+    monkeypatch.setenv(
+        "STREAMPROC_STATE_DIR", str(tmp_path_factory.getbasetemp() / "state" / uuid.uuid4().hex)
+    )
 
 
 @pytest.fixture(scope="session")

@@ -1,1 +1,7 @@
-"""Which events become messages, and the queue that delivers them."""
+"""From what the cameras see to messages.
+
+facts ─► rule ─► dispatcher ─► outbox ─► a sink's destinations
+                     └──────► store ◄──┘
+
+`facts.py` and `rule.py` have no threads and no I/O.
+"""

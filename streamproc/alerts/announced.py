@@ -1,69 +1,50 @@
-"""The states that a sink has dealt with, kept on disk so that a restart does not announce them again."""
+"""Takes over the announced states of format 1, so that an upgrade announces nothing twice.
+
+Each sink and camera had a JSON file, named by a hash of the sink's name, its destination, its `when`, the
+stream's name and the camera's address.
+"""
 
 import hashlib
 import json
-import logging
-import math
-import threading
+import re
 import time
 from contextlib import suppress
 from pathlib import Path
 
-from streamproc.disk import make_private_folder, write_whole
+from streamproc.alerts.rule import Episode, Rule
+from streamproc.analysis.stream_info import StreamInfo
 from streamproc.events import Event
+from streamproc.sources.addresses import url_behind
 from streamproc.text import to_json
 
-log = logging.getLogger(__name__)
+_WORDS = "user|usr|login|pass|pw|psw|secret|token|key|auth|sig|cred|session"
+_HIDDEN = re.compile(
+    rf"([\w.-]{{0,40}}(?:{_WORDS})[\w.-]{{0,40}}=).*?(?=&[\w.-]+=|\Z)", re.IGNORECASE | re.DOTALL
+)
 
-VERSION = 1
-_SAVE_SECONDS = 0.25  # between two writes, where many regions change at once
+
+def take_over(rule: Rule, folder: Path, sink: list[object], stream: StreamInfo) -> Path | None:
+    """Give the rule the episodes that were announced. Returns their file, to delete once they are stored."""
+    url = url_behind(stream.source)
+    question = rule.when.model_dump(exclude_defaults=True, by_alias=True)
+    identity = [*sink, question, stream.name, _address_in_format_1(url) if url else stream.source]
+    path = folder / f"{hashlib.sha256(to_json(identity)).hexdigest()[:32]}.json"
+    with suppress(OSError, ValueError, TypeError, KeyError):  # most often, there is none
+        stored, now = json.loads(path.read_bytes()), time.time()
+        for region, state in stored["states"] if stored["version"] == 1 else ():
+            event = Event(kind="change", stream=stream.name, region=region, state=state, timestamp=now)
+            rule.episodes[stream.name].setdefault(
+                ("state", region, state), Episode(event, rule.when.seconds, now)
+            )
+        rule.changed = True
+        return path
+    return None
 
 
-class AnnouncedStates:
-    """The announced states of one sink and one camera. It is thread-safe.
-
-    A state is stored only once its message is delivered, so an undelivered one is sent after a restart.
-    """
-
-    def __init__(self, folder: Path, identity: object) -> None:
-        self._path = folder / f"{hashlib.sha256(to_json(identity)).hexdigest()[:32]}.json"
-        self.states: dict[str | None, str] = {}  # by region
-        self._latest: dict[str | None, str] = {}  # the id of each region's latest change
-        self._lock = threading.Lock()
-        self._changed = self._warned = False
-        self.paused = False  # whether `save` must leave the disk alone for now
-        self._saved_at = -math.inf
-        with suppress(OSError, ValueError, TypeError, KeyError):  # with no memory, a state is announced again
-            if (saved := json.loads(self._path.read_bytes()))["version"] == VERSION:
-                self.states = dict(saved["states"])
-
-    def forget(self, region: str | None, change: Event | None = None) -> None:
-        """The region's state has changed."""
-        with self._lock:
-            self._latest[region] = change.id if change else ""
-            self._changed |= self.states.pop(region, None) is not None
-
-    def remember(self, change: Event) -> None:
-        """Nothing more is to be done about this event."""
-        with self._lock:
-            if change.state is not None and self._latest.get(change.region) == change.id:
-                self.states[change.region], self._changed = change.state, True
-        if time.monotonic() - self._saved_at >= _SAVE_SECONDS:
-            self.save()
-
-    def save(self) -> None:
-        with self._lock:
-            if self.paused or not self._changed:
-                return
-            self._saved_at = time.monotonic()
-            try:
-                make_private_folder(self._path.parent)
-                stored = to_json({"version": VERSION, "states": list(self.states.items())})
-                write_whole(self._path, stored, is_private=True)
-                self._changed = False
-            except OSError as error:
-                if not self._warned:
-                    self._warned, where = True, self._path.parent
-                    log.warning(
-                        "Cannot write in %s (%s): a restart may repeat a message", where, error.strerror
-                    )
+def _address_in_format_1(url: str) -> str:
+    scheme, _, rest = url.strip().partition("://")
+    start = rest.rfind("@") + 1
+    if any(value.start() < start <= value.end() for value in _HIDDEN.finditer(rest)):
+        plain = re.match(r"([\w.-]+)[/?]", rest)
+        return f"{scheme}://{plain[1] + '/' if plain else ''}***"
+    return f"{scheme}://" + _HIDDEN.sub(r"\1***", rest[start:])

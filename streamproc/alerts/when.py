@@ -1,94 +1,134 @@
-"""The keys that choose events, and the check that a pipeline can produce what they ask for."""
+"""The keys of a rule."""
 
-from collections.abc import Collection, Iterator, Mapping
-from typing import TYPE_CHECKING, Annotated, Any, Self
+from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, Field, create_model, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
-from streamproc.analysis.stream_info import RegionStates
-from streamproc.errors import ConfigError, suggest
+from streamproc.alerts.hours import Hours, parse_day, parse_hours
 from streamproc.events import Event
 from streamproc.settings.section import Section
-from streamproc.settings.values import Names, listed, one_of
+from streamproc.settings.values import Name, Names, Positive, listed, one_of, typed
 from streamproc.text import KINDS, OUTAGES, UNKNOWN
 
-_MOST_LISTED = 12
-
 Seconds = Annotated[float, Field(ge=0, le=1e9)]
-_Kinds = Annotated[
-    list[Annotated[str, one_of(*KINDS)]], BeforeValidator(listed, json_schema_input_type=str | list[str])
+_Count = Annotated[int, Field(ge=1, le=256)]
+_Words = BeforeValidator(listed, json_schema_input_type=str | list[str])
+
+
+class Condition(Section):
+    """What another region shows."""
+
+    stream: Name | None = None
+    """By default, the rule's own stream, or else the only one that has this region."""
+    region: Name | None = None
+    state: Names | None = None
+    """A label or its display name, or `unknown`. In a followed region, that of any subject."""
+    count: _Count | None = None
+    """At least this many subjects."""
+
+    @model_validator(mode="after")
+    def _says_something(self) -> Self:
+        if not (self.state or self.count):
+            raise ValueError("give the `state` that the region must have, or a `count` of subjects")
+        return self
+
+
+_Conditions = Annotated[
+    list[Condition],
+    Field(max_length=16),
+    BeforeValidator(listed, json_schema_input_type=Condition | list[Condition]),
 ]
 
 
-class _When(Section):
-    kind: _Kinds | None = None
+class When(Section):
+    """What a rule watches. Each key that is given must match."""
+
+    kind: Annotated[list[Annotated[str, one_of(*KINDS)]], _Words] | None = None
     """change, enter, leave, offline or online."""
     stream: Names | None = None
     region: Names | None = None
     state: Names | None = None
-    """A label, its display name, or `unknown`."""
+    """A label or its display name, or `unknown`."""
+    count: _Count | None = None
+    """At least this many subjects are in the region."""
+    seconds: Annotated[Seconds, Field(alias="for")] = 0.0
+    """Seconds for which it must have been seen to hold."""
+    between: Annotated[Hours, typed(parse_hours, str)] | None = None
+    """Local times, such as "22:00-06:00"."""
+    days: Annotated[list[Annotated[int, typed(parse_day, str)]], _Words] | None = None
+    """Such as [sat, sun]."""
+    only_while: Annotated[_Conditions | None, Field(alias="while")] = None
+    """Conditions that must all hold too."""
+    unless: _Conditions | None = None
+    """Conditions of which none may be known to hold."""
 
     @model_validator(mode="after")
     def _can_match(self) -> Self:
-        for key in (key for key, value in self if value == []):
-            raise ValueError(f"{key} is an empty list, which no event would match")
+        for key in (key for key in ("kind", "stream", "region", "state", "days") if getattr(self, key) == []):
+            raise ValueError(f"{key} is an empty list, which nothing would match")
         if self.kind and set(self.kind) <= set(OUTAGES) and (self.state or self.region):
             raise ValueError(f"an {self.kind[0]} event has no state or region")
+        if self.count and self.kind not in (None, ["enter"]):
+            raise ValueError("`count` is about the subjects that are present, so leave out `kind`")
         return self
 
     @property
-    def seconds(self) -> float:
-        return float(getattr(self, "for"))
+    def kinds(self) -> frozenset[str]:
+        """A rule about a region or a state is about outages only if `kind` says so."""
+        if self.count:
+            return frozenset(["enter"])
+        usual = set(KINDS) - set(OUTAGES) if self.region or self.state else KINDS
+        return frozenset(self.kind or usual)
 
     def matches(self, event: Event) -> bool:
-        """Whether the event matches, ignoring `for`. An outage that `kind` names skips region and state."""
-        if not (_among(event.kind, self.kind) and _among(event.stream, self.stream)):
-            return False
+        """Whether the event has a wanted kind, region and state."""
         if event.kind in OUTAGES:
-            return bool(self.kind) or not (self.region or self.state)
-        names = event.state or UNKNOWN, event.display_name
-        return _among(event.region, self.region) and any(_among(name, self.state) for name in names)
-
-    def check(self, sink: str, streams: Mapping[str, RegionStates]) -> list[str]:
-        """Raise ConfigError for a name that the pipeline lacks. For a class yet to be taught, only warn."""
-        chosen = [regions for name, regions in streams.items() if _among(name, self.stream)]
-        regions = [region for each in chosen for region in each if region is not None]
-        for mistake in (*_absent("stream", self.stream, streams), *_absent("region", self.region, regions)):
-            raise ConfigError(f"{sink}: {mistake}")
-        states = [states for each in chosen for name, states in each.items() if _among(name, self.region)]
-        if not self.state or any(each.labels is None for each in states):
-            return []
-        if not (labels := [label for each in states for label in each.labels or ()]):
-            raise ConfigError(f"{sink}: `when` names a state, but the pipeline has `state: false`")
-        mistakes = [f"{sink}: {mistake}" for mistake in _absent("state", self.state, [*labels, UNKNOWN])]
-        if mistakes and not any(each.taught for each in states):
-            raise ConfigError("\n".join(mistakes))
-        return [f"{mistake}. It will match once that class is taught" for mistake in mistakes]
+            return event.kind in self.kinds
+        return event.kind in self.kinds and is_among(event.region, self.region) and shows(event, self.state)
 
 
-if TYPE_CHECKING:
-    When = _When
-else:  # `for` cannot be written as an attribute
-    _for: Any = {"for": (Seconds, Field(0.0, description="Seconds that a state or outage must last."))}
-    When = create_model(
-        "When", __base__=_When, __doc__="Which events. Each key that is given must match.", **_for
-    )
-
-
-class Chosen(Section):
-    """The keys that every sink of chosen events has."""
+class RuleKeys(Section):
+    """The keys of every sink that has a rule."""
 
     when: When | None = None
     cooldown: Seconds = 0.0
-    """After an event, drop others of the same kind, stream, region and state for this many seconds."""
+    """The least seconds between two messages about the same stream, region and state."""
+    forget: Seconds = 60.0
+    """Seconds for which a region may be unknown, as while someone stands in front, before an episode ends."""
 
 
-def _among(value: str | None, wanted: list[str] | None) -> bool:
+class PictureKeys(RuleKeys):
+    picture: bool = True
+    """Include a picture of the frame that caused the event."""
+
+
+class AlertKeys(PictureKeys):
+    """The keys of every sink that sends messages."""
+
+    repeat: Positive | None = None
+    """Send a reminder after so many seconds, again and again, while the episode lasts."""
+    resolved: bool = False
+    """Also say when an episode that was announced has ended."""
+    min_interval: Seconds = 0.0
+    """The least seconds between any two announcements of this sink."""
+
+    @model_validator(mode="after")
+    def _can_last(self) -> Self:
+        if (self.repeat or self.resolved) and self.when and self.when.kinds <= {"leave", "online"}:
+            raise ValueError(
+                f"a {min(self.when.kinds)} event does not last, so it cannot repeat or be resolved"
+            )
+        return self
+
+
+class RetriedKeys(AlertKeys):
+    retry_for: Seconds = 259_200.0
+    """Seconds after which a message that cannot be delivered is given up. The default is three days."""
+
+
+def is_among(value: Any, wanted: list[str] | None) -> bool:
     return wanted is None or value in wanted
 
 
-def _absent(what: str, wanted: list[str] | None, known: Collection[str]) -> Iterator[str]:
-    names = list(dict.fromkeys(known))
-    listing = f" (there is {', '.join(map(repr, names)) or 'none'})" if len(names) <= _MOST_LISTED else ""
-    for name in (name for name in wanted or () if name not in names):
-        yield f"`when` names the {what} {name!r}, which it can never hear of{suggest(name, names) or listing}"
+def shows(event: Event, states: list[str] | None) -> bool:
+    return states is None or (event.state or UNKNOWN) in states or event.display_name in states

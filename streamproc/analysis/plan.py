@@ -134,6 +134,8 @@ class Planner:
             shown = filter(None, self.classifiers[name].display_names if labels else ())
             known = States((*labels, *shown) or None, taught=region.model.teach is not None)
             states[name] = known if self.spec.state.enabled else States(())
+            if region.follow:
+                states[name] = states[name]._replace(most_subjects=region.follow.rules.max_subjects)
         return states
 
     def plan(self, source: Descriptor, first: Descriptor) -> StreamPlan:

@@ -73,11 +73,21 @@ class StreamSpec:
 
 
 @dataclass(frozen=True)
+class Identity:
+    """What tells a pipeline from others across restarts. In the hashes, paths are relative to its file."""
+
+    file: str | None
+    question: str  # a hash of its sources, preprocessing, regions and models
+    cameras: tuple[str, ...]  # a hash of each source
+
+
+@dataclass(frozen=True)
 class PipelineSpec:
     streams: Mapping[str, StreamSpec]
     seconds: float | None
     reads: tuple[Path, ...]  # its own file, models, labels and fonts, which no sink may overwrite
     several: bool = False  # whether it has more than one stream, counting those on other machines
+    identity: Identity | None = None  # without one, its alerts are not stored
 
     def with_files_of(self, running: "PipelineSpec") -> "PipelineSpec":
         """A copy that keeps each model and detector as `running` loaded it, whatever its files hold now."""

@@ -57,6 +57,7 @@ class States(NamedTuple):
 
     labels: tuple[str, ...] | None  # None where they cannot be known
     taught: bool = False  # whether more may be added while it runs
+    most_subjects: int = 256  # that it can follow at once
 
 
 RegionStates = Mapping[str | None, States]

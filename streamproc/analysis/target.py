@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamproc.analysis.gate import Gate
+from streamproc.analysis.light import LightMeter
 from streamproc.analysis.plan import RegionPlan
 from streamproc.analysis.state import State, StateRules
 from streamproc.models import Classification
@@ -23,6 +24,7 @@ class Target:
         self.label: str | None = None  # the state
         self.score: float | None = None
         self._state, self._index = State(), -1
+        self.light = LightMeter()
         self._gated: object = None
         self._identity: object = None
 

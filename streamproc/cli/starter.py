@@ -49,7 +49,7 @@ sinks:
   # - history: {{folder: history, days: 30}}
   # A message with the picture, at most once a minute. It needs the `notify` extra, and an Apprise URL
   # such as ntfys://ntfy.example.com/garage in the environment variable NOTIFY_URL.
-  # - notify: {{url: "${{NOTIFY_URL}}", cooldown: 60}}
+  # - notify: {{url: "${{NOTIFY_URL}}", min_interval: 60}}
 """
 
 

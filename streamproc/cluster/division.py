@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from streamproc.alerts.when import Chosen
+from streamproc.alerts.when import RuleKeys
 from streamproc.analysis.spec import SinkSpec
 from streamproc.config import schema
 from streamproc.config.specs import classifiers
@@ -43,7 +43,9 @@ def for_workers(config: schema.Config) -> Streams:
 def needs_stream_time(sink: SinkSpec) -> bool:
     """Whether it measures lengths, `for` or `cooldown`, so that stream time must never go back."""
     keys = sink.keys
-    waits = isinstance(keys, Chosen) and bool(keys.cooldown or (keys.when and keys.when.seconds))
+    waits = isinstance(keys, RuleKeys) and bool(
+        keys.cooldown or getattr(keys, "repeat", None) or (keys.when and keys.when.seconds)
+    )
     return waits or sink.kind in ("history", "timeline")
 
 

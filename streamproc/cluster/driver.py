@@ -68,6 +68,7 @@ class Driver:
             self._served[output] = served
         self._unattended = list(self._served)
         self._served |= dict.fromkeys(own_sinks, infos)
+        self._served = dict(self.router.with_alert_feed(self._served, infos, self._spec.identity))
         self._threads: list[threading.Thread] = []
         self._go = threading.Event()
         self._actors: list[Any] = []

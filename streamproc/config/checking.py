@@ -82,7 +82,7 @@ def _explain(key: Key, details: Mapping[str, Any]) -> str:
 
 
 def _what_was_meant(key: Key) -> str:
-    name, fields = str(key[-1]), (section_at(key[:-1]) or Section).model_fields
+    name, fields = str(key[-1]), (section_at(key[:-1]) or Section).written_keys()
     if re.match(r"\w+:(?!//)", name):
         return " (put a space after the colon)"
     if not name.isprintable():
@@ -90,7 +90,7 @@ def _what_was_meant(key: Key) -> str:
     homes = [
         outer
         for outer, field in fields.items()
-        if any(name in inner.model_fields for inner in sections_in(field.annotation))
+        if any(name in inner.written_keys() for inner in sections_in(field.annotation))
         and outer not in ("streams", "regions")
     ]
     if homes:
@@ -103,7 +103,7 @@ def section_at(key: Key) -> type[Section] | None:
     section: type[Section] | None = Config
     parts = iter(key)
     for part in parts:
-        if not section or not (field := section.model_fields.get(str(part))):
+        if not section or not (field := section.written_keys().get(str(part))):
             return None
         has_items = getattr(field.annotation, "__origin__", None) in (list, dict)
         if has_items and next(parts, None) is None:  # an item's index or name comes next

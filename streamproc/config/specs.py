@@ -11,6 +11,7 @@ from streamproc.config import schema
 from streamproc.config.checking import check
 from streamproc.config.classifier_schema import Classifier
 from streamproc.config.document import Document
+from streamproc.config.identity import identity_of
 from streamproc.host import file_stamp
 from streamproc.ops.base import as_operator
 from streamproc.settings.section import ListItem
@@ -50,7 +51,8 @@ def pipeline_spec(config: schema.Config, file: Path | None = None) -> PipelineSp
             font=stream.overlay.font,
             sinks=(*_sinks(config.sinks, None), *_sinks(stream.sinks, name)),
         )
-    return PipelineSpec(specs, config.seconds, (*reads, *filter(None, [file])), len(specs) > 1)
+    identity = identity_of(streams, file)
+    return PipelineSpec(specs, config.seconds, (*reads, *filter(None, [file])), len(specs) > 1, identity)
 
 
 def classifiers(stream: schema.StreamKeys) -> dict[str | None, Classifier]:

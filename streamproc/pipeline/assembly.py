@@ -1,6 +1,7 @@
 """Puts a pipeline together from its document."""
 
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 
 from streamproc.analysis.spec import SinkSpec
 from streamproc.config.document import Document
@@ -26,11 +27,13 @@ class Assembly:
         frames: Iterable[Frame] | None = None,
         sinks: Sequence[Output] = (),
         passes: Iterable[Pass] = (),
+        stores_alerts: bool = True,
     ) -> None:
+        spec = read_spec(document, has_source=frames is not None)
         self._has_source = frames is not None
         self.editor = editor = Editor(document, self._apply)
         self.supervisor = Supervisor(
-            read_spec(document, has_source=self._has_source),
+            spec if stores_alerts else replace(spec, identity=None),
             lambda sink, run: create(sink, run, editor),
             frames=frames,
             sinks=sinks,

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from streamproc.alerts.when import AlertKeys
 from streamproc.analysis.spec import SinkSpec
 from streamproc.config import overrides
 from streamproc.config.checking import check
@@ -16,10 +17,10 @@ from streamproc.events import Stats
 from streamproc.frames import Frame
 from streamproc.pipeline.assembly import Assembly, CreateOutput
 from streamproc.pipeline.editor import Editor
-from streamproc.pipeline.stand_ins import Unsent, harmless_keys
+from streamproc.pipeline.stand_ins import Nowhere, harmless_keys
 from streamproc.runtime.supervisor import Supervisor
+from streamproc.sinks.alerting import AlertSink
 from streamproc.sinks.base import Output, RunContext
-from streamproc.sinks.choosing import Sent
 
 USUAL_SECONDS = 5.0
 
@@ -54,12 +55,12 @@ def bench_supervisor(
         def harmless(sink: SinkSpec, run: RunContext, editor: Editor | None) -> Output | None:
             if sink.kind in flagged:
                 return create(sink, run, editor)
-            if isinstance(sink.keys, Sent) and sink.keys.lone != "folder":
-                return Unsent(sink.kind, sink.keys, run, identity=None)
+            if isinstance(sink.keys, AlertKeys):
+                return AlertSink(sink.kind, sink.keys, run, [Nowhere()])
             keys = harmless_keys(sink.kind, sink.keys, Path(scratch))
             return create(replace(sink, keys=keys), run, editor) if keys else None
 
-        yield Assembly(document, harmless, frames=source).supervisor
+        yield Assembly(document, harmless, frames=source, stores_alerts=False).supervisor
 
 
 def limit_if_endless(document: Document, seconds: float) -> bool:

@@ -4,17 +4,18 @@ import base64
 import tempfile
 from pathlib import Path
 
-from streamproc.events import Event
+from streamproc.alerts.message import Destination, Message
 from streamproc.settings.section import Section
-from streamproc.sinks.choosing import SendingSink
 from streamproc.text import to_json
 
 
-class Unsent(SendingSink):
-    """It chooses events and makes each message, with its picture, and then drops it."""
+class Nowhere(Destination):
+    """It makes each message, with its picture, and then drops it."""
 
-    def send(self, event: Event) -> None:
-        to_json(event.to_dict() | {"picture": base64.b64encode(event.jpeg() or b"").decode()})
+    name = address = "nowhere"
+
+    def send(self, message: Message) -> None:
+        to_json(message.to_dict() | {"picture": base64.b64encode(message.picture or b"").decode()})
 
 
 def harmless_keys(kind: str, keys: Section, scratch: Path) -> Section | None:

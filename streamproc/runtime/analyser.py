@@ -118,6 +118,7 @@ class Analyser:
                     categories=list(answer.categories),
                     state_score=target.score,
                     display_name=name(target.label, answer.categories),
+                    poor_light=spec.state.enabled and target.light.is_poor(job.frame, target.label, job.time),
                 )
                 results.append(result)
             else:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from streamproc.alerts.when import AlertKeys, When
 from streamproc.analysis.spec import PipelineSpec, SinkSpec, StreamSpec
 from streamproc.errors import ConfigError
 from streamproc.frames import Frame
@@ -38,8 +39,10 @@ class Draft:
         if self.frames is not None:
             return IterableSource(self.frames, options)
         source = make_source(options)
-        # If the only camera is missing, the run ends and systemd can restart it. One of several is retried.
-        source.patient = self.spec.several and not url_scheme(options.uri)
+        # A lone camera that is missing ends the run, unless there is an alert to say that it is offline.
+        alerts = (sink.keys.when or When() for sink in self.sinks if isinstance(sink.keys, AlertKeys))
+        is_reported = any("offline" in when.kinds for when in alerts)
+        source.patient = (self.spec.several or is_reported) and not url_scheme(options.uri)
         return source
 
     @property

@@ -64,6 +64,7 @@ class Outlet:
         self._streams: set[str] = set()  # the streams that send to it
         self._opening: Callable[[], None] | None = None  # opens the sink, if that has failed so far
         self._mailbox: Mailbox[_Item] = Mailbox()
+        self._written_at: dict[str, float] = {}  # the stream time of each stream's last result
         self._ended: set[str] = set()  # the streams that it has failed
         self._log, self._closed = ThrottledLog(), threading.Event()
         self.thread = threading.Thread(
@@ -108,6 +109,8 @@ class Outlet:
         self, sender: Sender, events: Sequence[Event], picture: EventPicture | None = None
     ) -> None:
         """Queue events. Each picture keeps a frame in memory, so a sink that is far behind gets none."""
+        if type(self.output).on_event is Output.on_event:
+            return
         if not self.output.takes_event_pictures:
             picture = None
         most = VISIT_STILLS if any(event.track for event in events) else LIMITS["still"]
@@ -125,7 +128,7 @@ class Outlet:
         self, sender: Sender, results: list[Result], evidence: Callable[[Result], Evidence] | None
     ) -> None:
         """Queue one frame's results. The sink asks again for evidence that it missed, so that is no loss."""
-        if self._results:
+        if self._results and self._is_due(sender, results[0].time):
             self._post(sender, "results", partial(self._results.write, results), len(results))
         if evidence and (sink := self._evidence):
             asked = [(result, evidence(result)) for result in results if sink.wants_evidence(result)]
@@ -159,6 +162,13 @@ class Outlet:
         self._closed.set()
         for item in self._mailbox.close(discard=discard):
             self.losses[item.stream] += item.size * self.output.lossless
+
+    def _is_due(self, sender: Sender, time: float) -> bool:
+        if (interval := self.output.result_interval) and not sender.backpressure:
+            if abs(time - self._written_at.get(sender.name, -math.inf)) < interval:
+                return False
+            self._written_at[sender.name] = time
+        return True
 
     def _post(self, sender: Sender, kind: str, call: Callable[[], object], size: int = 1) -> None:
         lossless = self.output.lossless

@@ -9,6 +9,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from streamproc.analysis.spec import Identity
 from streamproc.analysis.stream_info import StreamInfo
 from streamproc.errors import DiskError, SinkError
 from streamproc.events import Pace, Result, Stats
@@ -18,6 +19,7 @@ from streamproc.runtime.mailbox import Mailbox
 from streamproc.runtime.outlet import Outlet
 from streamproc.runtime.route import Route
 from streamproc.runtime.statistics import Tally
+from streamproc.sinks.alerting import AlertFeed, AlertSink
 from streamproc.sinks.base import Claim, Output, RunContext
 
 log = logging.getLogger(__name__)
@@ -40,6 +42,7 @@ class Router:
         self._names = list(names)  # of the streams, for the figures before the start
         self.results: Mailbox[list[Result]] = Mailbox()  # for the caller; closed once everything has ended
         self.context = RunContext(self.stats, self._pace, life.stop, lambda: life.stopped < math.inf)
+        self._feed = AlertFeed(self.context)
         # These are replaced and never altered, since other threads read them.
         self.routes: Mapping[str, Route] = {}
         self.outlets: Mapping[Output, Outlet] = {}
@@ -50,6 +53,16 @@ class Router:
         self._broken: dict[Output, DiskError] = {}  # its new sinks whose folders are broken
         self._missed: Counter[str] = Counter()  # by sinks that are gone
         self._removed = Tally()  # of streams that are gone, so that the totals never fall
+
+    def with_alert_feed(
+        self, served: Served, streams: Mapping[str, StreamInfo], identity: Identity | None
+    ) -> Served:
+        """The sinks, and the feed of all their rules. It is there from the first alert on."""
+        alerts = {
+            output.alert: list(names) for output, names in served.items() if isinstance(output, AlertSink)
+        }
+        self._feed.propose(alerts, identity)
+        return {self._feed: streams, **served} if alerts or self._feed in self.outlets else served
 
     def check(self, served: Served, unattended: Collection[Output], reads: Iterable[Path]) -> None:
         """Raise unless these sinks can be opened.
@@ -103,6 +116,8 @@ class Router:
             older = [old.thread for old in self._leaving if type(old.output) is type(outlet.output)]
             outlet.call(partial(join_all, older, HANDOVER_SECONDS))
             outlet.start()
+        if feed := outlets.get(self._feed):
+            feed.call(self._feed.commit(served[self._feed]))
         self._served = served
         self.context.claimed.update(
             each.resolve() if isinstance(each, Path) else each for each in self._claims

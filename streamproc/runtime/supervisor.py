@@ -160,7 +160,9 @@ class Supervisor:
         for stream, reader, planner, plan, overlay in prepared:
             stream.painter.overlay = overlay
             stream.painter.title = planner.spec.name if len(prepared) > 1 else None
-            stream.configure(reader, planner, plan, [outlets[each] for each in draft.outputs(planner.spec)])
+            stream.configure(
+                reader, planner, plan, [outlets[o] for o in served if planner.spec.name in served[o]]
+            )
         wait_for_turns(stream.lane.then for stream in self.streams.values())
         self.router.settle()
         self.life.began = min(self.life.began, time.monotonic())
@@ -174,8 +176,11 @@ class Supervisor:
             for output in draft.outputs(draft.spec.streams[info.name]):
                 served[output][info.name] = info
         reads = [*draft.spec.reads, *(path for source in draft.sources.values() for path in source.files)]
-        self.router.check(served, draft.unattended, reads)
-        return served
+        every = self.router.with_alert_feed(
+            served, {info.name: info for info in streams}, draft.spec.identity
+        )
+        self.router.check(every, draft.unattended, reads)
+        return every
 
     def _prepare(
         self, draft: Draft, spec: StreamSpec, reader: Reader, loaded: Models, undo: ExitStack

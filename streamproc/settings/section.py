@@ -8,6 +8,7 @@ from itertools import pairwise
 from typing import Any, ClassVar, Self
 
 from pydantic import BaseModel, ConfigDict, GetJsonSchemaHandler, model_validator
+from pydantic.fields import FieldInfo
 
 
 class Section(BaseModel):
@@ -50,6 +51,7 @@ class Section(BaseModel):
         reference = handler(core_schema)
         schema = handler.resolve_ref_schema(reference)
         for key, words in cls.key_docstrings().items():
+            key = cls.model_fields[key].alias or key if key in cls.model_fields else key
             if key in schema.get("properties", ()):
                 schema["properties"][key]["description"] = words
         if "properties" in schema and (short := cls.short_forms(schema["properties"])):
@@ -57,6 +59,11 @@ class Section(BaseModel):
             schema.clear()
             schema["anyOf"] = forms
         return reference
+
+    @classmethod
+    def written_keys(cls) -> dict[str, FieldInfo]:
+        """Its keys as a file has them. A reserved word, such as `for`, is its field's alias."""
+        return {field.alias or name: field for name, field in cls.model_fields.items()}
 
     def given(self) -> dict[str, Any]:
         """The keys that were written, with their values."""

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol, runtime_checkable
 
+from streamproc.alerts.dispatcher import Dispatcher
 from streamproc.analysis.stream_info import StreamInfo
 from streamproc.events import Event, Evidence, Pace, Picture, Result, Stats
 
@@ -31,6 +32,7 @@ class RunContext:
     stopping: Callable[[], bool]  # whether it was told to end, and has not just run out of files
     claimed: set[Claim] = field(default_factory=set)  # by the sinks started so far, with paths resolved
     histories: dict[Path, "HistoryWriter"] = field(default_factory=dict)  # by folder, closed ones too
+    alerts: Dispatcher = field(default_factory=Dispatcher)
     owner: Hashable = field(default_factory=object)  # of folders with a quota; None shares them, as Ray does
 
 
@@ -43,6 +45,7 @@ class Output:
     name = "sink"  # in messages, such as "jsonl out.jsonl"; never holds a password
     lossless = True  # a file waits for it, and what it misses is counted. A viewer wants only the newest
     takes_event_pictures = False  # whether `event.jpeg()` works for it
+    result_interval = 0.0  # the least seconds between the results that it needs of a live stream
 
     def __init__(self, keys: Any, run: RunContext) -> None:
         self.run = run

@@ -1,165 +1,149 @@
-"""The base classes of the sinks that take `when`."""
+"""The base of the sinks that keep a record of the events that their rule chooses."""
 
+import hashlib
+import json
 import logging
-from collections import deque
+import time
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
-from streamproc.alerts.announced import AnnouncedStates
-from streamproc.alerts.former_names import rename_states
-from streamproc.alerts.retry_queue import RetryQueue
-from streamproc.alerts.selector import EventSelector
-from streamproc.alerts.when import Chosen, Seconds, When
+from streamproc.alerts import announced
+from streamproc.alerts.checking import check_rule
+from streamproc.alerts.facts import Camera
+from streamproc.alerts.message import Message
+from streamproc.alerts.rule import Rule
+from streamproc.alerts.when import RuleKeys, When
 from streamproc.analysis.stream_info import StreamInfo
-from streamproc.errors import SinkError
-from streamproc.events import Event, Result
-from streamproc.host import cache_folder
+from streamproc.disk import write_whole
+from streamproc.events import Event, Result, without_picture
 from streamproc.sinks.base import Output, RunContext
+from streamproc.text import to_json
 
 log = logging.getLogger(__name__)
 
+VERSION = 2  # of the files that hold its rule's state. Format 1 is in alerts/announced.py
+
 
 class ChoosingSink(Output):
-    """Calls `take` with each event that `when` and `cooldown` let through. Overrides must call `super()`.
+    """Calls `take` with each event that its rule announces. Overrides must call `super()`.
 
-    `identity` identifies the sink across restarts. Without one, it does not store its announced states.
+    The rule's state is kept in the folder `states`, beside the record, so that it moves with that.
     """
 
-    def __init__(self, keys: Chosen, run: RunContext, identity: object = None) -> None:
+    def __init__(
+        self, keys: RuleKeys, run: RunContext, states: Path | None = None, former_states: Path | None = None
+    ) -> None:
         super().__init__(keys, run)
-        self._when, self._cooldown, self._identity = keys.when or When(), keys.cooldown, identity
-        self.selectors: dict[str, EventSelector] = {}
-        self._chosen: deque[tuple[Event, bool]] = deque()
-        self._last_heard = ""
+        self.when, self._rule_keys = keys.when or When(), keys
+        self._states, self._former_states = states, former_states
+        self.cameras: dict[str, Camera] = {}
+        self.rules: dict[str, Rule] = {}  # by stream
+        self._former_files: dict[str, Path | None] = {}
         self._warned: set[str] = set()
 
-    def take(self, event: Event, news: bool) -> None:
-        """Act on a chosen event, and call `dealt_with` when done. After a SinkError it comes again."""
+    def take(self, event: Event, is_new: bool) -> None:
+        """Record an event. One that is not new only marks a gap in an episode, or the end of that gap."""
         raise NotImplementedError
 
-    def dealt_with(self, event: Event) -> None:
-        """A restart need not announce it again. It is safe on any thread."""
-        if (selector := self.selectors.get(event.stream)) and selector.memory:
-            selector.memory.remember(event)
-
-    def memory_folder(self) -> Path:
-        return cache_folder() / "announced"
+    def may_save(self) -> bool:
+        """Whether its folder works, and has all that the rule has announced."""
+        return not self.trouble()
 
     def check(self, streams: Mapping[str, StreamInfo]) -> list[Path]:
-        warnings = set(self._when.check(self.name, {name: stream.states for name, stream in streams.items()}))
+        warnings = set(check_rule(self.name, self.when, streams, streams))
         for warning in sorted(warnings - self._warned):
             log.warning("%s", warning)
         self._warned = warnings
         return []
 
     def add_stream(self, stream: StreamInfo) -> None:
-        if stream.name not in self.selectors:
-            self.selectors[stream.name] = EventSelector(
-                stream,
-                self._when,
-                self._cooldown,
-                self._memory(stream),
-                lambda *each: self._chosen.append(each),
-            )
-        elif stream.source != (selector := self.selectors[stream.name]).info.source:
-            selector.memory = self._memory(stream)
-        self.selectors[stream.name].describe(stream)
+        if stream.name in self.cameras:
+            self.cameras[stream.name].describe(stream)
+            return
+        camera = self.cameras[stream.name] = Camera(stream)
+        rule = self.rules[stream.name] = Rule(self._rule_keys, [stream.name], self.cameras)
+        self._load(rule, stream)
         for event in stream.standing:
-            self.catch_up(event)
+            camera.hear(event)
+        rule.join(camera)
+        for event in stream.standing:
+            if rule.is_announced(event):
+                self.take(event, False)
 
     def remove_stream(self, name: str) -> None:
-        if memory := self.selectors.pop(name).memory:
-            memory.save()
+        self._save_state(name)
+        del self.cameras[name], self.rules[name]
 
     def on_event(self, event: Event) -> None:
-        if event.id != self._last_heard:  # the runtime repeats a call that met a full disk
-            self._last_heard = event.id
-            self.selectors[event.stream].hear(event)
-        self._take_chosen()
-
-    def catch_up(self, event: Event) -> None:
-        if event.id != self._last_heard:
-            self._last_heard = event.id
-            self.selectors[event.stream].catch_up(event)
-        self._take_chosen()
+        camera, rule = self.cameras[event.stream], self.rules[event.stream]
+        if self.takes_event_pictures and rule.may_use(event):
+            event.jpeg()  # the facts keep the event, which must not hold a frame
+        else:
+            event = without_picture(event)
+        camera.hear(event)
+        messages = rule.hear(camera, event)
+        is_told = any(each.event.id == event.id for each in messages)
+        self._take_all(camera, messages)
+        if (
+            event.kind == "change"
+            and not is_told
+            and event.stream in rule.streams
+            and self.when.matches(event)
+        ):
+            is_gap = event.state is None and not camera.is_seen(event.region)
+            if (is_gap and not self.when.seconds) or rule.is_announced(event):
+                self.take(event, False)
 
     def write(self, results: Sequence[Result]) -> None:
-        for result in results:
-            self.advance(result)
-
-    def advance(self, result: Result) -> None:
-        self.selectors[result.stream].advance(result)
-        self._take_chosen()
+        camera = self.cameras[results[0].stream]
+        camera.see(results)
+        self._take_all(camera, self.rules[camera.info.name].look(camera))
 
     def tick(self) -> None:
-        for selector in self.selectors.values():
-            selector.tick()
-        self._take_chosen()
+        for name, camera in self.cameras.items():
+            if camera.outage:
+                camera.tick(time.time())
+                self._take_all(camera, self.rules[name].look(camera))
+            if self.rules[name].changed:
+                self._save_state(name)
 
     def close(self) -> None:
-        for selector in self.selectors.values():
-            if selector.memory:
-                selector.memory.save()
+        for name in self.cameras:
+            self._save_state(name)
 
-    def _memory(self, stream: StreamInfo) -> AnnouncedStates | None:
-        """The store of announced states. A file has none, since each run reads it from its start."""
-        if self._identity is None or not stream.live:
+    def _take_all(self, camera: Camera, messages: list[Message]) -> None:
+        camera.looked()
+        for message in messages:
+            self.take(message.event, True)
+
+    def _state_file(self, stream: StreamInfo) -> Path | None:
+        """A file's stream has none, since each run reads it from its start."""
+        if not (self._states and stream.live):
             return None
-        question = self._when.model_dump(exclude_defaults=True)
-        listener = [self.name, self._identity, question, stream.name]
-        rename_states(self.memory_folder(), listener, stream.source)
-        return AnnouncedStates(self.memory_folder(), [*listener, stream.source])
+        # The last part of the source tells cameras apart, and stays the same when a folder is moved.
+        about = [
+            stream.name,
+            Path(stream.source).name,
+            self.when.model_dump(include={"kind", "region", "state"}),
+        ]
+        return self._states / f"{hashlib.sha256(to_json(about)).hexdigest()[:32]}.json"
 
-    def _take_chosen(self) -> None:
-        while self._chosen:
-            chosen = self._chosen.popleft()
-            try:
-                self.take(*chosen)
-            except SinkError:
-                self._chosen.appendleft(chosen)
-                raise
+    def _load(self, rule: Rule, stream: StreamInfo) -> None:
+        if file := self._state_file(stream):
+            with suppress(OSError, ValueError, TypeError, KeyError):  # with none, a state is announced again
+                if (stored := json.loads(file.read_bytes()))["version"] == VERSION:
+                    rule.load(stored)
+                    return
+            folder = self._former_states or file.parent
+            self._former_files[stream.name] = announced.take_over(rule, folder, [self.name, []], stream)
 
-
-class Sent(Chosen):
-    """The keys of a sink that sends messages."""
-
-    picture: bool = True
-    """Include a picture of the frame that caused the event."""
-
-
-class Retried(Sent):
-    retry_for: Seconds = 900.0
-    """Seconds after which a message that cannot be delivered is given up."""
-
-
-class SendingSink(ChoosingSink):
-    """Calls `send` on its own thread with each chosen event, unless that only repeats a known state."""
-
-    def __init__(self, name: str, keys: Sent, run: RunContext, identity: object) -> None:
-        super().__init__(keys, run, identity)
-        self.name, self.takes_event_pictures = name, keys.picture
-        self._queue = RetryQueue(name, self._deliver, keys.retry_for if isinstance(keys, Retried) else 0.0)
-
-    def send(self, event: Event) -> None:
-        """Deliver one message, or raise Undelivered."""
-        raise NotImplementedError
-
-    def take(self, event: Event, news: bool) -> None:
-        if news:
-            if not self.selectors[event.stream].info.live:
-                self._queue.wait_for_room(self.run.stopping)
-            self._queue.post(event)
-
-    def trouble(self) -> str | None:
-        return self._queue.trouble
-
-    def losses(self) -> Mapping[str, int]:
-        return dict(self._queue.losses)
-
-    def close(self) -> None:
-        self._queue.close(self.run.stopping)
-        super().close()
-
-    def _deliver(self, event: Event) -> None:
-        self.send(event)
-        self.dealt_with(event)
+    def _save_state(self, name: str) -> None:
+        rule = self.rules[name]
+        if (file := self._state_file(self.cameras[name].info)) and self.may_save():
+            with suppress(OSError):  # the sink reports a broken folder, and the next tick tries again
+                file.parent.mkdir(mode=0o700, exist_ok=True)
+                write_whole(file, to_json({"version": VERSION, **rule.dump()}), is_private=True)
+                rule.changed = False
+                if former := self._former_files.pop(name, None):
+                    former.unlink()

@@ -4,9 +4,9 @@ import logging
 import math
 import time
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from importlib import import_module
 from pathlib import Path
@@ -14,14 +14,15 @@ from typing import TYPE_CHECKING, Annotated
 
 from pydantic import Field
 
-from streamproc.alerts.when import Chosen
+from streamproc.alerts.when import RuleKeys
 from streamproc.analysis.stream_info import StreamInfo
 from streamproc.disk import check_folder
 from streamproc.errors import SinkError
-from streamproc.events import Event, Evidence, Result
+from streamproc.events import Event, Evidence, Result, without_picture
 from streamproc.frames import Orientation
 from streamproc.history.file_names import SourcePositions, name_parts
 from streamproc.history.quota import QuotaFolder
+from streamproc.host import cache_folder
 from streamproc.settings.values import File, Positive
 from streamproc.sinks.base import RunContext
 from streamproc.sinks.choosing import ChoosingSink
@@ -44,7 +45,7 @@ _RETRY_SECONDS = 1.0
 _SUFFIXES = (".mp4", ".mkv", ".webm")
 
 
-class Clips(Chosen):
+class Clips(RuleKeys):
     """The video around each chosen event."""
 
     lone = "folder"
@@ -96,14 +97,14 @@ class ClipSink(ChoosingSink):
     takes_event_pictures = True  # for a camera that has no packets
 
     def __init__(self, keys: Clips, run: RunContext) -> None:
-        super().__init__(keys, run, identity=())
+        super().__init__(keys, run, keys.folder / ".streamproc", cache_folder() / "announced")
         self.name, self._keys = f"clips {keys.folder}", keys
         self._folder = QuotaFolder(
             keys.folder, "clips", _SUFFIXES, keys.quota_mb, DEFAULT_QUOTA_MB, run.owner
         )
         self._cameras: dict[str, _Camera] = {}
         self._ended: list[_Clip] = []  # they wait to be converted, or for the folder to work again
-        self._retry_at = -math.inf
+        self._retry_at, self._heard = -math.inf, ""  # the id of the latest event
         self._positions = SourcePositions()
         self._losses: Counter[str] = Counter()
         self._trouble: str | None = None
@@ -149,21 +150,23 @@ class ClipSink(ChoosingSink):
         self._release(self._cameras.pop(name))
 
     def on_event(self, event: Event) -> None:
-        super().on_event(replace(event))  # a copy has no picture, which would hold a frame or be encoded
+        self._heard = event.id
+        super().on_event(without_picture(event))  # it needs none, and one would be encoded
         camera = self._cameras[event.stream]
         camera.undecided = {
             each.id: camera.undecided.get(each.id) or self._clip_for(camera, each)
-            for each in self.selectors[event.stream].waiting
+            for each in self.rules[event.stream].pending(event.stream)
+            if each.id in camera.undecided or each.id == event.id
         }
         if event.kind == "offline":  # nothing more is coming for now
             self._finish(camera, list(camera.clips))
 
-    def catch_up(self, event: Event) -> None:
-        """There is no video of what happened before it was added."""
-
-    def take(self, event: Event, news: bool) -> None:
-        if news and event.time is not None and not (event.kind == "change" and event.reason):
+    def take(self, event: Event, is_new: bool) -> None:
+        if is_new and event.time is not None and not (event.kind == "change" and event.reason):
             camera = self._cameras[event.stream]
+            if event.id != self._heard and event.id not in camera.undecided:
+                # Its start was not filmed, as when `while` has only now come to hold. The present is.
+                event = replace(event, time=self.cameras[event.stream].time)
             new = camera.undecided.pop(event.id, None) or self._clip_for(camera, event)
             if clip := next((clip for clip in camera.clips if _may_share(clip, new)), None):
                 clip.end = max(clip.end, new.end)
@@ -173,9 +176,9 @@ class ClipSink(ChoosingSink):
             if event.kind == "offline":
                 self._finish(camera, list(camera.clips))
 
-    def advance(self, result: Result) -> None:
-        super().advance(result)
-        self._positions.note(result)
+    def write(self, results: Sequence[Result]) -> None:
+        super().write(results)
+        self._positions.note(result := results[0])
         camera = self._cameras[result.stream]
         if result.time - camera.looked_at >= _STEP_SECONDS and (ring := self._ring_of(camera)):
             camera.looked_at = result.time
@@ -351,8 +354,6 @@ class ClipSink(ChoosingSink):
             raise SinkError("the video of an event was no longer in memory")
 
     def _link(self, clip: _Clip, events: list[Event], path: Path) -> None:
-        for event in events:
-            self.dealt_with(event)
         for history in list(self.run.histories.values()):
             if clip.stream.name in history.streams and history.closed_at >= clip.created:
                 try:

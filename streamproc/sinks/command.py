@@ -13,13 +13,13 @@ from typing import Annotated, Any
 
 from pydantic import Field, ValidationInfo
 
-from streamproc.alerts.retry_queue import Undelivered
+from streamproc.alerts.message import Destination, Message, Outcome, Undelivered
+from streamproc.alerts.when import AlertKeys
 from streamproc.analysis.stream_info import StreamInfo
 from streamproc.errors import SinkError
-from streamproc.events import Event
 from streamproc.settings.values import Positive, listed, typed
+from streamproc.sinks.alerting import AlertSink
 from streamproc.sinks.base import RunContext
-from streamproc.sinks.choosing import SendingSink, Sent
 from streamproc.text import to_json
 
 
@@ -35,7 +35,7 @@ def _command_line(value: Any, info: ValidationInfo) -> tuple[Path, list[str]]:
     return folder, [str(folder / program) if is_path else program, *map(str, parts[1:])]
 
 
-class Command(Sent):
+class Command(AlertKeys):
     """A program, run with no shell for each chosen event."""
 
     lone = "run"
@@ -46,25 +46,39 @@ class Command(Sent):
     """Seconds after which it is killed."""
 
 
-class CommandSink(SendingSink):
-    """One runs at a time. One that fails is not run again, since it may have done half of its work."""
-
+class CommandSink(AlertSink):
     keys = Command
 
     def __init__(self, keys: Command, run: RunContext) -> None:
+        self._program = _Program(keys)
+        super().__init__(self._program.name, keys, run, [self._program], [str(keys.run[0]), keys.run[1]])
+
+    def check(self, streams: Mapping[str, StreamInfo]) -> list[Path]:
+        self._program.check()
+        return []
+
+    def close(self) -> None:
+        super().close()
+        self._program.close()
+
+
+class _Program(Destination):
+    """One runs at a time. One that fails is not run again, since it may have done half of its work."""
+
+    most_copies = 1
+
+    def __init__(self, keys: Command) -> None:
         (self._folder, self._words), self._timeout = keys.run, keys.timeout
-        self._written_as_one_line = not Path(self._words[0]).exists() and " " in self._words[0].removeprefix(
-            str(self._folder)
-        )
-        program = "" if self._written_as_one_line else f" {Path(self._words[0]).name}"  # it may hold a token
-        super().__init__(f"command{program}", keys, run, [str(self._folder), self._words])
+        program = self._words[0].removeprefix(str(self._folder))  # so that it stays the same if that moves
+        self._written_as_one_line = not Path(self._words[0]).exists() and " " in program
+        self.name = "command" if self._written_as_one_line else f"command {Path(program).name}"  # no token
+        self.address = repr([program, *self._words[1:]])
         self._running: tuple[subprocess.Popen[bytes], tempfile.TemporaryDirectory[str]] | None = None
         self._lock, self._closed = threading.Lock(), False
 
-    def check(self, streams: Mapping[str, StreamInfo]) -> list[Path]:
-        super().check(streams)
+    def check(self) -> None:
         if shutil.which(program := self._words[0]):
-            return []
+            return
         if self._written_as_one_line:
             cause = "there is no such program. No shell is used, so list its words: [./sort.sh, --fast]"
         elif Path(program).is_absolute():
@@ -78,31 +92,30 @@ class CommandSink(SendingSink):
             cause = f"it is not on the PATH{hint}"
         raise SinkError(f"cannot run {self.name}: {cause}")
 
-    def send(self, event: Event) -> None:
+    def send(self, message: Message) -> None:
         try:
-            status = self._run(event)
+            status = self._run(message)
         except subprocess.TimeoutExpired:
-            raise Undelivered(f"it was killed after {self._timeout:g} s") from None
+            raise Undelivered(f"it was killed after {self._timeout:g} s", Outcome.REFUSED) from None
         except OSError as error:
-            raise Undelivered(f"it cannot be run: {error.strerror}") from None
+            raise Undelivered(f"it cannot be run: {error.strerror}", Outcome.REFUSED) from None
         finally:
             self._end_running()
         if status:
-            raise Undelivered(f"it ended with status {status}")
+            raise Undelivered(f"it ended with status {status}", Outcome.REFUSED)
 
     def close(self) -> None:
-        super().close()
         self._closed = True
         self._end_running()
 
-    def _run(self, event: Event) -> int:
+    def _run(self, message: Message) -> int:
         with self._lock:
             if self._closed:
                 raise Undelivered("the pipeline has ended")
             scratch, picture = tempfile.TemporaryDirectory(prefix="streamproc-"), None
-            if jpeg := event.jpeg():
+            if jpeg := message.picture:
                 Path(picture := str(Path(scratch.name, "picture.jpg"))).write_bytes(jpeg)
-            fields = event.to_dict() | {"picture": picture}
+            fields = message.to_dict() | {"picture": picture}
             process = subprocess.Popen(
                 self._words,
                 stdin=subprocess.PIPE,

@@ -3,9 +3,10 @@
 import logging
 import time
 from collections import Counter, deque
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from streamproc.alerts.when import PictureKeys
 from streamproc.analysis.stream_info import StreamInfo
 from streamproc.disk import check_folder
 from streamproc.errors import SinkError
@@ -13,7 +14,7 @@ from streamproc.events import Event, Result
 from streamproc.history.spans import Span, Spans
 from streamproc.settings.values import File, Positive
 from streamproc.sinks.base import RunContext
-from streamproc.sinks.choosing import ChoosingSink, Sent
+from streamproc.sinks.choosing import ChoosingSink
 
 log = logging.getLogger(__name__)
 
@@ -21,7 +22,7 @@ _UPKEEP_SECONDS = 5.0  # also the most of a state's time that `kill -9` loses
 MOST_WAITING, MOST_WAITING_BYTES = 4096, 64_000_000  # while it is broken; beyond either, the oldest are lost
 
 
-class History(Sent):
+class History(PictureKeys):
     """A record of events and their pictures, which `streamproc history` reads."""
 
     lone = "folder"
@@ -42,18 +43,15 @@ class HistorySink(ChoosingSink):
     def __init__(self, keys: History, run: RunContext) -> None:
         from streamproc.history.writer import HistoryWriter  # SQLite is loaded only if it is used
 
-        super().__init__(keys, run, identity=())
+        super().__init__(keys, run, keys.folder / "states")
         self.name, self.takes_event_pictures = f"history {keys.folder}", keys.picture
         self._writer = HistoryWriter(keys.folder, keys.days, keys.quota_mb, run.owner)
         self._started = False
         self._spans = Spans()
         self._ended: dict[str, Span] = {}  # by their events' ids, until their lengths are stored
-        self._waiting: deque[tuple[Event, bool, str]] = deque()  # each with its `news` and its camera
+        self._waiting: deque[tuple[Event, bool, str]] = deque()  # with `is_new` and the camera
         self._waiting_bytes, self._upkeep_at = 0, 0.0
         self._losses: Counter[str] = Counter()
-
-    def memory_folder(self) -> Path:
-        return self._writer.folder / "states"
 
     def check(self, streams: Mapping[str, StreamInfo]) -> list[Path]:
         super().check(streams)
@@ -70,6 +68,8 @@ class HistorySink(ChoosingSink):
         self._save(upkeep=True)
 
     def add_stream(self, stream: StreamInfo) -> None:
+        for event in stream.standing:
+            self._spans.hear(event)
         super().add_stream(stream)
         self._writer.streams.add(stream.name)
         self.run.histories[self._writer.folder] = self._writer
@@ -89,14 +89,10 @@ class HistorySink(ChoosingSink):
         super().on_event(event)
         self._save()
 
-    def catch_up(self, event: Event) -> None:
-        self._spans.hear(event)
-        super().catch_up(event)
-
-    def take(self, event: Event, news: bool) -> None:
-        stream = self.selectors[event.stream].info
+    def take(self, event: Event, is_new: bool) -> None:
+        stream = self.cameras[event.stream].info
         self._waiting_bytes += len(event.jpeg() or b"")  # encoded now, so that it holds no frame
-        self._waiting.append((event, news, stream.source if stream.live else ""))
+        self._waiting.append((event, is_new, stream.source if stream.live else ""))
         self._spans.choose(event)
         self._save()
         while len(self._waiting) > MOST_WAITING or self._waiting_bytes > MOST_WAITING_BYTES:
@@ -104,9 +100,10 @@ class HistorySink(ChoosingSink):
             self._losses[lost.stream] += 1
             self._ended.pop(lost.id, None)
 
-    def advance(self, result: Result) -> None:
-        self._spans.advance(result)
-        super().advance(result)
+    def write(self, results: Sequence[Result]) -> None:
+        for result in results:
+            self._spans.advance(result)
+        super().write(results)
         self._fail_without_cameras()
 
     def tick(self) -> None:
@@ -117,7 +114,6 @@ class HistorySink(ChoosingSink):
     def close(self) -> None:
         try:
             if self._started:
-                self._take_chosen()
                 self._save(upkeep=True)
                 self._losses.update(event.stream for event, _, _ in self._waiting)
                 self._fail_without_cameras()
@@ -134,7 +130,7 @@ class HistorySink(ChoosingSink):
                 self._writer.upkeep()  # it may free the room that the events need
             while self._waiting:
                 self._writer.add(*self._waiting[0])
-                self.dealt_with(self._pop())
+                self._pop()
             self._writer.save_lengths([*self._ended.values(), *(self._spans.chosen() if upkeep else ())])
             self._ended.clear()
             if upkeep:
@@ -148,8 +144,6 @@ class HistorySink(ChoosingSink):
             if self._writer.trouble:
                 log.info("%s is recording again", self.name)
             self._writer.trouble = None
-        for memory in filter(None, (selector.memory for selector in self.selectors.values())):
-            memory.paused = bool(self._writer.trouble)  # its folder may have gone, or be another pipeline's
 
     def _pop(self) -> Event:
         event = self._waiting.popleft()[0]
@@ -158,5 +152,5 @@ class HistorySink(ChoosingSink):
 
     def _fail_without_cameras(self) -> None:
         """A file can be run again, so it ends with the error and loses nothing."""
-        if self._writer.trouble and all(selector.info.repeatable for selector in self.selectors.values()):
+        if self._writer.trouble and all(camera.info.repeatable for camera in self.cameras.values()):
             raise SinkError(self._writer.trouble)

@@ -1,31 +1,37 @@
 """States, events and pictures over MQTT, which Home Assistant discovers by itself."""
 
+import math
 import re
 import ssl
 from base64 import b64encode
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import Field
 
-from streamproc.alerts.retry_queue import Undelivered
+from streamproc.alerts.message import Destination, Message, Undelivered
+from streamproc.alerts.when import RetriedKeys
 from streamproc.analysis.stream_info import StreamInfo
 from streamproc.errors import ArgumentError, SinkError
 from streamproc.events import Event, Result, state_name
 from streamproc.names import slug
 from streamproc.settings.values import File, Port
 from streamproc.sinks import home_assistant
+from streamproc.sinks.alerting import AlertSink
 from streamproc.sinks.base import RunContext
-from streamproc.sinks.choosing import Retried, SendingSink
 from streamproc.text import to_json
+
+if TYPE_CHECKING:
+    from streamproc.sinks.broker import Broker
 
 _REFRESH_SECONDS = 10.0  # between messages while a state holds
 _UNKNOWN = dict.fromkeys(["state", "display_name", "score", "time", "timestamp", "since"])
 _ONLINE, _OFFLINE = b"online", b"offline"
 
 
-class Mqtt(Retried):
+class Mqtt(RetriedKeys):
     """States, events and pictures, published to a broker. `when` chooses the events; every state is sent."""
 
     lone = "host"
@@ -45,7 +51,7 @@ class Mqtt(Retried):
     """Home Assistant's discovery prefix, or null for none."""
 
 
-class MqttSink(SendingSink):
+class MqttSink(AlertSink):
     keys = Mqtt
 
     def __init__(self, keys: Mqtt, run: RunContext) -> None:
@@ -66,8 +72,8 @@ class MqttSink(SendingSink):
         context = _tls_context(keys.ca, keys.cert, keys.key) if keys.tls or keys.ca or keys.cert else None
         port = keys.port or (8883 if context else 1883)
         address = Address(keys.host, port, keys.username, keys.password, context)
-        super().__init__(f"mqtt {keys.host}:{port}", keys, run, self._topic)
-        self._broker = Broker(address, f"{self._topic}/status")
+        self._broker, name = Broker(address, f"{self._topic}/status"), f"mqtt {keys.host}:{port}"
+        super().__init__(name, keys, run, [_Events(name, self._broker, self._topic)], self._topic)
         self._regions: dict[str, tuple[str | None, ...]] = {}  # of each stream
         self._present: dict[tuple[str, str | None], dict[int | None, Event]] = {}  # in each followed region
         self._sent: dict[str, dict[str, Any]] = {}  # by topic
@@ -83,37 +89,19 @@ class MqttSink(SendingSink):
             self._broker.retain(self._status_topic(stream.name), _OFFLINE)
         self._set_regions(stream.name, stream.regions)
         self._set_followed(stream.name, stream.followed)
-        super().add_stream(stream)
+        for event in stream.standing:
+            self.on_event(event)
 
     def remove_stream(self, name: str) -> None:
-        super().remove_stream(name)
         self._set_regions(name, ())
         self._set_followed(name, ())
         del self._regions[name]
         self._broker.forget(self._status_topic(name))
 
-    def on_event(self, event: Event) -> None:
-        self._show_state(event)
-        super().on_event(event)
-
-    def catch_up(self, event: Event) -> None:
-        self._show_state(event)
-        super().catch_up(event)
-
-    def take(self, event: Event, news: bool) -> None:
-        """The picture goes first, so that whatever the event sets off finds it there."""
-        if event.region in self._regions[event.stream] and (jpeg := event.jpeg()):
-            self._broker.retain(self._topic_of(event.stream, event.region, "picture"), b64encode(jpeg))
-        super().take(replace(event), news)  # a copy has no picture to keep in the queue
-
-    def send(self, event: Event) -> None:
-        if not self._broker.send(self._topic_of(event.stream, None, "event"), to_json(event.to_dict())):
-            raise Undelivered("the broker is not connected")
-
     def trouble(self) -> str | None:
         return self._broker.trouble
 
-    def _show_state(self, event: Event) -> None:
+    def on_event(self, event: Event) -> None:
         if event.kind == "offline":
             self._broker.retain(self._status_topic(event.stream), _OFFLINE)
             for region in self._regions[event.stream]:
@@ -134,16 +122,17 @@ class MqttSink(SendingSink):
         values = event.state, event.display_name, score, event.time, event.timestamp, event.timestamp
         self._send(self._state_topic(event.stream, event.region), dict(zip(_UNKNOWN, values, strict=True)))
 
-    def advance(self, result: Result) -> None:
+    def write(self, results: Sequence[Result]) -> None:
+        for result in results:
+            self._show_result(result)
+
+    def _show_result(self, result: Result) -> None:
         if (present := self._present.get((result.stream, result.region))) is None:
             self._refresh(result)
         elif (entered := present.get(result.track)) and result.state not in (None, entered.state):
             name = state_name(result)
-            self._show_state(
-                replace(entered, state=result.state, display_name=name, score=result.state_score)
-            )
+            self.on_event(replace(entered, state=result.state, display_name=name, score=result.state_score))
         self._broker.retain(self._status_topic(result.stream), _ONLINE)
-        super().advance(result)
 
     def _refresh(self, result: Result) -> None:
         """Keeps the score and the time fresh while a state holds."""
@@ -204,7 +193,7 @@ class MqttSink(SendingSink):
         return self._topic_of(stream, region, "state")
 
     def _topic_of(self, stream: str, region: str | None, last: str) -> str:
-        return "/".join([self._topic, *(slug(name) for name in (stream, region) if name is not None), last])
+        return _topic_of(self._topic, stream, region, last)
 
     def _discovery_topic(self, component: str, topic: str) -> str:
         """Home Assistant takes only letters, digits, _ and - in it."""
@@ -220,6 +209,29 @@ class MqttSink(SendingSink):
         self._broker.forget(topic)
         if self._discovery:
             self._broker.forget(self._discovery_topic(component, topic))
+
+
+class _Events(Destination):
+    most_copies = math.inf  # each has its id
+
+    def __init__(self, name: str, broker: "Broker", topic: str) -> None:
+        self.name, self.address, self._broker, self._topic = name, f"{name} {topic}", broker, topic
+
+    def send(self, message: Message) -> None:
+        """The picture goes first, so that whatever the event sets off finds it there."""
+        event = message.event
+        if message.picture:
+            self._broker.retain(
+                _topic_of(self._topic, event.stream, event.region, "picture"), b64encode(message.picture)
+            )
+        if not self._broker.send(
+            _topic_of(self._topic, event.stream, None, "event"), to_json(message.to_dict())
+        ):
+            raise Undelivered("the broker is not connected")
+
+
+def _topic_of(prefix: str, stream: str, region: str | None, last: str) -> str:
+    return "/".join([prefix, *(slug(name) for name in (stream, region) if name is not None), last])
 
 
 def _prefix(what: str, topic: str) -> str:

@@ -12,12 +12,13 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field
 
-from streamproc.alerts.retry_queue import Undelivered
+from streamproc.alerts.message import Destination, Message, Undelivered
+from streamproc.alerts.when import RetriedKeys
 from streamproc.errors import ArgumentError, SinkError, suggest
 from streamproc.events import Event
 from streamproc.settings.values import typed
+from streamproc.sinks.alerting import AlertSink
 from streamproc.sinks.base import RunContext
-from streamproc.sinks.choosing import Retried, SendingSink
 from streamproc.text import OUTAGES, UNKNOWN, in_units
 
 _FIELDS = [*(field.name for field in fields(Event)), "clock", "place", "summary"]
@@ -54,7 +55,7 @@ def _url(value: Any) -> str:
     return value.strip()
 
 
-class Notify(Retried):
+class Notify(RetriedKeys):
     """A message to a phone, a chat or a mailbox. It needs the `notify` extra."""
 
     lone = "url"
@@ -66,10 +67,18 @@ class Notify(Retried):
     """Text in which {state}, {region}, {score:.0%} and so on stand for the event's fields."""
 
 
-class NotifySink(SendingSink):
+class NotifySink(AlertSink):
     keys = Notify
 
     def __init__(self, keys: Notify, run: RunContext) -> None:
+        service = _Service(keys)
+        super().__init__(service.name, keys, run, [service], keys.url)
+
+
+class _Service(Destination):
+    for_people = True
+
+    def __init__(self, keys: Notify) -> None:
         try:
             import apprise
         except ImportError:
@@ -84,25 +93,16 @@ class NotifySink(SendingSink):
                 "Apprise cannot use notify's url: expected one such as ntfys://ntfy.example.com/topic "
                 "(`apprise --details` lists them)"
             )
-        super().__init__(f"notify {service.service_name}", keys, run, keys.url)
-        self.takes_event_pictures &= bool(service.attachment_support)
+        self.name, self.address = f"notify {service.service_name}", keys.url
+        self.takes_pictures = bool(service.attachment_support)
         self._keys, self._apprise = keys, apprise.Apprise(service, asset=asset)
-        self._display_names: dict[tuple[str, str | None, str | None], str | None] = {}
 
-    def on_event(self, event: Event) -> None:
-        self._display_names[event.stream, event.region, event.state] = event.display_name
-        super().on_event(event)
-
-    def catch_up(self, event: Event) -> None:
-        self._display_names[event.stream, event.region, event.state] = event.display_name
-        super().catch_up(event)
-
-    def send(self, event: Event) -> None:
+    def send(self, message: Message) -> None:
         from apprise.attachment.memory import AttachMemory
 
-        values, jpeg = _values(event, self._keys.when.seconds if self._keys.when else 0.0), event.jpeg()
-        if previous := self._display_names.get((event.stream, event.region, event.previous)):
-            values["previous"] = previous
+        values, jpeg = _values(message.event, message.waited), message.picture
+        if message.previous_name:
+            values["previous"] = message.previous_name
         with _logs_withheld() as logs:
             sent = self._apprise.notify(
                 title=_Template().format(self._keys.title, **values),

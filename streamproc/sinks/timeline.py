@@ -2,11 +2,11 @@
 
 import csv
 import io
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
 
-from streamproc.alerts.when import Chosen
+from streamproc.alerts.when import RuleKeys
 from streamproc.analysis.stream_info import StreamInfo
 from streamproc.events import Event, Result
 from streamproc.history.spans import Span, Spans
@@ -22,7 +22,7 @@ _FIRST_COLUMNS = 7  # those of version 0.1
 _Row = list[str | int | None]
 
 
-class TimelineKeys(Chosen):
+class TimelineKeys(RuleKeys):
     """A CSV file with a row for each span of a known state."""
 
     lone = "path"
@@ -54,6 +54,8 @@ class TimelineSink(ChoosingSink):
     def add_stream(self, stream: StreamInfo) -> None:
         self._file.serve(stream)
         self._dated[stream.name] = not stream.repeatable
+        for event in stream.standing:
+            self._spans.hear(event, seen=False)  # the sink that it replaces has written the first part
         super().add_stream(stream)
 
     def tick(self) -> None:
@@ -65,19 +67,16 @@ class TimelineSink(ChoosingSink):
         super().on_event(event)
         self._flush()
 
-    def catch_up(self, event: Event) -> None:
-        self._spans.hear(event, seen=False)  # the sink that it replaces has written the first part
-        super().catch_up(event)
-
-    def take(self, event: Event, news: bool) -> None:
+    def take(self, event: Event, is_new: bool) -> None:
         self._spans.choose(event)
         if event.kind == "leave":
             end, seconds = event.time or 0.0, event.duration or 0.0
             self._unwritten.append(self._row(event, end - seconds, end, event.timestamp, event.score))
 
-    def advance(self, result: Result) -> None:
-        self._spans.advance(result)
-        super().advance(result)
+    def write(self, results: Sequence[Result]) -> None:
+        for result in results:
+            self._spans.advance(result)
+        super().write(results)
         if not self._begun:  # a run with results and no span must not leave an earlier run's rows
             self._file.add(b"")
             self._begun = True
@@ -99,7 +98,9 @@ class TimelineSink(ChoosingSink):
 
     def _span_rows(self, spans: list[Span]) -> list[_Row]:
         return [
-            self._row(s.began, s.start, s.time, s.timestamp, s.score) for s in spans if s.start is not None
+            self._row(s.began, s.start, s.time, s.timestamp, s.score)
+            for s in spans
+            if s.start is not None and s.seconds >= self.when.seconds - 1e-6
         ]
 
     def _row(self, of: Event, start: float, end: float, ended: float, score: float | None) -> _Row:

@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import math
 import os
 import re
 from typing import Annotated, Any, Self
@@ -9,11 +10,11 @@ from urllib.parse import urlsplit
 
 from pydantic import Field, model_validator
 
-from streamproc.alerts.retry_queue import Undelivered
-from streamproc.events import Event
+from streamproc.alerts.message import Destination, Message, Undelivered
+from streamproc.alerts.when import RetriedKeys
 from streamproc.settings.values import Positive, typed
+from streamproc.sinks.alerting import AlertSink
 from streamproc.sinks.base import RunContext
-from streamproc.sinks.choosing import Retried, SendingSink
 from streamproc.text import to_json
 
 
@@ -41,7 +42,7 @@ def _headers(value: Any) -> dict[str, str]:
     return {str(name): str(text).strip() for name, text in value.items()}
 
 
-class Webhook(Retried):
+class Webhook(RetriedKeys):
     """A POST of each chosen event's JSON."""
 
     lone = "url"
@@ -58,21 +59,29 @@ class Webhook(Retried):
         return self
 
 
-class WebhookSink(SendingSink):
+class WebhookSink(AlertSink):
     keys = Webhook
 
     def __init__(self, keys: Webhook, run: RunContext) -> None:
-        super().__init__(f"webhook {urlsplit(keys.url).netloc.rpartition('@')[2]}", keys, run, keys.url)
-        self._keys = keys
+        receiver = _Receiver(keys)
+        super().__init__(receiver.name, keys, run, [receiver], keys.url)
 
     def start(self) -> None:
         import aiohttp  # noqa: F401  # now, so that the first message does not wait for it
 
-    def send(self, event: Event) -> None:
+
+class _Receiver(Destination):
+    most_copies = math.inf  # the Idempotency-Key header tells them apart
+
+    def __init__(self, keys: Webhook) -> None:
+        self.name, self.address = f"webhook {urlsplit(keys.url).netloc.rpartition('@')[2]}", keys.url
+        self._keys = keys
+
+    def send(self, message: Message) -> None:
         import aiohttp
 
         try:
-            status = asyncio.run(self._post(event))
+            status = asyncio.run(self._post(message))
         except TimeoutError:
             raise Undelivered(f"no answer within {self._keys.timeout:g} s") from None
         except aiohttp.ClientConnectorCertificateError:
@@ -88,13 +97,17 @@ class WebhookSink(SendingSink):
         if not 200 <= status < 300:
             raise Undelivered.answered(status)
 
-    async def _post(self, event: Event) -> int:
+    async def _post(self, message: Message) -> int:
         """A redirect is not followed, since that would take the headers to another address."""
         import aiohttp
 
-        jpeg = event.jpeg()
-        body = to_json(event.to_dict() | {"picture": base64.b64encode(jpeg).decode() if jpeg else None})
-        usual = {"Content-Type": "application/json", "User-Agent": "streamproc", "Idempotency-Key": event.id}
+        jpeg = message.picture
+        body = to_json(message.to_dict() | {"picture": base64.b64encode(jpeg).decode() if jpeg else None})
+        usual = {
+            "Content-Type": "application/json",
+            "User-Agent": "streamproc",
+            "Idempotency-Key": message.event.id,
+        }
         async with (
             aiohttp.ClientSession(
                 headers=usual, timeout=aiohttp.ClientTimeout(self._keys.timeout)

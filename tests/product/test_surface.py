@@ -67,7 +67,7 @@ def module_members(name, module):
 
 
 def keys(prefix, section):
-    for name, field in section.model_fields.items():
+    for name, field in section.written_keys().items():
         yield prefix, name + (f"={field.default}" if isinstance(field.default, int | float | str) else "")
         if name != "streams":
             for inner in sections_in(field.annotation):

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 import streamproc as sp
-from streamproc.alerts.when import Chosen
+from streamproc.alerts.when import RuleKeys
 from streamproc.analysis.stream_info import States, StreamInfo
 from streamproc.errors import ConfigError
 from streamproc.sinks.choosing import ChoosingSink
@@ -20,7 +20,7 @@ class Bell(ChoosingSink):
     """Notes what is news, with the stream time at which it was told."""
 
     def __init__(self, delivers=True, **keys):
-        super().__init__(Chosen.model_validate(keys), context(), identity="bell")
+        super().__init__(RuleKeys.model_validate(keys), context(), identity="bell")
         self.rung, self.times, self._now, self._delivers = [], [], None, delivers
 
     def on_event(self, event):

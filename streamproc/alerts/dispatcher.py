@@ -1,0 +1,334 @@
+"""Runs a pipeline's alerts: it keeps the facts, has each rule look at them, and posts what they say."""
+
+import hashlib
+import json
+import math
+import threading
+import time
+import uuid
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from streamproc.alerts import announced
+from streamproc.alerts.facts import Camera
+from streamproc.alerts.message import Destination, Message
+from streamproc.alerts.outbox import Outbox, key_of
+from streamproc.alerts.rule import Rule
+from streamproc.alerts.store import Owner, Store
+from streamproc.alerts.when import AlertKeys, RetriedKeys
+from streamproc.analysis.spec import Identity
+from streamproc.analysis.stream_info import StreamInfo
+from streamproc.events import Event, Result, without_picture
+from streamproc.host import cache_folder
+from streamproc.text import to_json
+
+SAVE_SECONDS = 2.0  # the most of a wait that `kill -9` loses
+
+Signature = tuple[
+    str, str, str, str
+]  # of a rule: hashes of its kind, its destinations, its subject and the rest
+# A rule carries on from an earlier one that agrees in these parts of its signature, tried in this order.
+_EDITS = ((0, 1, 2, 3), (0, 1, 2), (0, 2), (0, 1))
+
+
+@dataclass(eq=False)
+class Alert:
+    """One sink's rule and destinations."""
+
+    name: str
+    keys: AlertKeys
+    destinations: Sequence[Destination]
+    former_identity: list[object]  # under which format 1 stored its announced states
+    losses: Counter[str] = field(default_factory=Counter)  # the messages that were given up, by stream
+
+    @property
+    def takes_pictures(self) -> bool:
+        return self.keys.picture and any(each.takes_pictures for each in self.destinations)
+
+
+@dataclass(eq=False)
+class _Running:
+    alert: Alert
+    rule: Rule
+    signature: Signature
+    id: str = ""
+
+
+class Dispatcher:
+    """One thread feeds it. Asking how it stands, and silencing it, are safe on any thread."""
+
+    def __init__(self) -> None:
+        self._store = Store()
+        self._outbox = Outbox(self._store)
+        self._cameras: dict[str, Camera] = {}
+        self._running: dict[Alert, _Running] = {}
+        self._by_stream: dict[str, list[_Running]] = {}
+        self._stored: dict[str, Signature] = {}  # the rules that the store has
+        self._unsaved: set[_Running] = set()  # the store has failed to take these
+        self._opened = self._closed = False
+        self._silent_until = self._save_at = 0.0
+        self._lock = threading.Condition()
+
+    def configure(
+        self,
+        alerts: Mapping[Alert, Collection[str]],
+        streams: Mapping[str, StreamInfo],
+        identity: Identity | None,
+    ) -> None:
+        """These are all the alerts, each with its streams. With no `identity`, nothing is stored."""
+        with self._lock:
+            for name, info in streams.items():
+                self._cameras.setdefault(name, Camera(info))
+            before, states = list(self._running.values()), self._open(alerts, streams, identity)
+            now = [self._start(alert, served) for alert, served in alerts.items()]
+            earlier = {id: self._stored[id] for id in states} | {each.id: each.signature for each in before}
+            _match(now, earlier, {each.alert: each.id for each in before})
+            old, files = {each.id: each for each in before}, []
+            for each in now:
+                if each.id in old:
+                    each.rule.take_over(old[each.id].rule)
+                elif each.id in states:
+                    each.rule.load(states[each.id])
+                elif identity:
+                    for info in (streams[name] for name in each.rule.streams if streams[name].live):
+                        former = each.alert.former_identity
+                        files.append(
+                            announced.take_over(each.rule, cache_folder() / "announced", former, info)
+                        )
+                if each.id not in old:
+                    for name in each.rule.streams:
+                        each.rule.join(self._cameras[name])
+                if each.alert not in self._running:
+                    keys = each.alert.keys
+                    retry_for = keys.retry_for if isinstance(keys, RetriedKeys) else math.inf
+                    self._outbox.address(each.id, each.alert.destinations, retry_for, each.alert.losses)
+                each.rule.changed = True
+            self._running, self._by_stream = {each.alert: each for each in now}, defaultdict(list)
+            for each in now:
+                for name in each.rule.streams:
+                    self._by_stream[name].append(each)
+            gone = {*self._stored, *self._outbox.rules()} - {each.id for each in now}
+            for id in gone:
+                self._outbox.address(id, (), 0.0, Counter())
+                self._stored.pop(id, None)
+            self._apply_silence()
+            if self._commit(now, (), [("DELETE FROM rules WHERE id = ?", id) for id in gone]):
+                for file in filter(None, files):
+                    with suppress(OSError):
+                        file.unlink()
+            self._lock.notify_all()
+
+    def describe_stream(self, info: StreamInfo) -> None:
+        with self._lock:
+            camera = self._cameras.setdefault(info.name, Camera(info))
+            camera.describe(info)
+            for event in info.standing:  # there are some only if an update has added the first alert
+                camera.hear(event)
+            for each in self._by_stream.get(info.name, ()) if info.standing else ():
+                each.rule.join(camera)
+
+    def remove_stream(self, name: str) -> None:
+        with self._lock:
+            self._cameras.pop(name, None)
+
+    def hear(self, event: Event) -> None:
+        rules = self._by_stream.get(event.stream, ())
+        if any(each.alert.takes_pictures and each.rule.may_use(event) for each in rules):
+            event.jpeg()  # the facts keep the event, which must not hold a frame
+        else:
+            event = without_picture(event)
+        self._look(event.stream, lambda camera: camera.hear(event), event)
+
+    def wait_for_room(self, stream: str, stopping: Callable[[], bool]) -> None:
+        """Hold a file back while a destination that works has many of its messages waiting."""
+        if (camera := self._cameras.get(stream)) and not camera.info.live:
+            for each in self._by_stream.get(stream, ()):
+                self._outbox.wait_for_room(each.id, stopping)
+
+    def see(self, results: Sequence[Result]) -> None:
+        self._look(results[0].stream, lambda camera: camera.see(results))
+
+    def tick(self) -> None:
+        """Call it every half second."""
+        with self._lock:
+            if 0 < self._silent_until <= time.time():
+                self.silence(0)
+        for name in [name for name, camera in self._cameras.items() if camera.outage]:
+            self._look(name, lambda camera: camera.tick(time.time()))
+        if time.monotonic() >= self._save_at:
+            self._save_waits()
+
+    def close(self, stopping: Callable[[], bool]) -> None:
+        self._save_waits()
+        self._outbox.close(stopping)
+        self._store.close()
+        with self._lock:
+            self._closed = True
+            self._lock.notify_all()
+
+    def wait_until_done(self, alert: Alert) -> None:
+        """Return once the alert's destinations may be closed: it has been replaced, or the run is over."""
+        with self._lock:
+            self._lock.wait_for(lambda: self._closed or alert not in self._running)
+        for destination in alert.destinations:
+            self._outbox.wait_until_sent(destination)
+
+    def silence(self, seconds: float) -> None:
+        """Announce nothing for this long, which may be infinite. 0 ends a silence. It outlasts a restart."""
+        with self._lock:
+            self._silent_until = time.time() + seconds if seconds else 0.0
+            self._store.write(
+                [("DELETE FROM silence",), ("INSERT INTO silence VALUES (?)", self._silent_until)]
+            )
+            self._apply_silence()
+
+    @property
+    def silent_until(self) -> float | None:
+        """The Unix time at which a silence ends, which may be infinite, or None while there is none."""
+        return self._silent_until if self._silent_until > time.time() else None
+
+    @property
+    def trouble(self) -> str | None:
+        return self._store.trouble
+
+    def trouble_of(self, alert: Alert) -> str | None:
+        channels = self._outbox.channels(each.id) if (each := self._running.get(alert)) else []
+        named = len(channels) > 1
+        causes = [f"{c.destination.name}: {c.trouble}" if named else c.trouble for c in channels if c.trouble]
+        return "; ".join(causes) or None
+
+    def rules(self, streams: Collection[str]) -> list[dict[str, Any]]:
+        """How each rule about these streams stands, as `/state` gives it."""
+        with self._lock:
+            return [
+                self._described(each, streams)
+                for each in self._running.values()
+                if each.rule.streams & {*streams}
+            ]
+
+    def _open(
+        self, alerts: Iterable[Alert], streams: Mapping[str, StreamInfo], identity: Identity | None
+    ) -> dict[str, Any]:
+        """Open the store once a stream is live. The first time, returns the states of the rules in it."""
+        if not (identity and any(info.live for info in streams.values())):
+            return {}
+        destinations = [key_of(each) for alert in alerts for each in alert.destinations]
+        self._store.open(
+            Owner(identity.file, identity.question, list(identity.cameras), sorted(set(destinations)))
+        )
+        if self._opened:
+            return {}
+        self._opened, rows = True, self._store.read("SELECT id, signature, state FROM rules")
+        self._stored = {id: tuple(json.loads(signature)) for id, signature, _ in rows}
+        self._silent_until = max(
+            [self._silent_until, *(row[0] for row in self._store.read("SELECT * FROM silence"))]
+        )
+        self._outbox.load()
+        return {id: json.loads(state) for id, _, state in rows}
+
+    def _start(self, alert: Alert, served: Collection[str]) -> _Running:
+        rule, keys = Rule(alert.keys, served, self._cameras), alert.keys
+        parts = (
+            type(keys).__name__,
+            sorted(map(key_of, alert.destinations)),
+            [sorted(rule.streams), rule.when.model_dump(include={"kind", "region", "state", "count"})],
+            [rule.when.model_dump(), keys.cooldown, keys.repeat, keys.resolved],
+        )
+        a, b, c, d = (hashlib.sha256(to_json(part)).hexdigest()[:16] for part in parts)
+        return _Running(alert, rule, (a, b, c, d))
+
+    def _look(self, stream: str, learn: Callable[[Camera], None], event: Event | None = None) -> None:
+        with self._lock:
+            if not (camera := self._cameras.get(stream)):
+                return
+            learn(camera)
+            rules, posts = self._by_stream.get(stream, ()), []
+            for each in rules:
+                for message in each.rule.hear(camera, event) if event else each.rule.look(camera):
+                    picture = message.event.jpeg() if each.alert.takes_pictures else None
+                    message = replace(
+                        message,
+                        event=without_picture(message.event),
+                        made=time.time(),
+                        picture=picture,
+                        previous_name=camera.names.get(message.event.previous),
+                    )
+                    posts.append((each.id, message, camera.info.live))
+            camera.looked()
+            self._commit(rules if camera.info.live else (), posts, [])
+
+    def _save_waits(self) -> None:
+        with self._lock:
+            self._save_at = time.monotonic() + SAVE_SECONDS
+            for each in self._running.values():
+                waits = any(each.rule.pending(name) for name in each.rule.streams)
+                each.rule.changed |= waits or each in self._unsaved
+            self._unsaved.clear()
+            self._commit(self._running.values(), (), [])
+
+    def _commit(
+        self,
+        rules: Iterable[_Running],
+        posts: Sequence[tuple[str, Message, bool]],
+        also: list[tuple[Any, ...]],
+    ) -> bool:
+        changed = [each for each in rules if each.rule.changed] if self._opened else []
+        if not (changed or posts or also):
+            return True
+        for each in changed:
+            row = each.id, json.dumps(each.signature), to_json(each.rule.dump()).decode()
+            also.append(("INSERT OR REPLACE INTO rules VALUES (?, ?, ?)", *row))
+            self._stored[each.id] = each.signature
+        stored = self._outbox.post(posts, also)
+        for each in changed:
+            each.rule.changed = False
+        if not stored:
+            self._unsaved.update(changed)
+        return stored
+
+    def _apply_silence(self) -> None:
+        for each in self._running.values():
+            each.rule.silenced = self.silent_until is not None
+
+    def _described(self, running: _Running, streams: Collection[str]) -> dict[str, Any]:
+        rule, channels = running.rule, self._outbox.channels(running.id)
+        episodes = [
+            {name: getattr(episode.event, name) for name in ("kind", "stream", "region", "track", "state")}
+            | {
+                "seconds": round(episode.held, 1),
+                "status": "pending" if episode.told_at is None else "firing",
+            }
+            | {"why": rule.why_pending(self._cameras[name], episode) if episode.told_at is None else None}
+            for name in sorted(rule.streams & self._cameras.keys() & {*streams})
+            for episode in rule.episodes[name].values()
+        ]
+        statuses = {"silenced"} if rule.silenced else {episode["status"] for episode in episodes}
+        recent = [each for channel in channels for each in list(channel.recent) if each["stream"] in streams]
+        return {
+            "sink": running.alert.name,
+            "when": rule.when.model_dump(exclude_defaults=True, by_alias=True),
+            "status": next((each for each in ("silenced", "firing", "pending") if each in statuses), "idle"),
+            "episodes": episodes,
+            "waiting": sum(len(channel.letters) for channel in channels),
+            "deliveries": sorted(recent, key=lambda each: -each["timestamp"]),
+        }
+
+
+def _match(rules: Sequence[_Running], earlier: dict[str, Signature], unchanged: Mapping[Alert, str]) -> None:
+    """Give each rule the id of the earlier one that it is an edit of, or else a new one."""
+    for rule in (rule for rule in rules if rule.alert in unchanged):
+        del earlier[unchanged[rule.alert]]
+        rule.id = unchanged[rule.alert]
+    for parts in _EDITS:
+        free = defaultdict(list)
+        for id, signature in earlier.items():
+            free[tuple(signature[n] for n in parts)].append(id)
+        for rule in (rule for rule in rules if not rule.id):
+            if ids := free[tuple(rule.signature[n] for n in parts)]:
+                rule.id = ids.pop(0)
+                del earlier[rule.id]
+    for rule in rules:
+        rule.id = rule.id or uuid.uuid4().hex

@@ -1,0 +1,365 @@
+"""A rule watches a condition, and says when each episode of it begins, goes on and ends.
+
+An episode is pending until `for` has passed, is announced once, and ends when the condition is known to be
+false. While the camera cannot see, it waits. docs/events.md has the table.
+"""
+
+import math
+import uuid
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from streamproc.alerts.checking import place_of
+from streamproc.alerts.facts import Camera, Place, Sighting
+from streamproc.alerts.hours import is_within
+from streamproc.alerts.message import Message
+from streamproc.alerts.when import AlertKeys, Condition, RuleKeys, When, is_among, shows
+from streamproc.events import Event, altered, event_from, picture_of, without_picture
+from streamproc.text import UNKNOWN
+
+RETURN_SECONDS = 10.0  # after an outage, for a state or a subject to be found again
+STEADY_SECONDS = 10.0  # for which a camera must stay up to end an outage, or `for` if that is less
+_SLACK = 1e-6
+
+Cameras = Mapping[str, Camera]
+# What an episode is of: ("state", region, label), ("visit", region, track), ("count", region, None)
+# or OUTAGE.
+Topic = tuple[str, str | None, str | int | None]
+OUTAGE: Topic = ("outage", None, None)
+
+
+@dataclass
+class Episode:
+    event: Event  # the one that began it
+    held: float = 0.0  # the seconds for which it has been seen to hold
+    told_at: float | None = None  # when it was announced, or last reminded of
+
+
+class Rule:
+    """It is about the `served` streams, and reads the others of `cameras` only for `while` and `unless`."""
+
+    def __init__(self, keys: RuleKeys, served: Collection[str], cameras: Cameras) -> None:
+        self.when, self._keys, self._cameras = keys.when or When(), keys, cameras
+        self._alert = keys if isinstance(keys, AlertKeys) else AlertKeys.model_construct()
+        self._kinds = self.when.kinds
+        self.streams = frozenset(name for name in served if is_among(name, self.when.stream))
+        self.episodes: defaultdict[str, dict[Topic, Episode]] = defaultdict(dict)  # by stream
+        self.changed = False  # whether an episode has begun, ended or been announced since this was reset
+        self.silenced = False
+        # For cooldowns: when each stream, kind, region and state was last announced, and with which event.
+        self._told: dict[tuple[str, str, str | None, str | None], tuple[float, str]] = {}
+        self._told_any = -math.inf
+        self._places: dict[tuple[int, str], tuple[str, str | None]] = {}  # that its conditions mean
+        self._messages: list[Message] = []
+
+    def hear(self, camera: Camera, event: Event) -> list[Message]:
+        """Look at the facts, which have just taken this event."""
+        if event.stream not in self.streams:
+            return []
+        if event.kind == "leave":
+            wanted = self.when.matches(event) and (event.duration or 0.0) >= self.when.seconds
+            if wanted and self._others_hold(camera) and not self._held_back(camera, event):
+                self._tell(camera, event, event.duration or 0.0)
+        elif event.kind == "enter":  # other visits may be ending only because the run is
+            place = camera.places.get(event.region)
+            if place and is_among(event.region, self.when.region) and not self.when.count:
+                self._advance(camera, self._visits(camera, event.region, place), self._others_hold(camera))
+        else:
+            return self.look(camera)
+        return self._take_messages()
+
+    def look(self, camera: Camera) -> list[Message]:
+        """Look at the facts of this camera, and return what is to be said."""
+        if camera.info.name not in self.streams:
+            return []
+        episodes, others = self.episodes[camera.info.name], self._others_hold(camera)
+        if camera.outage or OUTAGE in episodes:
+            self._look_at_outage(camera, others)
+        holding: dict[Topic, Sighting] = {}
+        for region, place in camera.places.items():
+            if place.shown and is_among(region, self.when.region):
+                if place.followed:
+                    holding |= self._visits(camera, region, place)
+                elif self._wants(place, place.shown.event):
+                    holding["state", region, place.shown.event.state] = place.shown
+        for topic, episode in list(episodes.items()):
+            if topic != OUTAGE and (
+                cause := self._why_over(camera, topic, episode, topic in holding, others)
+            ):
+                self._end(camera, topic, cause)
+        self._advance(camera, holding, others)
+        return self._take_messages()
+
+    def join(self, camera: Camera) -> None:
+        """The rule is new. If it only passes events on, it does not announce those that came before it."""
+        if not (self.when.state or self.when.count or self.when.seconds):
+            self.look(camera)
+
+    def may_use(self, event: Event) -> bool:
+        """Whether this event's picture may come to be in a message."""
+        if event.kind == "enter":  # its label may change
+            return "enter" in self._kinds and is_among(event.region, self.when.region)
+        ends = self._alert.resolved and event.kind == "change" and is_among(event.region, self.when.region)
+        return ends or self.when.matches(event)
+
+    def is_announced(self, event: Event) -> bool:
+        """Whether an episode of this change's state has been announced, and goes on."""
+        episode = self.episodes[event.stream].get(("state", event.region, event.state))
+        return episode is not None and episode.told_at is not None
+
+    def pending(self, stream: str) -> list[Event]:
+        return [episode.event for episode in self.episodes[stream].values() if episode.told_at is None]
+
+    def why_pending(self, camera: Camera, episode: Episode) -> str:
+        """Why an episode has not been announced, in words."""
+        if episode.held < self.when.seconds - _SLACK:
+            return f"it has been seen for {episode.held:.0f} of {self.when.seconds:g} s"
+        return self._held_back(camera, episode.event) or "it cannot be seen just now"
+
+    # What holds
+
+    def _wants(self, place: Place, change: Event) -> bool:
+        if "change" not in self._kinds or not shows(change, self.when.state):
+            return False
+        if change.state is not None or place.settled:
+            return True
+        # It is unknown since the start or an outage, and may only need time to settle.
+        return bool(self.when.state or place.cut_off)
+
+    def _visits(self, camera: Camera, region: str | None, place: Place) -> dict[Topic, Sighting]:
+        if "enter" not in self._kinds:
+            return {}
+        present = {
+            track: each for track, each in place.subjects.items() if shows(each.event, self.when.state)
+        }
+        if self.when.count:
+            if len(present) < self.when.count or not place.shown:
+                return {}
+            return {("count", region, None): Sighting(present[max(present)].event, None, place.shown.step)}
+        episodes = self.episodes[camera.info.name]
+        for track, subject in (
+            present.items() if self.when.state and self._is_returning(camera, place) else ()
+        ):
+            # A subject gets a new number after an outage or a restart, and takes over its old episode.
+            lost = (
+                topic
+                for topic, old in episodes.items()
+                if topic[:2] == ("visit", region) and topic[2] not in place.subjects
+                if old.event.state == subject.event.state and old.event.timestamp < _since(camera)
+            )
+            if ("visit", region, track) not in episodes and (topic := next(lost, None)):
+                episodes["visit", region, track] = episodes.pop(topic)
+        return {("visit", region, track): subject for track, subject in present.items()}
+
+    def _is_returning(self, camera: Camera, place: Place) -> bool:
+        return place.watched <= RETURN_SECONDS + camera.info.settling
+
+    def _why_over(
+        self, camera: Camera, topic: Topic, episode: Episode, holds: bool, others: bool | None
+    ) -> str:
+        """Why the episode has ended, or nothing if it goes on or waits."""
+        place, wanted = camera.places.get(topic[1]), self.when.state
+        if not (place and is_among(topic[1], self.when.region) and shows(episode.event, wanted)):
+            return "edit"
+        if others is False:
+            return "condition"
+        if not place.shown:
+            return ""
+        if topic[0] == "state" and not camera.info.live and place.shown.event.source != episode.event.source:
+            return "change"  # it was in a folder's previous file
+        if holds:
+            return "hours" if episode.told_at is not None and not self._in_hours(camera) else ""
+        if place.followed != (topic[0] != "state"):
+            return "edit"
+        if place.followed:
+            may_return = self._is_returning(camera, place) and episode.event.timestamp < _since(camera)
+            return "" if may_return else "change"
+        if place.shown.event.state is not None:
+            return "change"
+        return "unknown" if place.hidden > self._keys.forget else ""
+
+    def _others_hold(self, camera: Camera) -> bool | None:
+        """Whether `while` and `unless` allow it, or None if that cannot be seen."""
+        if not (self.when.only_while or self.when.unless):
+            return True
+        if any(self._holds(camera, condition) for condition in self.when.unless or ()):
+            return False
+        answers = [self._holds(camera, condition) for condition in self.when.only_while or ()]
+        return False if False in answers else None if None in answers else True
+
+    def _holds(self, camera: Camera, condition: Condition) -> bool | None:
+        if (key := (id(condition), camera.info.name)) not in self._places:
+            if condition.stream and condition.stream not in self._cameras:
+                return None
+            infos = {name: each.info for name, each in self._cameras.items()}
+            self._places[key] = place_of(condition, camera.info.name, infos)
+        name, region = self._places[key]
+        if not ((other := self._cameras.get(name)) and (place := other.places.get(region)) and place.shown):
+            return None
+        if place.followed:
+            present = sum(shows(each.event, condition.state) for each in place.subjects.values())
+            return present >= (condition.count or 1) or (None if self._is_returning(other, place) else False)
+        if place.shown.event.state is not None:
+            return shows(place.shown.event, condition.state)
+        if UNKNOWN in (condition.state or ()) and (place.settled or place.watched > other.info.settling):
+            return True
+        return False if place.hidden > self._keys.forget else None
+
+    def _in_hours(self, camera: Camera) -> bool:
+        when = self.when
+        return not (when.between or when.days) or is_within(camera.timestamp, when.between, when.days)
+
+    # What is said
+
+    def _look_at_outage(self, camera: Camera, others: bool | None) -> None:
+        episodes, seconds = self.episodes[camera.info.name], self.when.seconds
+        if camera.outage:
+            if self._kinds & {"offline", "online"}:
+                self._advance(
+                    camera,
+                    {OUTAGE: Sighting(camera.outage, None, camera.down, camera.down)},
+                    bool(others) or None,
+                )
+            return
+        episode = episodes[OUTAGE]
+        if camera.down:  # it has just come back, and may have come due since the last tick
+            self._advance(camera, {OUTAGE: Sighting(episode.event, None, camera.down)}, bool(others) or None)
+        if not (back := camera.back) or abs(camera.timestamp - back.timestamp) < min(seconds, STEADY_SECONDS):
+            return  # a camera that keeps dropping out is having one outage
+        if "online" not in self._kinds:
+            self._end(camera, OUTAGE, "change")
+            return
+        del episodes[OUTAGE]
+        self.changed, lasted = True, max(0.0, back.timestamp - episode.event.timestamp)
+        if "offline" in self._kinds:
+            due = episode.told_at is not None and not self.silenced
+        else:
+            due = episode.held >= seconds - _SLACK and bool(others) and not self._held_back(camera, back)
+        if due:
+            exact = back.duration is not None and abs(back.duration - lasted) < 1
+            self._tell(camera, back if exact else replace(back, duration=round(lasted, 6)), lasted)
+
+    def _advance(self, camera: Camera, holding: Mapping[Topic, Sighting], others: bool | None) -> None:
+        episodes = self.episodes[camera.info.name]
+        for topic, sighting in holding.items() if others else ():
+            if (episode := episodes.get(topic)) is None:
+                episode = episodes[topic] = Episode(sighting.event)
+                self.changed = True
+                # A rule that is new, or whose hours have just ended, joins a state that was already seen.
+                episode.held = 0.0 if self.when.only_while or self.when.unless else sighting.seen
+            else:
+                episode.held += sighting.step
+            if episode.told_at is None:
+                if topic[0] == "visit":  # its label may have changed
+                    episode.event = sighting.event
+                elif not picture_of(episode.event) and (picture := picture_of(sighting.event)):
+                    episode.event = picture.on(episode.event)  # its own was lost in a restart
+                if self._is_due(camera, topic, episode):
+                    self._announce(camera, topic, episode)
+            elif self._alert.repeat and not self.silenced and self._in_hours(camera):
+                if abs(camera.now - episode.told_at) < self._alert.repeat - _SLACK:
+                    continue
+                episode.told_at, self.changed = camera.now, True
+                self._say(
+                    "reminder", replace(episode.event, id=_new_id(episode.event, camera.now)), episode.held
+                )
+
+    def _is_due(self, camera: Camera, topic: Topic, episode: Episode) -> bool:
+        seconds = self.when.seconds
+        if topic == OUTAGE and "offline" not in self._kinds:
+            return False
+        if topic[0] == "state" and topic[2] is None and not camera.places[topic[1]].settled:
+            seconds = max(seconds, camera.info.settling) if seconds else RETURN_SECONDS + camera.info.settling
+            if camera.places[topic[1]].watched < camera.info.settling:
+                return False
+        return episode.held >= seconds - _SLACK and not self._held_back(camera, episode.event)
+
+    def _held_back(self, camera: Camera, event: Event) -> str:
+        """Why it may not be announced just now, or nothing."""
+        if self.silenced:
+            return "alerts are silenced"
+        if not self._in_hours(camera):
+            return "it is outside the rule's hours or days"
+        last = self._told.get(_cooldown_key(event), (-math.inf, ""))[0]
+        if abs(camera.now - last) < self._keys.cooldown - _SLACK:
+            return "it is within `cooldown`"
+        if abs(camera.now - self._told_any) < self._alert.min_interval - _SLACK:
+            return "it is within `min_interval`"
+        return ""
+
+    def _announce(self, camera: Camera, topic: Topic, episode: Episode) -> None:
+        if topic[0] == "state" and topic[2] is None:  # "unknown" must not stay the last word on a state
+            for other in [
+                each for each in self.episodes[camera.info.name] if each[:2] == topic[:2] and each[2]
+            ]:
+                self._end(camera, other, "unknown")
+        episode.told_at = camera.now
+        self._tell(camera, episode.event, episode.held)
+        episode.event = without_picture(episode.event)
+
+    def _tell(self, camera: Camera, event: Event, lasted: float) -> None:
+        key = _cooldown_key(event)
+        again = key in self._told and self._told[key][1] == event.id  # a receiver would take it for a copy
+        self._told[key], self._told_any, self.changed = (camera.now, event.id), camera.now, True
+        self._say("firing", altered(event, id=_new_id(event, camera.now)) if again else event, lasted)
+
+    def _end(self, camera: Camera, topic: Topic, cause: str) -> None:
+        episode, self.changed = self.episodes[camera.info.name].pop(topic), True
+        if self._alert.resolved and episode.told_at is not None and cause != "edit" and not self.silenced:
+            place, event = camera.places.get(topic[1]), episode.event
+            if topic == OUTAGE and camera.back:
+                event = camera.back
+            elif topic[0] == "state" and place and place.shown and place.shown.event.state != event.state:
+                event = place.shown.event
+            event = altered(event, id=_new_id(episode.event, "resolved", episode.told_at))
+            self._say("resolved", event, episode.held, began=episode.event, cause=cause)
+
+    def _say(self, alert: str, event: Event, lasted: float, **more: Any) -> None:
+        self._messages.append(Message(alert, event, lasted, self.when.seconds, self.when.count, **more))
+
+    def _take_messages(self) -> list[Message]:
+        messages, self._messages = self._messages, []
+        return messages
+
+    # What is stored
+
+    def dump(self) -> dict[str, Any]:
+        """Its state, as plain values. It leaves out files, which are read from their start at each run."""
+        kept = {n for n in self.streams if n not in self._cameras or self._cameras[n].info.live}
+        return {
+            "episodes": [
+                [topic, episode.event.to_dict(), episode.held, episode.told_at]
+                for stream in kept
+                for topic, episode in self.episodes.get(stream, {}).items()
+            ],
+            "told": [[key, *last] for key, last in self._told.items() if key[0] in kept],
+        }
+
+    def load(self, stored: Mapping[str, Any]) -> None:
+        """Carry on from a `dump`, which may be that of the rule before an edit."""
+        for (what, region, which), fields, held, told_at in stored["episodes"]:
+            if (event := event_from(fields)).stream in self.streams:
+                which = -abs(which) if what == "visit" else which  # no subject of this run has that number
+                self.episodes[event.stream][what, region, which] = Episode(event, held, told_at)
+        self._told = {tuple(key): (at, id) for key, at, id in stored["told"]}
+        self._told_any = max((at for at, _ in self._told.values()), default=-math.inf)
+
+    def take_over(self, old: "Rule") -> None:
+        """Carry on from the rule that an update has replaced."""
+        self._told, self._told_any, self.changed = old._told, old._told_any, True
+        self.episodes.update((name, old.episodes[name]) for name in self.streams & old.episodes.keys())
+
+
+def _since(camera: Camera) -> float:
+    """The Unix time since which the camera has been seen without a break."""
+    return camera.back.timestamp if camera.back else math.inf
+
+
+def _cooldown_key(event: Event) -> tuple[str, str, str | None, str | None]:
+    return event.stream, event.kind, event.region, event.state
+
+
+def _new_id(event: Event, *parts: object) -> str:
+    return uuid.uuid5(uuid.NAMESPACE_OID, repr([event.id, *parts])).hex
