@@ -35,6 +35,7 @@ class Episode:
     event: Event  # the one that began it
     held: float = 0.0  # the seconds for which it has been seen to hold
     told_at: float | None = None  # when it was announced, or last reminded of
+    began: float = -math.inf  # when `while` and `unless` came to allow it. No time before that counts
 
 
 class Rule:
@@ -173,6 +174,8 @@ class Rule:
             return "hours" if episode.told_at is not None and not self._in_hours(camera) else ""
         if place.followed != (topic[0] != "state"):
             return "edit"
+        if topic[0] == "visit" and topic[2] in place.subjects:
+            return ""  # it has another label for now, but is still the same visit
         if place.followed:
             may_return = self._is_returning(camera, place) and episode.event.timestamp < _since(camera)
             return "" if may_return else "change"
@@ -247,10 +250,12 @@ class Rule:
             if (episode := episodes.get(topic)) is None:
                 episode = episodes[topic] = Episode(sighting.event)
                 self.changed = True
-                # A rule that is new, or whose hours have just ended, joins a state that was already seen.
-                episode.held = 0.0 if self.when.only_while or self.when.unless else sighting.seen
+                if self.when.only_while or self.when.unless:
+                    episode.began = camera.now
+                else:  # a rule that is new, or whose hours have just ended, joins a state that was already seen
+                    episode.held = sighting.seen
             else:
-                episode.held += sighting.step
+                episode.held += min(sighting.step, abs(camera.now - episode.began))
             if episode.told_at is None:
                 if topic[0] == "visit":  # its label may have changed
                     episode.event = sighting.event
