@@ -3,11 +3,12 @@
 import json
 from dataclasses import replace
 
+from streamproc.analysis.following.visits import Visits
+
 from streamproc.alerts.facts import Camera
 from streamproc.alerts.rule import Rule
 from streamproc.alerts.when import RetriedKeys
 from streamproc.analysis.changes import Changes
-from streamproc.analysis.following.visits import Visits
 from streamproc.analysis.stream_info import StreamInfo
 from streamproc.events import Event, Result
 from streamproc.frames import Rect

@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 import streamproc as sp
-from streamproc.alerts import retry_queue as courier
+from streamproc.alerts import outbox
 from tests.support import need
 from tests.support.rtsp import free_port
 from tests.support.scenes import BLUE, RED, solid
@@ -67,9 +67,10 @@ def test_an_async_methods_error_is_raised(model):
         sp.Pipeline({"classifier": model, "state": AT_ONCE}, source=flicker(4), sinks=[Failing()]).run()
 
 
-def test_a_file_waits_for_a_command(model, tmp_path):
+def test_a_file_waits_for_a_command(model, tmp_path, monkeypatch):
+    monkeypatch.setattr(outbox, "MOST_MESSAGES", 2 * outbox.FILE_MESSAGES)
     need(shutil.which("sh"), "needs a shell")
-    count = courier.MOST_MESSAGES + 400
+    count = 300
     command = {"run": ["sh", "-c", 'echo $STREAMPROC_FRAME >> "$0"', tmp_path / "ran"], "picture": False}
     config = {"classifier": model, "state": AT_ONCE, "sinks": [{"command": command}]}
     assert not sp.Pipeline(config, source=flicker(count)).run().sink_losses
@@ -77,7 +78,7 @@ def test_a_file_waits_for_a_command(model, tmp_path):
 
 
 def test_a_file_does_not_wait_for_a_receiver_that_is_down(model, monkeypatch):
-    monkeypatch.setattr(courier, "GRACE_SECONDS", 0.2)
+    monkeypatch.setattr(outbox, "GRACE_SECONDS", 0.2)
     sinks = [{"webhook": {"url": f"http://127.0.0.1:{free_port()}", "picture": False}}]
     stats = sp.Pipeline({"classifier": model, "state": AT_ONCE, "sinks": sinks}, source=flicker(300)).run()
     assert list(stats.sink_losses.values()) == [300]
