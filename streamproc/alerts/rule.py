@@ -252,7 +252,7 @@ class Rule:
                 self.changed = True
                 if self.when.only_while or self.when.unless:
                     episode.began = camera.now
-                else:  # a rule that is new, or whose hours have just ended, joins a state that was already seen
+                else:  # a rule that is new, or whose hours have just ended, counts what was already seen
                     episode.held = sighting.seen
             else:
                 episode.held += min(sighting.step, abs(camera.now - episode.began))

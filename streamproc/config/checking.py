@@ -103,6 +103,8 @@ def section_at(key: Key) -> type[Section] | None:
     section: type[Section] | None = Config
     parts = iter(key)
     for part in parts:
+        if isinstance(part, int):  # in a key that takes one mapping or a list of them, as `while` does
+            continue
         if not section or not (field := section.written_keys().get(str(part))):
             return None
         has_items = getattr(field.annotation, "__origin__", None) in (list, dict)

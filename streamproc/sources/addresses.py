@@ -15,8 +15,9 @@ from functools import cache
 from pathlib import Path
 from urllib.parse import quote
 
+from streamproc.disk import make_private_folder
 from streamproc.errors import ConfigError, suggest
-from streamproc.host import cache_folder
+from streamproc.host import state_folder
 
 _SCHEMES = ("rtsp", "rtsps", "http", "https", "rtmp", "rtmps", "tcp", "udp")
 _SCHEME = re.compile(r"\s*([a-z][a-z0-9+.-]+)://", re.IGNORECASE)
@@ -104,7 +105,7 @@ def without_secrets(text: str) -> str:
 
 def tag_key() -> bytes:
     """The secret behind the tags."""
-    return _shared_key or _stored_key(cache_folder())
+    return _shared_key or _stored_key(state_folder())
 
 
 def use_tag_key(key: bytes) -> None:
@@ -119,7 +120,7 @@ def _stored_key(folder: Path) -> bytes:
     file = folder / "address-key-1"
     with suppress(OSError):
         if not file.exists():
-            folder.mkdir(parents=True, exist_ok=True)
+            make_private_folder(folder)
             with tempfile.NamedTemporaryFile(dir=folder, buffering=0) as new:  # only its owner can read it
                 new.write(secrets.token_bytes(32))
                 file.hardlink_to(new.name)  # of two processes that start together, the first wins

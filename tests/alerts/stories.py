@@ -3,13 +3,12 @@
 import json
 from dataclasses import replace
 
-from streamproc.analysis.following.visits import Visits
-
 from streamproc.alerts.facts import Camera
 from streamproc.alerts.rule import Rule
 from streamproc.alerts.when import RetriedKeys
 from streamproc.analysis.changes import Changes
 from streamproc.analysis.stream_info import StreamInfo
+from streamproc.analysis.visits import Visits
 from streamproc.events import Event, Result
 from streamproc.frames import Rect
 
@@ -101,10 +100,11 @@ class Listener:
     def words(self):
         """Such as `a@3 +a@5 -b@9`: an announcement, a reminder and a resolution, each with its second."""
         signs = {"firing": "", "reminder": "+", "resolved": "-"}
-        return " ".join(
-            f"{signs[m.alert]}{m.event.state or '.' if m.event.kind in ('change', 'enter') else m.event.kind}@{at:g}"
-            for at, m in self.said
-        )
+
+        def name(event):
+            return event.state or "." if event.kind in ("change", "enter") else event.kind
+
+        return " ".join(f"{signs[message.alert]}{name(message.event)}@{at:g}" for at, message in self.said)
 
     def _hear(self, event):
         self.camera.hear(event)

@@ -1,6 +1,5 @@
 """A rule that could never hold is refused at the start."""
 
-
 import pytest
 
 import streamproc as sp

@@ -228,7 +228,7 @@ def kill_again_and_again(folder, url):
 
 @pytest.mark.skipif(sys.platform == "win32", reason="it forks")
 def test_a_hundred_kills_lose_nothing_and_repeat_only_what_was_in_flight(tmp_path, receiver):
-    code = "import pathlib, tests.alerts.test_outbox as t\nt.kill_again_and_again(pathlib.Path(sys.argv[1]), sys.argv[2])"
+    code = "from tests.alerts.test_outbox import *\nkill_again_and_again(Path(sys.argv[1]), sys.argv[2])"
     assert program(code, tmp_path, receiver.url).wait() == 0
     whole = [json.loads(each.body) for each in receiver.taken if each.id and each.body.endswith(b"}")]
     once = [

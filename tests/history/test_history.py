@@ -198,7 +198,7 @@ with running(sink := sink_of("history", folder=sys.argv[1])):
 def test_two_cameras_with_one_name_are_told_apart(command, model, tmp_path):
     for source in "rtsp://porch", "rtsp://shed":
         with running(sink := sink_of("history", folder=tmp_path / "h")):
-            sink.add_stream(replace(sink.selectors["main"].info, source=source))
+            sink.add_stream(replace(sink.cameras["main"].info, source=source))
             play(sink, "aaa")
     counts = HistoryReader(tmp_path / "h").counts(Query())
     assert [(c.camera, c.count, c.seconds) for c in counts] == [("rtsp://porch", 1, 2), ("rtsp://shed", 1, 2)]
@@ -283,6 +283,7 @@ def test_a_folder_that_cannot_be_made_stops_only_a_file(tmp_path):
 def test_it_is_private_and_leaves_the_users_own_files_alone(tmp_path):
     with running(sink := sink_of("history", folder=tmp_path / "new/h")):
         play(sink, "ab")
+        sink.tick()
         modes = {path.name: (path.is_dir(), path.stat().st_mode & 0o777) for path in tmp_path.rglob("*")}
     assert {"history.db-wal", "history.db-shm", "states", "pictures"} <= modes.keys()
     assert set(modes.values()) == {(True, 0o700), (False, 0o600)}

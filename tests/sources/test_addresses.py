@@ -51,11 +51,11 @@ def test_cameras_on_one_recorder_differ_and_a_new_password_changes_nothing():
 
 
 def test_the_tag_outlasts_a_restart_and_cannot_be_worked_out_without_the_key(tmp_path):
-    def shown_with(cache):
+    def shown_with(state):
         code = f"from streamproc.sources import redact; print(redact({CAMERA!r}))"
-        return subprocess.check_output([sys.executable, "-c", code], env=os.environ | cache)
+        return subprocess.check_output([sys.executable, "-c", code], env=os.environ | state)
 
-    ours, theirs = ({"STREAMPROC_CACHE": str(tmp_path / name)} for name in "ab")
+    ours, theirs = ({"STREAMPROC_STATE_DIR": str(tmp_path / name)} for name in "ab")
     assert shown_with(ours) == shown_with(ours) != shown_with(theirs)
     assert [file.stat().st_mode & 0o777 for file in (tmp_path / "a").iterdir()] == [0o600]
 
