@@ -1,41 +1,22 @@
 """A connection to an MQTT broker that reconnects, and then publishes its retained messages again."""
 
 import logging
-import secrets
-import ssl
+import math
 import threading
+import time
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
-from typing import Any
 
-from paho.mqtt.client import Client, MQTTMessage
-from paho.mqtt.enums import CallbackAPIVersion
-from paho.mqtt.reasoncodes import ReasonCode
+from paho.mqtt.client import MQTTMessage
 
 from streamproc.errors import SinkError
+from streamproc.sinks.mqtt_connection import OFFLINE, ONLINE, Address, Connection, Refused, new_client_id
 
 log = logging.getLogger(__name__)
 
-ONLINE, OFFLINE = b"online", b"offline"
-
-_KEEPALIVE_SECONDS = 15  # the broker sends the will after half as long again in silence
 _FIRST_ANSWER_SECONDS = 3.0
 _RETRY_SECONDS = (0.25, 4.0)  # doubling from the first to the second
-_CREDENTIALS_REFUSED = ("Bad user name or password", "Not authorized")
-
-
-@dataclass(frozen=True)
-class Address:
-    """Where a broker is, and how to be let in."""
-
-    host: str
-    port: int
-    username: str | None
-    password: str | None = field(repr=False)
-    tls: ssl.SSLContext | None
-
-    def __str__(self) -> str:
-        return f"the MQTT broker at {self.host}:{self.port}"
+_STEADY_SECONDS = 1.0  # a connection that ends sooner counts as a failed attempt
 
 
 class Broker:
@@ -45,23 +26,30 @@ class Broker:
     """
 
     def __init__(self, address: Address, status: str) -> None:
-        self._address, self._status = address, status
-        self._id = f"streamproc{secrets.token_hex(6)}"
-        self._retained: dict[str, bytes] = {}
-        self._client: Client | None = None  # while connected
-        self._lock = threading.Lock()  # over those two
+        self.address, self._status, self._id = address, status, new_client_id()
         self.trouble: str | None = None  # why it is not connected
-        self._refusal: str | None = None  # trouble that waiting is unlikely to cure
+        self._retained: dict[str, bytes] = {}
+        self._pictures: dict[str, bytes] = {}  # retained too, but the broker may come to refuse them
+        self._connection: Connection | None = None
+        self._lock = threading.Lock()  # over those three
+        self._listeners: dict[str, Callable[[MQTTMessage], object]] = {status: self._on_status}
+        self._may_read = False  # whether the broker passes our own messages back to us
+        self._fits, self._too_large = 0, math.inf  # what is known of its limit, in bytes
+        self._refusal: Refused | None = None
         self._started = False
-        self._answered, self._ended, self._closing = (threading.Event() for _ in range(3))
+        self._answered, self._closing = threading.Event(), threading.Event()
         self._thread = threading.Thread(target=self._keep_connected, name="mqtt", daemon=True)
+
+    def listen(self, topic: str, take: Callable[[bytes], None]) -> None:
+        """Call it before `start`. A message that was retained from before a connection is not passed on."""
+        self._listeners[topic] = lambda message: message.retain or take(message.payload)
 
     def start(self) -> None:
         """Begin connecting. Raises SinkError for refused credentials or an untrusted certificate."""
         self._thread.start()
         self._answered.wait(_FIRST_ANSWER_SECONDS)
         if self._refusal:
-            raise SinkError(self._refusal)
+            raise SinkError(str(self._refusal))
         self._started = True
 
     def retain(self, topic: str, payload: bytes, quietly: bool = False) -> None:
@@ -71,111 +59,120 @@ class Broker:
         """
         with self._lock:
             before, self._retained[topic] = self._retained.get(topic), payload
-            if self._client and payload != before and not quietly:
-                self._client.publish(topic, payload, qos=1, retain=True)
+            if self._connection and payload != before and not quietly:
+                self._connection.publish(topic, payload, retain=True)
 
-    def send(self, topic: str, payload: bytes) -> bool:
-        """Publish a message that is not retained. Returns whether the broker has acknowledged it."""
+    def send(self, topic: str, payload: bytes) -> None:
+        """Publish a message that is not retained, or raise SinkError if it is not acknowledged."""
+        if not self._connected().send(topic, payload, retain=False):
+            raise SinkError(f"lost {self.address}")
+
+    def retain_picture(self, topic: str, payload: bytes) -> bool:
+        """Publish a large message. Returns False if it is too large, and raises SinkError in an outage."""
+        connection, size = self._connected(), len(topic.encode()) + len(payload)
+        if size <= self._fits:
+            if not connection.send(topic, payload, retain=True):
+                self._fits = 0  # its limit may have been lowered
+                raise SinkError(f"lost {self.address}")
+        elif size >= self._too_large:
+            return False
+        elif self._try_size(connection, topic, payload):
+            self._fits = size
+        else:
+            log.warning("A picture of %d bytes is too large for %s", size, self.address)
+            self._too_large = size * 3 // 4  # so that one which is only a little smaller is not tried
+            return False
         with self._lock:
-            sent = self._client.publish(topic, payload, qos=1) if self._client else None
-        with suppress(RuntimeError, ValueError):  # the connection has just broken
-            if sent:
-                sent.wait_for_publish(_FIRST_ANSWER_SECONDS)
-                return sent.is_published()
-        return False
+            self._pictures[topic] = payload
+            self._retained.pop(topic, None)
+        return True
 
     def forget(self, topic: str) -> None:
         """Have the broker drop a retained message, which an empty one does: now, or on reconnection."""
-        self.retain(topic, b"")
         with self._lock:
-            if self._client:
-                del self._retained[topic]
+            self._pictures.pop(topic, None)
+            self._retained[topic] = b""
+            if self._connection:
+                self._connection.publish(topic, self._retained.pop(topic), retain=True)
 
     def close(self) -> None:
         self._closing.set()
         with self._lock:
-            client, self._client = self._client, None
-        if client:
+            connection, self._connection = self._connection, None
+        if connection:
             if self._retained:
-                with suppress(RuntimeError):  # the connection has just broken, so the will says it instead
-                    client.publish(self._status, OFFLINE, qos=1, retain=True).wait_for_publish(0.3)
-            client.disconnect()
+                connection.send(self._status, OFFLINE, retain=True, seconds=0.3)
+            connection.close()
             self._thread.join(0.2)
 
+    def _connected(self) -> Connection:
+        if connection := self._connection:
+            return connection
+        raise SinkError(self.trouble or f"{self.address} has not answered yet")
+
+    def _try_size(self, usual: Connection, topic: str, payload: bytes) -> bool:
+        """Publish a message that is larger than any so far, and return whether it passed.
+
+        MQTT 3.1.1 has no way to refuse one. A broker either acknowledges and drops it, or hangs up and sends
+        the will, which makes every sensor unavailable. So it goes on a spare connection that has no will.
+        """
+        connection = usual
+        with suppress(SinkError):  # the broker may allow only one
+            connection = Connection(self.address)
+        passed = (connection.send_and_hear if self._may_read else connection.send)(
+            topic, payload, retain=True
+        )
+        if connection is not usual:
+            connection.close()
+        return passed
+
     def _keep_connected(self) -> None:
-        self._delay = _RETRY_SECONDS[0]
+        delay = _RETRY_SECONDS[0]
         while not self._closing.is_set():
-            self._attempt()
-            self._closing.wait(self._delay)
-            self._delay = min(2 * self._delay, _RETRY_SECONDS[1])
-
-    def _attempt(self) -> None:
-        """Connect, and return once the connection has failed or ended."""
-        address = self._address
-        client = Client(CallbackAPIVersion.VERSION2, self._id, reconnect_on_failure=False)
-        client.on_connect, client.on_disconnect = self._on_connect, self._on_disconnect
-        client.on_message = self._on_status
-        client.max_inflight_messages_set(0)  # no limit, so that "offline" is on the wire before we leave
-        client.will_set(self._status, OFFLINE, qos=1, retain=True)
-        if address.username is not None:
-            client.username_pw_set(address.username, address.password)
-        if address.tls:
-            client.tls_set_context(address.tls)
-        self._ended.clear()
-        if self._started:  # until then, `start` has yet to read it
-            self._refusal = None
-        try:
-            client.connect(address.host, address.port, _KEEPALIVE_SECONDS)
-        except ssl.SSLCertVerificationError as error:
-            self._report(f"{address} has a certificate that is not trusted: {error.verify_message}", True)
-        except (OSError, UnicodeError) as error:
-            self._report(f"cannot reach {address}: {getattr(error, 'strerror', None) or error}")
-        else:
-            client.loop_start()
-            self._ended.wait()
-            client.loop_stop()
-
-    def _on_connect(self, client: Client, _: Any, flags: Any, reason: ReasonCode, properties: Any) -> None:
-        if reason.is_failure:
-            if str(reason) not in _CREDENTIALS_REFUSED:
-                self._report(f"{self._address} refused the connection: {reason}")
-            elif self._address.username is None:
-                self._report(f"{self._address} wants a username and password", True)
+            try:
+                connection = Connection(self.address, self._id, self._status)
+            except SinkError as error:
+                self._too_large = math.inf  # it may come back with another limit
+                self._report(error)
             else:
-                self._report(f"{self._address} refused the username or password", True)
-            return
+                began = time.monotonic()
+                self._use(connection)
+                delay = _RETRY_SECONDS[0] if time.monotonic() - began > _STEADY_SECONDS else delay
+            self._closing.wait(delay)
+            delay = min(2 * delay, _RETRY_SECONDS[1])
+
+    def _use(self, connection: Connection) -> None:
+        """Bring the broker up to date, and return once the connection has ended."""
+        if not all(connection.send(*each, retain=True) for each in list(self._pictures.items())):
+            self._pictures, self._fits = {}, 0  # its limit may have been lowered
         with self._lock:
             if self._closing.is_set():
-                client.disconnect()
+                connection.close()
                 return
-            self._client = client
-            client.subscribe(self._status)
+            self._connection = connection
+            for topic, take in self._listeners.items():
+                connection.subscribe(topic, take)
             for topic, payload in self._retained.items():
-                client.publish(topic, payload, qos=1, retain=True)
-        log.info("Connected to %s", self._address)
-        self.trouble, self._delay = None, _RETRY_SECONDS[0]
+                connection.publish(topic, payload, retain=True)
+        log.info("Connected to %s", self.address)
+        self.trouble = None
         self._answered.set()
+        connection.wait_until_ended()
+        with self._lock:
+            self._connection = None
+        self._report(SinkError(f"lost {self.address}"))
 
-    def _on_status(self, client: Client, _: Any, message: MQTTMessage) -> None:
+    def _on_status(self, message: MQTTMessage) -> None:
         """Publish `online` again if an earlier process's last will arrives late, as after a power cut."""
+        self._may_read = True
         with self._lock:
-            if self._client and message.payload == OFFLINE and self._retained.get(self._status) == ONLINE:
-                client.publish(self._status, ONLINE, qos=1, retain=True)
+            if self._connection and message.payload == OFFLINE and self._retained.get(self._status) == ONLINE:
+                self._connection.publish(self._status, ONLINE, retain=True)
 
-    def _on_disconnect(self, *_: Any) -> None:
-        with self._lock:
-            connected, self._client = self._client, None
-        if connected:
-            self._report(f"lost {self._address}")
-        elif not self._refusal:
-            self._report(f"{self._address} hung up without an answer: check the port, tls and cert")
-        self._ended.set()
-
-    def _report(self, trouble: str, refusal: bool = False) -> None:
-        raised_instead = refusal and not self._started
-        if trouble != self.trouble and not raised_instead and not self._closing.is_set():
+    def _report(self, error: SinkError) -> None:
+        if isinstance(error, Refused) and not self._started:
+            self._refusal = error  # `start` raises it
+        elif (trouble := str(error)) != self.trouble and not self._closing.is_set():
             log.warning("%s; trying again", trouble[0].upper() + trouble[1:])
             self.trouble = trouble
-        if refusal:
-            self._refusal = trouble
         self._answered.set()

@@ -3,21 +3,26 @@
 from importlib.metadata import version
 from typing import Any
 
+from streamproc.names import slug
+
 
 def device(prefix: str, stream: str, status_topic: str) -> dict[str, Any]:
     """The keys that all of a stream's entities share."""
+    return _device(f"{prefix}/{stream}", f"{prefix} {stream}", [f"{prefix}/status", status_topic])
+
+
+def silence_switch(prefix: str, topic: str) -> dict[str, Any]:
+    """It belongs to a device for the whole pipeline, and so works while a camera is offline."""
     return {
-        "availability": [{"topic": f"{prefix}/status"}, {"topic": status_topic}],
-        "availability_mode": "all",
-        "qos": 1,
-        "device": {
-            "identifiers": [f"{prefix}/{stream}"],
-            "name": f"{prefix} {stream}",
-            "model": "streamproc",
-            "sw_version": version("streamproc"),
-        },
-        "origin": {"name": "streamproc", "sw_version": version("streamproc")},
-    }
+        "name": "Silence alerts",
+        "unique_id": slug(topic, ascii=True),
+        "icon": "mdi:bell-off",
+        "command_topic": f"{topic}/set",
+        "state_topic": topic,
+        "value_template": "{{ 'ON' if value_json.silenced else 'OFF' }}",
+        "json_attributes_topic": topic,
+        "json_attributes_template": "{{ {'until': value_json.until} | tojson }}",
+    } | _device(prefix, prefix, [f"{prefix}/status"])
 
 
 def state_sensor(topic: str, region: str | None) -> dict[str, Any]:
@@ -47,4 +52,15 @@ def image(topic: str, region: str | None) -> dict[str, Any]:
         "image_topic": topic,
         "image_encoding": "b64",  # a program that subscribes to everything may expect text
         "content_type": "image/jpeg",
+    }
+
+
+def _device(id: str, name: str, status_topics: list[str]) -> dict[str, Any]:
+    release = {"sw_version": version("streamproc")}
+    return {
+        "availability": [{"topic": topic} for topic in status_topics],
+        "availability_mode": "all",
+        "qos": 1,
+        "device": {"identifiers": [id], "name": name, "model": "streamproc"} | release,
+        "origin": {"name": "streamproc"} | release,
     }

@@ -1,17 +1,16 @@
 """States, events and pictures over MQTT, which Home Assistant discovers by itself."""
 
+import logging
 import math
 import re
 import ssl
-from base64 import b64encode
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from pydantic import Field
 
-from streamproc.alerts.message import Destination, Message, Undelivered
 from streamproc.alerts.when import RetriedKeys
 from streamproc.analysis.stream_info import StreamInfo
 from streamproc.errors import ArgumentError, SinkError
@@ -21,14 +20,15 @@ from streamproc.settings.values import File, Port
 from streamproc.sinks import home_assistant
 from streamproc.sinks.alerting import AlertSink
 from streamproc.sinks.base import RunContext
+from streamproc.sinks.mqtt_events import EventTopics, topic_of
 from streamproc.text import to_json
 
-if TYPE_CHECKING:
-    from streamproc.sinks.broker import Broker
+log = logging.getLogger(__name__)
 
 _REFRESH_SECONDS = 10.0  # between messages while a state holds
 _UNKNOWN = dict.fromkeys(["state", "display_name", "score", "time", "timestamp", "since"])
 _ONLINE, _OFFLINE = b"online", b"offline"
+_SWITCH = {b"ON": math.inf, b"OFF": 0.0}  # the seconds of silence that each command stands for
 
 
 class Mqtt(RetriedKeys):
@@ -55,7 +55,8 @@ class MqttSink(AlertSink):
     keys = Mqtt
 
     def __init__(self, keys: Mqtt, run: RunContext) -> None:
-        from streamproc.sinks.broker import Address, Broker
+        from streamproc.sinks.broker import Broker
+        from streamproc.sinks.mqtt_connection import Address
 
         if not keys.host or re.search(r"[/@\s]", keys.host) or keys.host.count(":") == 1:
             raise ArgumentError(
@@ -73,16 +74,40 @@ class MqttSink(AlertSink):
         port = keys.port or (8883 if context else 1883)
         address = Address(keys.host, port, keys.username, keys.password, context)
         self._broker, name = Broker(address, f"{self._topic}/status"), f"mqtt {keys.host}:{port}"
-        super().__init__(name, keys, run, [_Events(name, self._broker, self._topic)], self._topic)
+        super().__init__(name, keys, run, [EventTopics(name, self._broker, self._topic)], self._topic)
         self._regions: dict[str, tuple[str | None, ...]] = {}  # of each stream
         self._present: dict[tuple[str, str | None], dict[int | None, Event]] = {}  # in each followed region
         self._sent: dict[str, dict[str, Any]] = {}  # by topic
+        self._silence_topic, self._silence_is_known = f"{self._topic}/silence", False
 
     def open(self) -> None:
+        self._broker.listen(f"{self._silence_topic}/set", self._set_silence)
         self._broker.start()
 
     def start(self) -> None:
         self._broker.retain(f"{self._topic}/status", _ONLINE)
+        if self._discovery:
+            switch = home_assistant.silence_switch(self._topic, self._silence_topic)
+            self._broker.retain(self._discovery_topic("switch", self._silence_topic), to_json(switch))
+
+    def tick(self) -> None:
+        """Publish whether alerts are silenced, whatever silenced them."""
+        alerts = self.run.alerts
+        # A silence from before a restart is loaded along with the rules.
+        self._silence_is_known = self._silence_is_known or bool(alerts.rules(self._regions))
+        if self._silence_is_known:
+            until = alerts.silent_until  # JSON has no infinity, so that becomes null
+            self._broker.retain(self._silence_topic, to_json({"silenced": bool(until), "until": until}))
+
+    def _set_silence(self, command: bytes) -> None:
+        """An empty message is no command: it only clears a retained one."""
+        word = command.strip().upper()
+        if word in _SWITCH or re.fullmatch(rb"\d{1,9}(\.\d+)?", word):
+            self.run.alerts.silence(_SWITCH[word] if word in _SWITCH else float(word))
+        elif word:
+            log.warning(
+                "%s/set takes ON, OFF or a number of seconds, not %.40r", self._silence_topic, command
+            )
 
     def add_stream(self, stream: StreamInfo) -> None:
         if stream.ended or stream.name not in self._regions:
@@ -193,7 +218,7 @@ class MqttSink(AlertSink):
         return self._topic_of(stream, region, "state")
 
     def _topic_of(self, stream: str, region: str | None, last: str) -> str:
-        return _topic_of(self._topic, stream, region, last)
+        return topic_of(self._topic, stream, region, last)
 
     def _discovery_topic(self, component: str, topic: str) -> str:
         """Home Assistant takes only letters, digits, _ and - in it."""
@@ -209,29 +234,6 @@ class MqttSink(AlertSink):
         self._broker.forget(topic)
         if self._discovery:
             self._broker.forget(self._discovery_topic(component, topic))
-
-
-class _Events(Destination):
-    most_copies = math.inf  # each has its id
-
-    def __init__(self, name: str, broker: "Broker", topic: str) -> None:
-        self.name, self.address, self._broker, self._topic = name, f"{name} {topic}", broker, topic
-
-    def send(self, message: Message) -> None:
-        """The picture goes first, so that whatever the event sets off finds it there."""
-        event = message.event
-        if message.picture:
-            self._broker.retain(
-                _topic_of(self._topic, event.stream, event.region, "picture"), b64encode(message.picture)
-            )
-        if not self._broker.send(
-            _topic_of(self._topic, event.stream, None, "event"), to_json(message.to_dict())
-        ):
-            raise Undelivered("the broker is not connected")
-
-
-def _topic_of(prefix: str, stream: str, region: str | None, last: str) -> str:
-    return "/".join([prefix, *(slug(name) for name in (stream, region) if name is not None), last])
 
 
 def _prefix(what: str, topic: str) -> str:

@@ -1,25 +1,36 @@
+import base64
+import io
 import json
 import re
 import shutil
 import signal
 import subprocess
 import threading
+import time
 
 import pytest
+from PIL import Image
 
+import streamproc as sp
+from streamproc.alerts import outbox
 from streamproc.errors import ArgumentError, SinkError
 from streamproc.sinks import broker as connection
-from tests.sinks.helpers import EPOCH, lose, program, result, running, sink_of, tell
+from streamproc.sinks import mqtt_connection
+from tests.sinks.alerts.helpers import AT_ONCE, colour_of
+from tests.sinks.helpers import EPOCH, lose, noise, program, result, running, sink_of, tell
 from tests.support import need
 from tests.support.mqtt import Mosquitto
-from tests.support.scenes import until
+from tests.support.scenes import BLUE, GREEN, RED, until
 
 STATE, STREAM, STATUS = "streamproc/main/state", "streamproc/main/status", "streamproc/status"
+EVENT, PICTURE, SILENCE = "streamproc/main/event", "streamproc/main/picture", "streamproc/silence"
 
 
 @pytest.fixture(autouse=True)
 def patience(monkeypatch):
     monkeypatch.setattr(connection, "_FIRST_ANSWER_SECONDS", 30)  # for a loaded machine
+    monkeypatch.setattr(mqtt_connection, "_ECHO_SECONDS", 0.5)
+    monkeypatch.setattr(outbox, "PAUSES", (0.02, 0.1))
 
 
 @pytest.fixture
@@ -34,10 +45,10 @@ def says(state):
 
 def test_states_are_retained_and_sent_on_change_and_every_ten_seconds(broker):
     with running(sink := sink_of("mqtt", port=broker.port)):
-        for time in range(25):
+        for at in range(25):
             tell(
                 sink,
-                result("cat" if time < 22 else "猫", time=time, names={"猫": "neko"}, scores={"猫": 0.9}),
+                result("cat" if at < 22 else "猫", time=at, names={"猫": "neko"}, scores={"猫": 0.9}),
             )
         broker.wait_for(STATE, says("猫"))
         assert [json.loads(payload)["time"] for payload in broker.history(STATE)] == [None, 0, 10, 20, 22]
@@ -203,3 +214,124 @@ def test_mistakes_are_named(options, cause):
     with pytest.raises(ArgumentError, match=cause) as error:
         sink_of("mqtt", **options)
     assert "hunter2" not in str(error.value)
+
+
+class Scene:
+    """Live pipelines, one after another, whose camera shows the colour that the test chooses."""
+
+    def __init__(self, folder, model, broker, size=(96, 64), **keys):
+        self._folder, self._grain = folder, noise(0, size) // 2 - 64.0  # it makes a JPEG large
+        sink = {"mqtt": {"port": broker.port} | keys}
+        self._config = {"classifier": model, "state": AT_ONCE, "sinks": [sink]}
+        self._aim(RED)
+
+    def pipeline(self):
+        self._pipeline = sp.Pipeline(self._config)
+        return self._pipeline
+
+    def show(self, colour):
+        self._aim(colour)
+        self._pipeline.update(self._config)
+
+    def _aim(self, colour):
+        if not (path := self._folder / f"{colour}.bmp").exists():
+            Image.fromarray((colour + self._grain).clip(0, 255).astype("uint8")).save(path)
+        self._config["source"] = {"uri": path, "loop": True, "realtime": True, "fps": 20}
+
+
+def states(broker):
+    return [json.loads(payload)["state"] for payload in broker.history(EVENT)]
+
+
+def test_chosen_events_and_their_pictures_wait_through_an_outage_and_a_restart(broker, tmp_path, model):
+    scene = Scene(tmp_path, model, broker, when={"state": ["red", "blue"]})
+    with scene.pipeline() as pipeline:
+        assert json.loads(broker.wait_for(EVENT))["alert"] == "firing"
+        scene.show(GREEN)
+        broker.wait_for(STATE, says("green"))
+        kept = broker.retained()
+        (image,) = (json.loads(text) for topic, text in kept.items() if "/image/" in topic)
+        assert image["image_encoding"] == "b64" and colour_of(kept[image["image_topic"]]) == "red"
+        assert EVENT not in kept and states(broker) == ["red"]
+        broker.restart()
+        assert colour_of(broker.wait_for(PICTURE)) == "red"
+
+        broker.kill()
+        scene.show(BLUE)
+        next(each for each in pipeline if each.state == "blue")
+        assert "broker" in str(until(lambda: pipeline.stats().sink_errors))
+    assert not pipeline.stats().sink_losses
+    with scene.pipeline():
+        broker.start()
+        until(lambda: PICTURE in broker.retained())
+        assert colour_of(broker.retained()[PICTURE]) == "blue"
+    with Scene(tmp_path, model, broker, picture=False).pipeline():
+        until(lambda: not any("picture" in topic for topic in broker.retained()))
+
+
+@pytest.mark.parametrize("setting", ["max_packet_size", "message_size_limit"])
+@pytest.mark.parametrize(("limit", "width"), [(100_000, 480), (3000, None)])
+def test_a_limit_gives_a_smaller_picture_or_none_and_no_outage(
+    tmp_path, model, setting, limit, width, caplog
+):
+    with Mosquitto(tmp_path, settings=[f"{setting} {limit}"]) as broker:
+        broker.publish(PICTURE, "an earlier event's")
+        scene = Scene(tmp_path, model, broker, (960, 540))
+        with scene.pipeline() as pipeline:
+            for colour, state in ((RED, "red"), (GREEN, "green"), (BLUE, "blue")):
+                scene.show(colour)
+                broker.wait_for(EVENT, says(state))
+                picture = broker.retained().get(PICTURE)
+                assert (picture and Image.open(io.BytesIO(base64.b64decode(picture))).width) == width
+                assert not picture or colour_of(picture) == state
+            assert states(broker) == ["red", "green", "blue"] and broker.history(STATUS) == ["online"]
+            assert caplog.text.count("is too large") == (1 if width else 2)
+            assert not (pipeline.stats().sink_errors or pipeline.stats().sink_losses)
+
+
+def test_a_picture_that_has_become_too_large_is_not_sent_at_each_reconnection(tmp_path, model):
+    with Mosquitto(tmp_path) as broker:
+        scene = Scene(tmp_path, model, broker, (960, 540))
+        with scene.pipeline():
+            broker.wait_for(EVENT)
+            broker.kill()
+            with (tmp_path / "mosquitto.conf").open("a") as settings:
+                settings.write("max_packet_size 100000\n")
+            broker.start()
+            broker.wait_for(STATUS, "online")
+            scene.show(GREEN)
+            broker.wait_for(EVENT, says("green"))
+            assert colour_of(broker.retained()[PICTURE]) == "green"
+            assert broker.history(STATUS).count("offline") <= 1
+
+
+def test_a_switch_silences_alerts_and_shows_the_true_state(broker, tmp_path, model, caplog):
+    def shows(silenced):
+        return json.loads(broker.wait_for(SILENCE, lambda text: json.loads(text)["silenced"] == silenced))
+
+    scene = Scene(tmp_path, model, broker)
+    with scene.pipeline():
+        assert shows(False) == {"silenced": False, "until": None}
+        broker.wait_for(EVENT)
+        switch = json.loads(broker.wait_for("homeassistant/switch/streamproc_silence-077fd4/config"))
+        assert switch["state_topic"] == SILENCE and switch["availability"] == [{"topic": STATUS}]
+        broker.publish(command := switch["command_topic"], "ON")
+        assert shows(True)["until"] is None
+        scene.show(GREEN)
+        broker.wait_for(STATE, says("green"))
+    broker.publish(command, "OFF")  # it is retained, and so is stale by the next start
+    seen = len(broker.history(SILENCE))
+    with scene.pipeline():
+        until(lambda: len(broker.history(SILENCE)) > seen)
+        for mistake in ("-5", "nan", "soon", ""):
+            broker.publish(command, mistake)
+        until(lambda: caplog.text.count("takes ON, OFF or a number") == 3)
+        assert all(json.loads(each)["silenced"] for each in broker.history(SILENCE)[seen:])
+        assert states(broker) == ["red"]
+        broker.publish(command, "600")
+        assert json.loads(broker.wait_for(SILENCE, lambda text: "null" not in text))[
+            "until"
+        ] == pytest.approx(time.time() + 600, abs=30)
+        broker.publish(command, "0.1")
+        shows(False)
+        broker.wait_for(EVENT, says("green"))
