@@ -60,13 +60,6 @@ class Undelivered(Exception):
         super().__init__(cause)
         self.outcome, self.retry_after = outcome, retry_after
 
-    @classmethod
-    def answered(cls, status: int) -> "Undelivered":
-        """For an HTTP status. A timeout, a rate limit and a server's own fault may pass."""
-        passing = status >= 500 or status in (408, 425, 429)
-        outcome = Outcome.TOO_LARGE if status == 413 else Outcome.NOT_TAKEN if passing else Outcome.REFUSED
-        return cls(f"the receiver answered {status}", outcome)
-
 
 class Destination:
     """One place that messages go to. It succeeds or fails by itself."""
@@ -76,6 +69,8 @@ class Destination:
     most_copies: float = 2  # attempts that may have arrived; infinite if the receiver can tell copies apart
     for_people = False  # whether a picture is sized for a phone, and a backlog is summed up in one message
     takes_pictures = True
+    # Kept by `deliver`: how many sizes of picture it has refused, and the monotonic time of the last refusal.
+    sizes_refused, refused_at = 0, 0.0
 
     def send(self, message: Message) -> None:
         """Deliver one message, or raise Undelivered. It is called on one thread at a time."""

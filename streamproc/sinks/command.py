@@ -140,6 +140,4 @@ class _Program(Destination):
 
 
 def _text(value: object) -> str:
-    if isinstance(value, tuple):
-        return ",".join(map(str, value))
     return "" if value is None else str(value).replace("\0", "")

@@ -3,14 +3,14 @@
 import asyncio
 import base64
 import math
-import os
 import re
 from typing import Annotated, Any, Self
 from urllib.parse import urlsplit
 
 from pydantic import Field, model_validator
 
-from streamproc.alerts.message import Destination, Message, Undelivered
+from streamproc.alerts.failures import PATIENCE, answered, broken
+from streamproc.alerts.message import Destination, Message
 from streamproc.alerts.when import RetriedKeys
 from streamproc.settings.values import Positive, typed
 from streamproc.sinks.alerting import AlertSink
@@ -49,7 +49,7 @@ class Webhook(RetriedKeys):
 
     url: Annotated[str, typed(_url, str), Field(repr=False)]
     headers: Annotated[dict[str, str], typed(_headers, dict[str, str]), Field(repr=False)] = {}  # noqa: RUF012
-    timeout: Positive = 5.0
+    timeout: Positive = PATIENCE
     """Seconds for one attempt."""
 
     @model_validator(mode="after")
@@ -78,26 +78,9 @@ class _Receiver(Destination):
         self._keys = keys
 
     def send(self, message: Message) -> None:
-        import aiohttp
+        asyncio.run(self._post(message))
 
-        try:
-            status = asyncio.run(self._post(message))
-        except TimeoutError:
-            raise Undelivered(f"no answer within {self._keys.timeout:g} s") from None
-        except aiohttp.ClientConnectorCertificateError:
-            raise Undelivered("its certificate is not trusted") from None
-        except aiohttp.ClientConnectorDNSError:
-            raise Undelivered("its host's name cannot be found") from None
-        except aiohttp.ClientSSLError:
-            raise Undelivered("it does not answer with TLS: is it http, not https?") from None
-        except OSError as error:
-            raise Undelivered(os.strerror(error.errno) if error.errno else "the connection failed") from None
-        except aiohttp.ClientError:
-            raise Undelivered("it hung up, or did not answer with HTTP") from None
-        if not 200 <= status < 300:
-            raise Undelivered.answered(status)
-
-    async def _post(self, message: Message) -> int:
+    async def _post(self, message: Message) -> None:
         """A redirect is not followed, since that would take the headers to another address."""
         import aiohttp
 
@@ -108,15 +91,25 @@ class _Receiver(Destination):
             "User-Agent": "streamproc",
             "Idempotency-Key": message.event.id,
         }
-        async with (
-            aiohttp.ClientSession(
-                headers=usual, timeout=aiohttp.ClientTimeout(self._keys.timeout)
-            ) as session,
-            session.post(
-                self._keys.url,
-                data=aiohttp.BytesPayload(body),
-                headers=self._keys.headers,
-                allow_redirects=False,
-            ) as response,
-        ):
-            return response.status
+        sent, trace = asyncio.Event(), aiohttp.TraceConfig()
+
+        async def on_sent(*_: object) -> None:
+            sent.set()
+
+        trace.on_request_headers_sent.append(on_sent)
+        try:
+            async with (
+                aiohttp.ClientSession(
+                    headers=usual, timeout=aiohttp.ClientTimeout(self._keys.timeout), trace_configs=[trace]
+                ) as session,
+                session.post(
+                    self._keys.url,
+                    data=aiohttp.BytesPayload(body),
+                    headers=self._keys.headers,
+                    allow_redirects=False,
+                ) as response,
+            ):
+                if not 200 <= response.status < 300:
+                    raise answered(response.status, response.headers.get("Retry-After"))
+        except (OSError, aiohttp.ClientError) as error:
+            raise broken(error, sent.is_set()) from None

@@ -13,6 +13,7 @@ import pytest
 from streamproc import images
 from streamproc.alerts import outbox
 from streamproc.alerts.dispatcher import Alert, Dispatcher
+from streamproc.alerts.failures import answered
 from streamproc.alerts.message import Destination, Outcome, Undelivered
 from streamproc.alerts.when import RetriedKeys
 from streamproc.analysis.spec import Identity
@@ -96,7 +97,7 @@ def test_a_backlog_reaches_a_person_as_one_message(monkeypatch):
 
 
 def test_a_refused_message_blocks_nothing_and_goes_after_an_edit_or_a_restart():
-    refusal = Undelivered.answered(401)
+    refusal = answered(401)
     with Process(inbox := Inbox(lambda message: message.event.state == "a" and refusal)).show(
         "ab"
     ) as process:
@@ -105,7 +106,7 @@ def test_a_refused_message_blocks_nothing_and_goes_after_an_edit_or_a_restart():
         process.show("c").settle()
         assert inbox.states == "bc" and len(inbox.attempts) == 3  # `a` would now be out of order
         process.show("a").settle()
-        assert process.dispatcher.rules(["main"])[0]["deliveries"][0]["cause"] == "the receiver answered 401"
+        assert process.dispatcher.rules(["main"])[0]["deliveries"][0]["cause"] == str(refusal)
         process.edit(corrected := Inbox(address="corrected"))
         until(lambda: corrected.states == "a")
         process.edit(Inbox(lambda message: refusal, address="corrected"))
@@ -134,7 +135,7 @@ def test_each_destination_goes_its_own_way_and_is_waited_for_as_it_asks():
 
 
 def test_a_picture_that_is_refused_shrinks_and_then_stays_behind():
-    phone = Inbox(lambda message: message.picture and Undelivered.answered(413), for_people=True)
+    phone = Inbox(lambda message: message.picture and answered(413), for_people=True)
     with Process(phone, picture=noise(1, (1920, 1080))).show("a") as process:
         process.settle()
     assert [each.picture and images.decoded(each.picture).shape[1] for each in phone.attempts] == [

@@ -14,11 +14,15 @@ from types import SimpleNamespace
 
 
 class Receiver:
-    """`attempts` has every request, and `taken` those that it answered with 200."""
+    """`attempts` has every request, and `taken` those that it answered with 200.
+
+    Each answer has the `headers`. A body of more than `most_bytes` is answered with 413.
+    """
 
     def __init__(self, keep_bodies=True):
         self.port, self.status, self.delay, self.attempts, self.taken = 0, 200, 0.0, [], []
         self._keep_bodies, self._server, self._answering = keep_bodies, None, threading.Event()
+        self.headers, self.most_bytes = {}, float("inf")
         self._answering.set()
 
     @property
@@ -81,11 +85,11 @@ class Receiver:
             self._answering.wait()
             return
         time.sleep(self.delay)
-        if (status := self.status) == 200:
+        if (status := 413 if len(body) > self.most_bytes else self.status) == 200:
             self.taken.append(request)
         with suppress(OSError):
             handler.send_response(status)
-            handler.send_header("Location", "/elsewhere")
-            handler.send_header("Content-Length", "2")
+            for name, value in ({"Location": "/elsewhere", "Content-Length": "2"} | self.headers).items():
+                handler.send_header(name, value)
             handler.end_headers()
             handler.wfile.write(b"{}")

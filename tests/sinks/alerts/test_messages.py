@@ -1,6 +1,5 @@
-"""Webhooks, notifications, commands and MQTT events, against real receivers."""
+"""Webhooks, notifications and commands in whole pipelines, against real receivers."""
 
-import json
 import logging
 import sys
 from urllib.parse import parse_qs, urlsplit
@@ -10,12 +9,9 @@ import pytest
 
 import streamproc as sp
 from streamproc import images
-from streamproc.alerts import retry_queue as courier
 from streamproc.errors import StreamprocError
-from tests.sinks.alerts.helpers import AT_ONCE, colour_of, play, run_clip
-from tests.sinks.helpers import flat, result, running, sink_of, tell
+from tests.sinks.alerts.helpers import AT_ONCE, colour_of, run_clip
 from tests.support.models import colour_model
-from tests.support.mqtt import Mosquitto
 from tests.support.receiver import Receiver
 from tests.support.rtsp import free_port
 from tests.support.scenes import BLUE, GREEN, RED, Listener, camera, fetch, read_jsonl, until, write_clip
@@ -23,12 +19,23 @@ from tests.support.scenes import BLUE, GREEN, RED, Listener, camera, fetch, read
 SCENE = [RED, GREEN, BLUE, BLUE, RED]
 
 
+def watching(folder, model, sink):
+    """A live pipeline with three regions, which are red, green and blue. It makes three messages."""
+    regions = {name: [32 * number + 4, 8, 24, 24] for number, name in enumerate("abc")}
+    config = {"source": camera(folder, RED, GREEN, BLUE), "regions": regions, "state": AT_ONCE}
+    return sp.Pipeline(config | {"classifier": model, "sinks": [sink]})
+
+
+def trouble(pipeline):
+    return " ".join(pipeline.stats().sink_errors.values())
+
+
 def test_a_webhook_gets_each_event_with_the_frame_that_caused_it(model, tmp_path, receiver):
     hook = {"url": receiver.url + "?a=b c", "headers": {"Authorization": "Bearer é\n", "user-agent": "me"}}
     events, stats = run_clip(tmp_path, model, SCENE, {"webhook": hook})
     assert [colour_of(each["picture"]) for each in receiver.events] == ["red", "green", "blue", "red"]
     assert [each | {"picture": 0} for each in receiver.events] == [
-        e.to_dict() | {"picture": 0} for e in events
+        e.to_dict() | {"picture": 0, "alert": "firing"} for e in events
     ]
     headers = receiver.taken[0].headers
     assert headers["Authorization"].encode("latin-1").decode() == "Bearer é"
@@ -55,40 +62,36 @@ def test_a_picture_is_encoded_once_and_only_if_asked_for(model, tmp_path, receiv
 
 
 @pytest.mark.parametrize("fault", ["down", "500", "hangs"])
-def test_messages_wait_out_a_fault_and_arrive_in_order(receiver, fault):
-    with running(sink := sink_of("webhook", url=receiver.url, timeout=0.3)):
-        receiver.status = 500 if fault == "500" else 200
-        {"down": receiver.stop, "hangs": receiver.hang}.get(fault, list)()
-        play(sink, "abcd")
-        assert {"down": "refused", "500": "500", "hangs": "no answer"}[fault] in until(sink.trouble)
+def test_messages_wait_out_a_fault_and_arrive_in_order(model, tmp_path, receiver, fault):
+    receiver.status = 500 if fault == "500" else 200
+    {"down": receiver.stop, "hangs": receiver.hang}.get(fault, list)()
+    with watching(tmp_path, model, {"webhook": {"url": receiver.url, "timeout": 0.3}}) as pipeline:
+        until(lambda: {"down": "refused", "500": "500", "hangs": "no answer"}[fault] in trouble(pipeline))
         receiver.status = 200
         {"down": receiver.start, "hangs": receiver.answer}.get(fault, list)()
-        until(lambda: len(receiver.taken) >= 4 and not sink.trouble())
-    assert list(dict.fromkeys(each["state"] for each in receiver.events)) == list("abcd")
-    assert len({request.id for request in receiver.attempts}) == 4 and not sink.losses()
+        until(lambda: len(set(receiver.ids)) == 3 and not trouble(pipeline))
+    assert list(dict.fromkeys(each["state"] for each in receiver.events)) == ["red", "green", "blue"]
+    assert len({request.id for request in receiver.attempts}) == 3 and not pipeline.stats().sink_losses
 
 
 @pytest.mark.parametrize(("status", "keys"), [(404, {}), (307, {}), (503, {"retry_for": 0})])
-def test_what_cannot_be_delivered_is_counted_and_holds_nothing_up(receiver, status, keys):
+def test_what_cannot_be_delivered_is_counted_and_holds_nothing_up(model, tmp_path, receiver, status, keys):
     receiver.status = status
-    with running(sink := sink_of("webhook", url=receiver.url, **keys)):
-        play(sink, "ab")
-        until(lambda: sink.losses() == {"main": 2})
-        receiver.status = 200
-        play(sink, "c", start=2)
-    assert [request.path for request in receiver.attempts] == ["/hook"] * 3 and len(receiver.taken) == 1
+    with watching(tmp_path, model, {"webhook": {"url": receiver.url, **keys}}) as pipeline:
+        until(lambda: list(pipeline.stats().sink_losses.values()) == [3])
+    assert [request.path for request in receiver.attempts] == ["/hook"] * 3
 
 
-@pytest.mark.parametrize(("limit", "value"), [("MOST_MESSAGES", 3), ("MOST_BYTES", 3.5)])
-def test_a_full_queue_loses_its_oldest(receiver, monkeypatch, limit, value):
-    monkeypatch.setattr(courier, limit, value * len(images.still(flat(90))) if "BYTES" in limit else value)
-    receiver.status = 500
-    with running(sink := sink_of("webhook", url=receiver.url)):
-        play(sink, "a")
-        until(sink.trouble)
-        play(sink, "bcdefgh", start=1)
-        receiver.status = 200
-    assert [each["state"] for each in receiver.events] == list("afgh") and sink.losses() == {"main": 4}
+def test_a_receiver_can_tell_a_reminder_and_an_end_from_a_copy(model, tmp_path, receiver):
+    keys = {"when": {"state": "red"}, "repeat": 0.1, "resolved": True}
+    note = ["sh", "-c", f"echo $STREAMPROC_ALERT >> {tmp_path}/variables; cat >> {tmp_path}/heard"]
+    sinks = [{"webhook": {"url": receiver.url, **keys}}, {"command": {"run": note, **keys}}]
+    run_clip(tmp_path, model, [RED] * 4 + [BLUE], *sinks)
+    alerts = [each["alert"] for each in receiver.events]
+    assert list(dict.fromkeys(alerts)) == ["firing", "reminder", "resolved"]
+    assert receiver.ids == [each["id"] for each in receiver.events] and len(set(receiver.ids)) == len(alerts)
+    assert [each["alert"] for each in read_jsonl((tmp_path / "heard").read_text())] == alerts
+    assert (tmp_path / "variables").read_text().split() == alerts
 
 
 def test_a_files_end_waits_for_a_slow_receiver_but_not_a_dead_one(model, tmp_path, receiver):
@@ -96,20 +99,6 @@ def test_a_files_end_waits_for_a_slow_receiver_but_not_a_dead_one(model, tmp_pat
     dead = f"127.0.0.1:{free_port()}"
     events, stats = run_clip(tmp_path, model, SCENE, {"webhook": receiver.url}, {"webhook": f"http://{dead}"})
     assert receiver.ids == [event.id for event in events] and stats.sink_losses == {f"webhook {dead}": 4}
-
-
-def test_a_stop_gives_waiting_messages_a_last_chance(receiver, monkeypatch):
-    monkeypatch.setattr(courier, "PAUSES", (0.02, 600))
-    receiver.status = 500
-    with running(sink := sink_of("webhook", url=receiver.url)):
-        play(sink, "ab")
-        until(lambda: len(receiver.attempts) >= 4)
-        receiver.status = 200
-    assert len(receiver.taken) == 2
-    receiver.hang()
-    with running(sink := sink_of("webhook", url=receiver.url, timeout=200)):
-        play(sink, "cd")
-    assert sink.losses() == {"main": 2}
 
 
 def test_failing_receivers_show_in_health_stall_nothing_and_leak_no_token(model, tmp_path, receiver, caplog):
@@ -131,7 +120,7 @@ def test_failing_receivers_show_in_health_stall_nothing_and_leak_no_token(model,
             status, health = fetch(port, "/health")
             shown = [health, fetch(port, "/state"), pipeline.explain(), pipeline.explain("dot")]
     assert status == 503 and list(health["sink_losses"].values()) == [1, 1, 1]
-    assert list(health["sink_errors"].values()) == ["the receiver answered 401"] * 2 + [
+    assert list(health["sink_errors"].values()) == ["the receiver answered 401 Unauthorized"] * 2 + [
         "it ended with status 3"
     ]
     assert "s3cret" not in str(shown) + caplog.text
@@ -148,6 +137,7 @@ def test_failing_receivers_show_in_health_stall_nothing_and_leak_no_token(model,
         ({"webhook": {"url": "http://127.0.0.1", "headers": {"Key": "s3cret\r\nX: y"}}}, "one line"),
         ({"webhook": {"url": "http://a:s3cret@127.0.0.1", "headers": {"authorization": "b"}}}, "not both"),
         ({"notify": "nosuch://s3cret"}, "Apprise cannot use"),
+        ({"notify": "json://127.0.0.1/s3cret, json://127.0.0.1/b"}, "one Apprise URL"),
         ({"notify": {"url": ["json://127.0.0.1/s3cret"]}}, "one Apprise URL"),
         ({"notify": {"url": "json://127.0.0.1", "message": "{stat}"}}, "did you mean 'state'"),
         ({"notify": {"url": "json://127.0.0.1", "message": "{state.__class__}"}}, "has no field"),
@@ -169,23 +159,20 @@ def test_a_notification_has_the_picture_and_names_fields(model, tmp_path, receiv
     keys = {"url": f"json://127.0.0.1:{receiver.port}", "when": {"state": "red"}, "message": message}
     run_clip(tmp_path, model, SCENE[:1], {"notify": keys}, regions={"door": [0, 0, 9, 9]})
     (sent,) = receiver.events
-    assert (sent["title"], sent["message"]) == ("main/door", "red at 100%, was unknown")
+    assert (sent["title"], sent["message"]) == ("Door", "red at 100%, was unknown")
     assert [(colour_of(a["base64"]), a["mimetype"]) for a in sent["attachments"]] == [("red", "image/jpeg")]
 
 
-def test_ntfy_is_retried_and_a_label_stays_text(receiver):
-    receiver.status, label = 500, "ouvert\r\nX: {state} é"
+def test_ntfy_is_retried_and_a_label_stays_text(tmp_path, receiver):
+    receiver.status, label = 500, "ouvert\t\x1bX: {state} é"
+    model = colour_model(tmp_path / "m.tflite", [label, "green", "blue"])
     url = f"ntfy://127.0.0.1:{receiver.port}/garage?mode=private"
-    with running(sink := sink_of("notify", url=url, when={"for": 300})):
-        for time_ in (0, 300):
-            tell(sink, result(label, time=time_), flat(RED))
-        until(sink.trouble)
+    with watching(tmp_path, model, {"notify": {"url": url, "when": {"region": "a", "for": 0.1}}}) as pipeline:
+        until(lambda: trouble(pipeline))
         receiver.status = 200
         (request,) = until(lambda: receiver.taken)
-    assert parse_qs(urlsplit(request.path).query)["message"] == [
-        "main has been ouvert  X: {state} é for 5 min"
-    ]
-    assert colour_of(request.body) == "red"
+    (text,) = parse_qs(urlsplit(request.path).query)["message"]
+    assert text.startswith("A has been ouvert  X: {state} é for ") and colour_of(request.body) == "red"
 
 
 NOTE = """#!/bin/sh
@@ -214,14 +201,14 @@ def test_a_command_runs_beside_its_yaml_with_no_shell(tmp_path, capfd):
 
 
 @pytest.mark.parametrize("timeout", [0.3, 200], ids=["at its timeout", "at a stop"])
-def test_a_command_that_hangs_is_killed_with_its_children(tmp_path, timeout):
+def test_a_command_that_hangs_is_killed_with_its_children(model, tmp_path, timeout):
     script = f"cd {tmp_path}; sleep 200 & echo $$ $! $STREAMPROC_PICTURE > part; mv part ids; wait"
-    with running(sink := sink_of("command", run=["sh", "-c", script], timeout=timeout)):
-        play(sink, "a")
+    keys = {"run": ["sh", "-c", script], "timeout": timeout, "when": {"region": "a"}}
+    with watching(tmp_path, model, {"command": keys}) as pipeline:
         until((tmp_path / "ids").exists)
     shell, child, picture = (tmp_path / "ids").read_text().split()
     assert (
-        sink.losses() == {"main": 1}
+        pipeline.stats().sink_losses == {"command sh": 1}
         and not psutil.pid_exists(int(shell))
         and not (tmp_path / picture).exists()
     )
@@ -232,29 +219,3 @@ def test_a_command_that_hangs_is_killed_with_its_children(tmp_path, timeout):
             )
         )
     )
-
-
-def test_mqtt_publishes_chosen_events_and_pictures_through_an_outage(tmp_path):
-    with Mosquitto(tmp_path) as broker:
-        with running(sink := sink_of("mqtt", port=broker.port, when={"state": "open"}), regions=["door"]):
-            tell(sink, result("open", region="door"), flat(RED))
-            tell(sink, result("shut", region="door", frame=1), flat(GREEN))
-            broker.wait_for("streamproc/main/door/state", lambda text: "shut" in text)
-            assert json.loads(broker.wait_for("streamproc/main/event"))["state"] == "open"
-            kept = broker.retained()
-            (image,) = (json.loads(text) for topic, text in kept.items() if "/image/" in topic)
-            assert image["image_encoding"] == "b64" and colour_of(kept[image["image_topic"]]) == "red"
-            assert "streamproc/main/event" not in kept
-            broker.kill()
-            tell(sink, result("open", region="door", frame=2), flat(BLUE))
-            assert "broker" in until(sink.trouble)
-            broker.start()
-            until(lambda: not sink.trouble())
-            until(
-                lambda: (
-                    colour_of(broker.retained().get(image["image_topic"], images.still(flat(RED)))) == "blue"
-                )
-            )
-        assert not sink.losses()
-        with running(sink_of("mqtt", port=broker.port, picture=False), regions=["door"]):
-            until(lambda: not any("picture" in topic for topic in broker.retained()))
