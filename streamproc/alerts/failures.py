@@ -32,6 +32,7 @@ def answered(status: int, retry_after: str | None = None) -> Undelivered:
 def broken(error: BaseException, sent: bool) -> Undelivered:
     """The failure of a connection. Once the request has been `sent`, it may have arrived."""
     causes = list(_causes(error))
+    drop_tracebacks(error)
 
     def has(kind: type[BaseException]) -> bool:
         return any(isinstance(each, kind) for each in causes)
@@ -49,6 +50,12 @@ def broken(error: BaseException, sent: bool) -> Undelivered:
         return Undelivered("it does not answer with TLS: check the scheme and the port")
     numbers = (each.errno for each in causes if isinstance(each, OSError) and each.errno in errno.errorcode)
     return Undelivered(os.strerror(number) if (number := next(numbers, None)) else "the connection failed")
+
+
+def drop_tracebacks(error: BaseException) -> None:
+    """A refused connection's errors form cycles with their tracebacks, which hold the request."""
+    for each in _causes(error):
+        each.__traceback__ = None
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:

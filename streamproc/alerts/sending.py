@@ -4,6 +4,7 @@ import logging
 import time
 from dataclasses import replace
 
+from streamproc.alerts.failures import drop_tracebacks
 from streamproc.alerts.message import Destination, Message, Outcome, Undelivered
 
 log = logging.getLogger(__name__)
@@ -37,13 +38,10 @@ def _attempt(destination: Destination, message: Message) -> Undelivered | None:
     try:
         destination.send(message)
     except Undelivered as failure:
-        # A refused connection's errors form cycles with their tracebacks, which hold the request.
-        error: BaseException | None = failure
-        while error:
-            error = error.with_traceback(None).__context__
+        drop_tracebacks(failure)
         return Undelivered(str(failure), failure.outcome, failure.retry_after)
-    except Exception as other:  # a library's own text may quote an address with a token in it
-        return Undelivered(f"sending raised {type(other).__name__}", Outcome.REFUSED)
+    except Exception as error:  # a library's own text may quote an address with a token in it
+        return Undelivered(f"sending raised {type(error).__name__}", Outcome.REFUSED)
     return None
 
 

@@ -29,6 +29,7 @@ from streamproc.events import Event
 from tests.sinks.alerts.helpers import colour_of, run_clip
 from tests.sinks.helpers import sink_of
 from tests.support import need
+from tests.support.garbage import collector_off
 from tests.support.mail import MailServer
 from tests.support.ntfy import Ntfy
 from tests.support.receiver import Receiver
@@ -131,6 +132,14 @@ def test_a_request_that_never_left_surely_did_not_arrive(receiver, kind, monkeyp
     failures["name cannot be found"] = deliver(at(kind, receiver.port, host="localhost"), message())
     for cause, failure in failures.items():
         assert failure.outcome is Outcome.NOT_TAKEN and cause in str(failure) and "s3cret" not in str(failure)
+
+
+@both
+def test_a_refused_connection_leaves_no_picture_for_the_collector(kind, photo):
+    destination = at(kind, free_port())
+    with collector_off() as garbage:
+        assert deliver(destination, message(photo))
+        assert not [each for each in garbage() if isinstance(each, Message)]
 
 
 @both
