@@ -91,17 +91,11 @@ class _Receiver(Destination):
             "User-Agent": "streamproc",
             "Idempotency-Key": message.event.id,
         }
-        sent, trace = asyncio.Event(), aiohttp.TraceConfig()
-
-        async def on_sent(*_: object) -> None:
-            sent.set()
-
-        trace.on_request_headers_sent.append(on_sent)
+        # Connecting has a shorter limit, so that its timeout can be told from that of the answer.
+        timeout = aiohttp.ClientTimeout(self._keys.timeout, connect=self._keys.timeout / 2)
         try:
             async with (
-                aiohttp.ClientSession(
-                    headers=usual, timeout=aiohttp.ClientTimeout(self._keys.timeout), trace_configs=[trace]
-                ) as session,
+                aiohttp.ClientSession(headers=usual, timeout=timeout) as session,
                 session.post(
                     self._keys.url,
                     data=aiohttp.BytesPayload(body),
@@ -112,4 +106,5 @@ class _Receiver(Destination):
                 if not 200 <= response.status < 300:
                     raise answered(response.status, response.headers.get("Retry-After"))
         except (OSError, aiohttp.ClientError) as error:
-            raise broken(error, sent.is_set()) from None
+            unsent = aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError | aiohttp.InvalidURL
+            raise broken(error, sent=not isinstance(error, unsent)) from None

@@ -57,7 +57,7 @@ def test_alerts_and_file_names(birds, clip, tmp_path):
         ]
         sp.Pipeline({"source": clip, "classifier": birds, "sinks": sinks}).run()
     assert [(each["title"], each["message"]) for each in phone.events] == [
-        ("main is Blue tit", "Robin to Blue tit")
+        ("The camera shows “Blue tit”", "Robin to Blue tit")
     ]
     assert [each["state"] for each in hook.events] == ["/m/01", "/m/03"]
     assert {path.name.split(".")[-2] for path in (tmp_path / "stills").rglob("*.jpg")} == {

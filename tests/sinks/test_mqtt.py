@@ -285,7 +285,7 @@ def test_a_limit_gives_a_smaller_picture_or_none_and_no_outage(
                 assert (picture and Image.open(io.BytesIO(base64.b64decode(picture))).width) == width
                 assert not picture or colour_of(picture) == state
             assert states(broker) == ["red", "green", "blue"] and broker.history(STATUS) == ["online"]
-            assert caplog.text.count("is too large") == (1 if width else 2)
+            assert caplog.text.count("bytes is too large") == (1 if width else 2)
             assert not (pipeline.stats().sink_errors or pipeline.stats().sink_losses)
 
 
