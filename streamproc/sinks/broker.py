@@ -5,7 +5,6 @@ import math
 import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
 
 from paho.mqtt.client import MQTTMessage
 
@@ -32,7 +31,7 @@ class Broker:
         self._pictures: dict[str, bytes] = {}  # retained too, but the broker may come to refuse them
         self._connection: Connection | None = None
         self._lock = threading.Lock()  # over those three
-        self._listeners: dict[str, Callable[[MQTTMessage], object]] = {status: self._on_status}
+        self._listeners: dict[str, Callable[[MQTTMessage], None]] = {status: self._on_status}
         self._may_read = False  # whether the broker passes our own messages back to us
         self._fits, self._too_large = 0, math.inf  # what is known of its limit, in bytes
         self._refusal: Refused | None = None
@@ -42,7 +41,7 @@ class Broker:
 
     def listen(self, topic: str, take: Callable[[bytes], None]) -> None:
         """Call it before `start`. A message that was retained from before a connection is not passed on."""
-        self._listeners[topic] = lambda message: message.retain or take(message.payload)
+        self._listeners[topic] = lambda message: None if message.retain else take(bytes(message.payload))
 
     def start(self) -> None:
         """Begin connecting. Raises SinkError for refused credentials or an untrusted certificate."""
@@ -116,14 +115,16 @@ class Broker:
         MQTT 3.1.1 has no way to refuse one. A broker either acknowledges and drops it, or hangs up and sends
         the will, which makes every sensor unavailable. So it goes on a spare connection that has no will.
         """
-        connection = usual
-        with suppress(SinkError):  # the broker may allow only one
+        try:
             connection = Connection(self.address)
+        except SinkError:  # the broker may allow only one
+            connection = self._connected()
         passed = (connection.send_and_hear if self._may_read else connection.send)(
             topic, payload, retain=True
         )
         if connection is not usual:
             connection.close()
+            self._connected()  # an outage says nothing of the size
         return passed
 
     def _keep_connected(self) -> None:

@@ -96,8 +96,7 @@ class MqttSink(AlertSink):
         # A silence from before a restart is loaded along with the rules.
         self._silence_is_known = self._silence_is_known or bool(alerts.rules(self._regions))
         if self._silence_is_known:
-            until = alerts.silent_until  # JSON has no infinity, so that becomes null
-            self._broker.retain(self._silence_topic, to_json({"silenced": bool(until), "until": until}))
+            self._broker.retain(self._silence_topic, to_json(alerts.describe_silence()))
 
     def _set_silence(self, command: bytes) -> None:
         """An empty message is no command: it only clears a retained one."""

@@ -63,7 +63,7 @@ class Connection:
         self._client = client
         self._connect()
 
-    def subscribe(self, topic: str, take: Callable[[MQTTMessage], object]) -> None:
+    def subscribe(self, topic: str, take: Callable[[MQTTMessage], None]) -> None:
         self._client.message_callback_add(topic, lambda client, _, message: take(message))
         self._client.subscribe(topic)
 
@@ -84,7 +84,7 @@ class Connection:
     def send_and_hear(self, topic: str, payload: bytes, *, retain: bool) -> bool:
         """Whether a subscriber gets the message too. A broker may acknowledge one that it drops."""
         heard, began = threading.Event(), time.monotonic()
-        self.subscribe(topic, lambda each: each.payload == payload and heard.set())
+        self.subscribe(topic, lambda each: heard.set() if each.payload == payload else None)
         sent = self.send(topic, payload, retain=retain)
         sent = sent and heard.wait(_ECHO_SECONDS + 2 * (time.monotonic() - began))
         self._client.unsubscribe(topic)
