@@ -7,8 +7,8 @@ import threading
 import time
 import uuid
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -71,6 +71,8 @@ class Dispatcher:
         self._opened = self._closed = False
         self._silent_until = self._save_at = 0.0
         self._lock = threading.Condition()
+        self._put_off: list[Callable[[], None]] | None = None  # the facts that arrive during a pause
+        self._pausing = threading.Lock()
 
     def configure(
         self,
@@ -123,6 +125,9 @@ class Dispatcher:
 
     def describe_stream(self, info: StreamInfo) -> None:
         with self._lock:
+            if self._put_off is not None:
+                self._put_off.append(lambda: self.describe_stream(info))
+                return
             camera = self._cameras.setdefault(info.name, Camera(info))
             camera.describe(info)
             for event in info.standing:  # there are some only if an update has added the first alert
@@ -176,6 +181,29 @@ class Dispatcher:
         for destination in alert.destinations:
             self._outbox.wait_until_sent(destination)
 
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """No rule looks at a new fact until afterwards, so that several changes count as one."""
+        with self._pausing:
+            with self._lock:
+                self._put_off = []
+            try:
+                yield
+            finally:
+                with self._lock:
+                    put_off, self._put_off = self._put_off, None
+                    for call in put_off:
+                        call()
+
+    def rename_state(self, places: Iterable[tuple[str, str | None]], old: str, new: str) -> None:
+        """A class of these streams' regions has a new name. Its episodes and cooldowns go on under that."""
+        with self._lock:
+            for stream, region in places:
+                if camera := self._cameras.get(stream):
+                    camera.rename_state(region, old, new)
+                for each in self._by_stream.get(stream, ()):
+                    each.rule.rename_state(stream, region, old, new)
+
     def silence(self, seconds: float) -> None:
         """Announce nothing for this long, which may be infinite. 0 ends a silence. It outlasts a restart."""
         with self._lock:
@@ -189,6 +217,11 @@ class Dispatcher:
     def silent_until(self) -> float | None:
         """The Unix time at which a silence ends, which may be infinite, or None while there is none."""
         return self._silent_until if self._silent_until > time.time() else None
+
+    def describe_silence(self) -> dict[str, Any]:
+        """Its JSON, in which `until` is None for a silence with no end too."""
+        until = self.silent_until
+        return {"silenced": until is not None, "until": None if until == math.inf else until}
 
     @property
     def trouble(self) -> str | None:
@@ -242,6 +275,9 @@ class Dispatcher:
 
     def _look(self, stream: str, learn: Callable[[Camera], None], event: Event | None = None) -> None:
         with self._lock:
+            if self._put_off is not None:
+                self._put_off.append(lambda: self._look(stream, learn, event))
+                return
             if not (camera := self._cameras.get(stream)):
                 return
             learn(camera)
@@ -309,7 +345,7 @@ class Dispatcher:
         recent = [each for channel in channels for each in list(channel.recent) if each["stream"] in streams]
         return {
             "sink": running.alert.name,
-            "when": rule.when.model_dump(exclude_defaults=True, by_alias=True),
+            "when": rule.when.to_dict(),
             "status": next((each for each in ("silenced", "firing", "pending") if each in statuses), "idle"),
             "episodes": episodes,
             "waiting": sum(len(channel.letters) for channel in channels),

@@ -1,7 +1,7 @@
 """What is known now of each camera and region. Every rule reads the same facts."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from streamproc.analysis.stream_info import StreamInfo
 from streamproc.events import Event, Result, altered
@@ -48,6 +48,8 @@ class Camera:
         self.down = 0.0  # for how long it was offline since the rules last looked
         self.back: Event | None = None  # the `online` that ended the last outage, or the first result's
         self.names: dict[str | None, str | None] = {}  # the display name of each label so far
+        # By region and old name: the new name of a class, until the model has been taught that.
+        self._renamed: dict[tuple[str | None, str | None], str] = {}
         self.describe(info)
 
     def describe(self, info: StreamInfo) -> None:
@@ -62,7 +64,21 @@ class Camera:
                 old[region] if region in old and old[region].followed == followed else Place(followed)
             )
 
+        for (region, name), new in list(self._renamed.items()):
+            if region not in info.states or new in (info.states[region].labels or ()):
+                del self._renamed[region, name]
+
+    def rename_state(self, region: str | None, old: str, new: str) -> None:
+        earlier = [key for key, name in self._renamed.items() if (key[0], name) == (region, old)]
+        self._renamed |= dict.fromkeys([*earlier, (region, old)], new)
+        self._renamed.pop((region, new), None)
+        if place := self.places.get(region):
+            for sighting in filter(None, [place.shown, *place.subjects.values()]):
+                sighting.event = renamed(sighting.event, old, new)
+
     def hear(self, event: Event) -> None:
+        if new := self._renamed.get((event.region, event.state)):
+            event = renamed(event, event.state, new)
         if event.kind == "offline":
             self._lose_sight()
             self.outage, self.back = event, None
@@ -82,6 +98,8 @@ class Camera:
         if self.back is None:
             self.back = _event_at(first, "online", None)
         for result in results:
+            if new := self._renamed.get((result.region, result.state)):
+                result = replace(result, state=new, display_name=new)
             if place := self.places.get(result.region):
                 self._see_in(place, result)
 
@@ -143,6 +161,11 @@ class Camera:
     def _set_time(self, timestamp: float, time: float | None) -> None:
         self.timestamp, self.time = timestamp, self.time if time is None else time
         self.now = timestamp if self.info.live else self.time
+
+
+def renamed(event: Event, old: str | None, new: str) -> Event:
+    """The event, after a taught class has got a new name. Such a class has no other display name."""
+    return altered(event, state=new, display_name=new) if event.state == old else event
 
 
 def _event_at(at: Result | Event, kind: str, region: str | None) -> Event:

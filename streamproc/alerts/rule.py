@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from streamproc.alerts.checking import place_of
-from streamproc.alerts.facts import Camera, Place, Sighting
+from streamproc.alerts.facts import Camera, Place, Sighting, renamed
 from streamproc.alerts.hours import is_within
 from streamproc.alerts.message import Message
 from streamproc.alerts.when import AlertKeys, Condition, RuleKeys, When, is_among, shows
@@ -350,6 +350,15 @@ class Rule:
                 self.episodes[event.stream][what, region, which] = Episode(event, held, told_at)
         self._told = {tuple(key): (at, id) for key, at, id in stored["told"]}
         self._told_any = max((at for at, _ in self._told.values()), default=-math.inf)
+
+    def rename_state(self, stream: str, region: str | None, old: str, new: str) -> None:
+        episodes, self.changed = self.episodes[stream], True
+        for episode in (each for topic, each in episodes.items() if topic[1] == region):
+            episode.event = renamed(episode.event, old, new)
+        if ("state", region, old) in episodes:
+            episodes["state", region, new] = episodes.pop(("state", region, old))
+        for key in [key for key in self._told if (key[0], *key[2:]) == (stream, region, old)]:
+            self._told[stream, key[1], region, new] = self._told.pop(key)
 
     def take_over(self, old: "Rule") -> None:
         """Carry on from the rule that an update has replaced."""

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from streamproc.alerts.hours import Hours, parse_day, parse_hours
+from streamproc.alerts.hours import DAYS, Hours, parse_day, parse_hours
 from streamproc.events import Event
 from streamproc.settings.section import Section
 from streamproc.settings.values import Name, Names, Positive, listed, one_of, typed
@@ -79,6 +79,13 @@ class When(Section):
             return frozenset(["enter"])
         usual = set(KINDS) - set(OUTAGES) if self.region or self.state else KINDS
         return frozenset(self.kind or usual)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Its keys, as a file could have them."""
+        keys = self.model_dump(exclude_defaults=True, by_alias=True)
+        if self.between:
+            keys["between"] = "-".join(f"{minute // 60:02}:{minute % 60:02}" for minute in self.between)
+        return keys | ({"days": [DAYS[day] for day in self.days]} if self.days else {})
 
     def matches(self, event: Event) -> bool:
         """Whether the event has a wanted kind, region and state."""

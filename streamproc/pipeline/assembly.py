@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 from streamproc.analysis.spec import SinkSpec
+from streamproc.analysis.stream_info import StreamInfo
 from streamproc.config.document import Document
 from streamproc.config.specs import read_spec
 from streamproc.frames import Frame
@@ -31,7 +32,7 @@ class Assembly:
     ) -> None:
         spec = read_spec(document, has_source=frames is not None)
         self._has_source = frames is not None
-        self.editor = editor = Editor(document, self._apply)
+        self.editor = editor = Editor(document, self._apply, self._streams)
         self.supervisor = Supervisor(
             spec if stores_alerts else replace(spec, identity=None),
             lambda sink, run: create(sink, run, editor),
@@ -39,6 +40,9 @@ class Assembly:
             sinks=sinks,
             passes=passes,
         )
+
+    def _streams(self) -> dict[str, StreamInfo]:
+        return {name: route.info for name, route in self.supervisor.router.routes.items()}
 
     def _apply(self, document: Document, reread: bool) -> None:
         self.supervisor.update(read_spec(document, has_source=self._has_source), reread=reread)

@@ -9,9 +9,11 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
+from streamproc.analysis.stream_info import StreamInfo
 from streamproc.config.checking import check
 from streamproc.config.document import Document, parse_document
 from streamproc.config.edits import Edit, edited
+from streamproc.disk import check_writable
 from streamproc.errors import ConfigError, suggest
 from streamproc.pipeline import saving
 from streamproc.pipeline.regions import (
@@ -56,10 +58,21 @@ class _Edition:
 class Editor:
     """Every change of a running pipeline's configuration comes through here. It is safe on any thread."""
 
-    def __init__(self, document: Document, apply: Callable[[Document, bool], None]) -> None:
+    def __init__(
+        self,
+        document: Document,
+        apply: Callable[[Document, bool], None],
+        streams: Callable[[], Mapping[str, StreamInfo]],
+    ) -> None:
         """`apply(document, reread)` puts a configuration in force, or raises and changes nothing."""
         self._apply, self._edition = apply, _Edition(_copied(document))
+        self.streams = streams  # gives those that are running
         self._lock = threading.Lock()
+
+    @property
+    def document(self) -> Document:
+        """The configuration in force, without any unsaved regions."""
+        return self._edition.base
 
     def update(self, document: Document) -> None:
         """Run this whole configuration. Unsaved regions are discarded."""
@@ -71,18 +84,20 @@ class Editor:
         with self._lock:
             self._run_keeping_drawings(document, reread=True)
 
-    def edit(self, *edits: Edit) -> None:
+    def edit(self, *edits: Edit, save: bool = True) -> None:
         """Put the edits in force together and save them in the file, or raise and change nothing.
 
         Keys are those of the file, and flags still override them. The file's other changes take effect too.
-        A ${NAME} in a value stays text. With no file, the edits are only put in force.
+        A ${NAME} in a value stays text. With no file, or without `save`, the edits are only put in
+        force, and their keys are those of `document`.
         """
         with self._locked():
             before = self._edition
-            if not (file := before.base.file):
+            if not (save and (file := before.base.file)):
                 document = replace(before.base, data=edited(before.base.data, *edits))
                 self._run_keeping_drawings(_copied(document))
                 return
+            check_writable(file.resolve())  # now, so that sinks are not replaced only to be put back
             old, new = saving.with_edits(file, before.base, edits)
             document = parse_document(new, file)
             before.base.apply_flags(document)

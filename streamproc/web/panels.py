@@ -1,5 +1,5 @@
 """The server's side of each tab. page/panels.js lists the browser's side."""
 
-from streamproc.web import history, regions, teach
+from streamproc.web import alerts, history, regions, teach
 
-PANELS = (regions.RegionsPanel, teach.TeachPanel, history.HistoryPanel)
+PANELS = (regions.RegionsPanel, teach.TeachPanel, history.HistoryPanel, alerts.AlertsPanel)

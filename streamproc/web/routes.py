@@ -160,7 +160,9 @@ class Routes:
             errors = {"failing": failing, "teach_errors": teaching}
             streams.append(stream.to_dict(brief) | asdict(run.pace(name)) | errors)
         panels = {panel.name: panel.summary() for panel in self._panels}
-        return {"streams": streams, "has_token": self._has_token, "panels": panels} | self._problems(stats)
+        state = {"streams": streams, "has_token": self._has_token, "panels": panels} | self._problems(stats)
+        rules = {} if brief else {"rules": run.alerts.rules(self._streams.by_name)}
+        return state | {"silence": run.alerts.describe_silence()} | rules
 
     def _problems(self, stats: Stats) -> Json:
         """Only the teach folders of this view's streams are included."""

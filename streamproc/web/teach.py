@@ -10,6 +10,7 @@ from aiohttp import web
 
 from streamproc.analysis.stream_info import StreamInfo
 from streamproc.events import Event, Evidence, Result
+from streamproc.web.class_changes import ClassChanges
 from streamproc.web.history import event_crop
 from streamproc.web.panel import IMMUTABLE, Panel, View, json_fields, json_response, number
 
@@ -33,6 +34,7 @@ class TeachPanel(Panel):
     def __init__(self, view: View) -> None:
         super().__init__(view)
         self._sessions: dict[tuple[str, str | None], TeachSession] = {}  # replaced and never altered
+        self._classes = ClassChanges(view)
         self._uploads = asyncio.Semaphore(MOST_UPLOADS)
 
     def may_write(self) -> bool:
@@ -51,11 +53,11 @@ class TeachPanel(Panel):
         yield self._calling("dismiss", "candidates.remove", ids=list)
         yield self._calling("start-again", "start_again")
         yield self._calling("add-class", "editor.add_class", name=str)
-        yield self._calling("rename-class", "editor.rename_class", label=str, name=str)
-        yield self._calling("delete-class", "editor.delete_class", label=str)
+        yield self._changing_class("rename-class", self._classes.rename, label=str, name=str)
+        yield self._changing_class("delete-class", self._classes.delete, label=str)
         yield self._calling("move", "editor.move", ids=list, label=str)
         yield self._calling("delete", "editor.delete", ids=list)
-        yield self._calling("undo", "editor.undo", undo=list)
+        yield self._changing_class("undo", self._classes.undo, undo=list)
 
     def add_stream(self, stream: StreamInfo) -> None:
         sessions = {key: session for key, session in self._sessions.items() if key[0] != stream.name}
@@ -151,6 +153,14 @@ class TeachPanel(Panel):
         async def handler(request: web.Request) -> web.Response:
             change = attrgetter(method)(self._session(request))
             return await self._change(change, *await _fields(request, **kinds) if kinds else ())
+
+        return self.writing(f"/teach/{route}", handler, _MOST_JSON_BYTES)
+
+    def _changing_class(self, route: str, change: Callable[..., Any], **kinds: type) -> web.RouteDef:
+        async def handler(request: web.Request) -> web.Response:
+            return await self.answer(
+                "teach-edit", change, self._session(request), *await _fields(request, **kinds)
+            )
 
         return self.writing(f"/teach/{route}", handler, _MOST_JSON_BYTES)
 

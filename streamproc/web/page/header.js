@@ -5,10 +5,12 @@ import { linkTo } from "./place.js";
 import { post } from "./server.js";
 import { attempt } from "./toast.js";
 import { answerTrouble, linkTrouble } from "./trouble.js";
+import { clock } from "./words.js";
 
-const showAlerts = list($("alerts"), ({ key }) => key, ({ link }) => {
+const showAlerts = list($("alerts"), ({ key }) => key, ({ link, button }) => {
   const words = make("span", { dir: "auto" });
-  const alert = make("p.alert", words, link && " ", link && make("a", { href: link.href }, link.text));
+  const action = link ? make("a", { href: link.href }, link.text) : button && make("button.link", { onclick: () => attempt(button.act) }, button.text);
+  const alert = make("p.alert", words, action && " ", action);
   return [alert, ({ text, tone }) => (setText(words, text), (alert.dataset.tone = tone))];
 });
 
@@ -24,6 +26,11 @@ function alertsOf(state, lost, missing, panel) {
   const alerts = Object.entries(state?.sink_errors ?? {}).map(([key, error]) => ({ key, text: `${key} is failing: ${error}`, tone: "bad" }));
   for (const [folder, error] of Object.entries(state?.teach_errors ?? {})) alerts.push({ key: `teach ${folder}`, text: `Teaching is failing: ${error}`, tone: "bad" });
   if (lost?.tone === "bad") return [{ key: 1, text: lost.why, tone: "bad" }];
+  if (state?.silence.silenced) {
+    const { until } = state.silence;
+    const button = state.panels.alerts.edit && { text: "Turn them back on", act: () => post("silence", { silenced: false }) };
+    alerts.push({ key: `silence ${Boolean(button)}`, text: `Alerts are silenced until ${until ? clock(until) : "further notice"}.`, tone: "warn", button });
+  }
   if (missing) alerts.push({ key: 2, text: `There is no camera named “${missing}”. It will open here if it comes back.`, tone: "warn" });
   const [unsaved] = state?.panels.regions?.unsaved ?? [];
   if (unsaved !== undefined && panel.id !== "regions") {

@@ -43,18 +43,23 @@ export class Folder {
 
   // It returns the tokens that undo the change.
   async send(route, body, query) {
-    const { undo } = await post(`teach/${route}`, body, { ...this.where, ...query });
+    return (await this.#post(route, body, query)).undo;
+  }
+
+  async #post(route, body, query) {
+    const answer = await post(`teach/${route}`, body, { ...this.where, ...query });
     this.refresh();
-    return undo;
+    return answer;
   }
 
   async change(route, body, message) {
-    this.announce(message, await this.send(route, body));
+    const { undo, warning } = await this.#post(route, body);
+    this.announce(warning ? `${message}\n${warning}` : message, undo, warning ? "warn" : "good", Boolean(warning));
   }
 
-  announce(message, tokens, tone = "good") {
-    const undo = async () => (await this.send("undo", { undo: tokens }), toast("Undone."));
-    toast(message, { tone, undo: tokens.length ? undo : null });
+  announce(message, tokens, tone = "good", stays = false) {
+    const undo = () => this.change("undo", { undo: tokens }, "Undone.");
+    toast(message, { tone, stays, undo: tokens.length ? undo : null });
   }
 }
 

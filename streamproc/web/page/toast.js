@@ -9,8 +9,8 @@ let timer = null;
 
 const dismiss = () => $("toast").replaceChildren();
 
-// With `undo`, it has an Undo button, which Ctrl-Z also presses.
-export function toast(text, { undo = null, tone = "good" } = {}) {
+// With `undo`, it has an Undo button, which Ctrl-Z also presses. One that `stays` waits to be dismissed.
+export function toast(text, { undo = null, tone = "good", stays = false } = {}) {
   const undoing = () => (dismiss(), attempt(undo));
   $("toast").replaceChildren(
     make(
@@ -23,7 +23,7 @@ export function toast(text, { undo = null, tone = "good" } = {}) {
     ),
   );
   clearTimeout(timer);
-  timer = setTimeout(dismiss, undo || tone === "bad" ? LONGER_MS : SHOWN_MS);
+  if (!stays) timer = setTimeout(dismiss, undo || tone === "bad" ? LONGER_MS : SHOWN_MS);
 }
 
 // Run an action, and show its failure. It returns the action's result, or undefined if it failed.
