@@ -12,7 +12,7 @@ _STORED = ("alert", "lasted", "waited", "count", "cause", "previous_name", "made
 
 @dataclass(frozen=True)
 class Message:
-    alert: str  # firing, reminder or resolved
+    alert: str  # firing, reminder, resolved or test
     event: Event  # for `resolved`, the one that ended the episode if there is one. Its id is the message's
     lasted: float = 0.0  # the seconds for which the condition was seen to hold
     waited: float = 0.0  # the rule's `for`

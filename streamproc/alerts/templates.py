@@ -13,6 +13,7 @@ from streamproc.events import Event
 from streamproc.text import OUTAGES, UNKNOWN
 
 TITLE, BODY = "{place}", "{summary}"
+_TEST = "Test from streamproc", "This is only a test. Alerts can reach you here."
 _FIELDS = [*(field.name for field in fields(Event)), "alert", "clock", "place", "summary"]
 
 
@@ -43,8 +44,10 @@ def filled(title: str, body: str, message: Message, counted: str | None = None) 
     """The title and the text. `counted` is as in `wording.summary`.
 
     A template with neither {alert} nor {summary} was written for the beginning of an episode, so it is not
-    sent as it stands for a reminder or an end.
+    sent as it stands for a reminder or an end. A test uses no template, so that nobody takes it for an alert.
     """
+    if message.alert == "test":
+        return _TEST
     if message.alert != "firing" and not _tells_alerts_apart(body):
         body = BODY if message.alert == "resolved" else f"Reminder: {body}"
     if message.alert == "resolved" and title not in ("", TITLE) and not _tells_alerts_apart(title):

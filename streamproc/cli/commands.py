@@ -13,7 +13,7 @@ from typing import Annotated, Any
 import typer
 
 from streamproc import __version__
-from streamproc.cli import history, progress, reports, starter, teaching
+from streamproc.cli import alerts, history, progress, reports, starter, teaching
 from streamproc.cli.flags import Flags, classifier_for, document_for, with_flags
 from streamproc.cli.help import CommandWithExamples, Group
 from streamproc.cli.terminal import say
@@ -185,7 +185,10 @@ def bench(
 
 
 @command()
-@with_flags(but="--start --end --loop --max-results --frames --seconds --jsonl --events --timeline --edit")
+@with_flags(
+    but="--start --end --loop --max-results --frames --seconds --jsonl --events --timeline --edit "
+    "--notify --webhook"
+)
 def explain(
     flags: Flags,
     source: Source = "0",
@@ -215,6 +218,7 @@ def inspect(
 command()(teaching.train)
 command("eval")(teaching.evaluate)
 command()(history.history)
+command("test-alerts")(alerts.try_alerts)
 
 
 @command()

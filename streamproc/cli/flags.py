@@ -81,6 +81,8 @@ _FLAGS = {
     "events": _Flag("sinks", str, "PATH|-", "Write a JSON line for each change of state, visit and outage."),
     "timeline": _Flag("sinks", str, "PATH|-", "Write a CSV row for each visit, or span of a known state."),
     "history": _Flag("sinks", Path, "FOLDER", "Keep each event and its picture, for `streamproc history`."),
+    "notify": _Flag("sinks", str, "URL", "Send each alert to this Apprise URL, such as ntfys://HOST/TOPIC."),
+    "webhook": _Flag("sinks", str, "URL", "POST each alert's JSON to this URL."),
     "record": _Flag("sinks", Path, "PATH", "Record the video with its overlay."),
     "web": _Flag("sinks", str, "[HOST:]PORT", "Serve the browser view. Off loopback, set STREAMPROC_TOKEN."),
     "edit": _Flag("sinks", bool, "", "Let the browser view change regions, and save them in the YAML file."),
@@ -94,14 +96,17 @@ _REPLACES = {
 }
 
 
-def with_flags(*sections: str, but: str = "") -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """Give a command the flags of these sections, or of all, except those that `but` lists.
+def with_flags(
+    *sections: str, but: str = "", also: str = ""
+) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Give a command the flags of these sections, or of all, without those in `but` and with those in `also`.
 
     The command's first argument receives the flags that were used.
     """
     chosen = [name for name, flag in _FLAGS.items() if flag.section in (sections or _PANELS)]
     for flag in but.split():
         chosen.remove(flag.removeprefix("--").replace("-", "_"))
+    chosen += [name for name in _FLAGS if _spelt(name) in also.split()]
 
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
         @functools.wraps(command)
@@ -175,6 +180,9 @@ def _apply(flags: Flags, document: "Document") -> None:
                 overrides.set_sink(document, "web", {}, flag)
             for view in overrides.sinks_of_kind(document, "web"):
                 overrides.set_key(document, (*view, "edit"), True, flag)
+        elif name in ("notify", "webhook") and (rules := overrides.sinks_of_kind(document, name)):
+            for rule in rules:
+                overrides.set_key(document, (*rule, "url"), value, flag)
         elif section == "sinks":
             overrides.set_sink(document, name, {str(SINK_KEYS[name].lone): value}, flag)
         elif name in ("gate", "follow"):  # the file's own thresholds, masks and limits stay

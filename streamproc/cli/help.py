@@ -23,6 +23,10 @@ EXAMPLES = {
         ("List today's events", "history --since today"),
         ("Count each state over the last week", "history --since 7d --counts"),
     ],
+    "test-alerts": [
+        ("Check that each alert of a pipeline can be delivered", "pipeline.yaml"),
+        ("Try a phone's address", "--notify ntfys://ntfy.example.com/topic"),
+    ],
     "cameras": [("Find a camera's number", "")],
     "schema": [("Save it for an editor", "> pipeline.schema.json")],
 }
