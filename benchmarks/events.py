@@ -1,10 +1,11 @@
 """What messages, clips and a history cost.
 
-python -m benchmarks.events [webhook] [history] [clip] [ring]
+python -m benchmarks.events [webhook] [rules] [history] [clip] [ring]
 
 `clip` and `ring` need ffmpeg, and `ring` mediamtx. Everything is on loopback.
 """
 
+import os
 import random
 import subprocess
 import sys
@@ -32,20 +33,20 @@ from streamproc.text import to_json
 from tests.support.models import colour_model
 from tests.support.receiver import Receiver
 from tests.support.rtsp import RtspCamera
-from tests.support.scenes import cli, yuv
+from tests.support.scenes import RED, camera, cli, yuv
 
 FULL_HD, FPS = (1920, 1080), 15
 
 
 def webhook(folder: Path) -> None:
-    """From the moment that an event is made until a receiver has read all of it, 1080p picture included."""
-    photo = resized(data.coffee(), FULL_HD)
-    scenes, made = [yuv(photo), yuv(photo[..., ::-1].copy())], {}
+    """From the moment that an event is made until a receiver has read all of it, 1080p picture included.
 
-    def frames():
-        for number in range(300):
-            time.sleep(1 / FPS)
-            yield scenes[number // 3 % 2]
+    The source is live, so each message is stored before it is sent.
+    """
+    photo, made = resized(data.coffee(), FULL_HD), {}
+    scenes = [yuv(photo), yuv(photo[..., ::-1].copy())]
+    (raw := folder / "camera.yuv").write_bytes(b"".join(scene.tobytes() * 3 for scene in scenes))
+    source = {"uri": raw, "raw": "1920x1080:i420", "fps": FPS, "loop": True, "realtime": True}
 
     class Clock:
         def write(self, result):
@@ -53,12 +54,48 @@ def webhook(folder: Path) -> None:
 
     with Receiver() as receiver:
         config = {"classifier": colour_model(folder / "m.tflite"), "state": {"hold": 0, "smoothing": 0}}
-        sp.Pipeline(config | {"sinks": [{"webhook": receiver.url}]}, source=frames(), sinks=[Clock()]).run()
+        sp.Pipeline(
+            config | {"source": source, "frames": 300, "sinks": [{"webhook": receiver.url}]}, sinks=[Clock()]
+        ).run()
     delays = [1000 * (r.at - made[e["frame"]]) for r, e in zip(receiver.taken, receiver.events, strict=True)]
     print(
         "Event to webhook: median {:.0f} ms, p95 {:.0f} ms".format(*np.percentile(delays, [50, 95])),
         f"({len(delays)} events of {len(receiver.taken[0].body) / 1000:.0f} kB)",
     )
+
+
+def rules(folder: Path) -> None:
+    """100 cameras take turns with and without ten rules each. Most of those are waiting, or reminding."""
+    whens = [
+        {"when": {"state": "red"}},
+        {"when": {"state": "blue", "for": 300}},
+        {"when": {"for": 1e6}},
+        {"when": {"for": 1e6, "between": "00:00-23:59", "days": ["sat", "sun"]}},
+        {"when": {"state": "red", "for": 1e6, "while": {"stream": "camera0", "state": "red"}}},
+        {"when": {"state": "red", "unless": {"stream": "camera1", "state": "blue"}}},
+        {"when": {"state": "red"}, "repeat": 1800, "resolved": True},
+        {"when": {"state": "unknown", "for": 60}},
+        {"when": {"kind": ["offline", "online"], "for": 120}},
+        {"cooldown": 60},
+    ]
+    source, model = camera(folder, RED, fps=FPS), colour_model(folder / "m.tflite")
+
+    def config(whens: list[dict]) -> dict:
+        sinks = [{"webhook": {"url": f"{receiver.url}/{n}", **when}} for n, when in enumerate(whens)]
+        streams = {f"camera{n}": {"source": source, "sinks": sinks} for n in range(100)}
+        return {"classifier": model, "gate": True, "streams": streams}
+
+    shares = {0: [], len(whens): []}
+    with Receiver(keep_bodies=False) as receiver:
+        for _ in range(3):
+            for count, measured in shares.items():
+                with sp.Pipeline(config(whens[:count])):
+                    time.sleep(8)  # for the first messages to go out
+                    began = time.process_time()
+                    time.sleep(10)
+                    measured.append((time.process_time() - began) / 10)
+    without, with_rules = map(np.median, shares.values())
+    print(f"1,000 rules on 100 cameras: {with_rules - without:.1%} of a core, on top of {without:.1%}")
 
 
 def history(folder: Path) -> None:
@@ -178,10 +215,11 @@ def sink_seconds() -> float:
     return sum(time.clock_gettime(time.pthread_getcpuclockid(thread.ident)) for thread in threads)
 
 
-PARTS = {"webhook": webhook, "history": history, "clip": clip, "ring": ring}
+PARTS = {"webhook": webhook, "rules": rules, "history": history, "clip": clip, "ring": ring}
 
 if __name__ == "__main__":
     print(hardware())
     for part in sys.argv[1:] or PARTS:
         with tempfile.TemporaryDirectory() as scratch:
+            os.environ["STREAMPROC_STATE_DIR"] = scratch
             PARTS[part](Path(scratch))

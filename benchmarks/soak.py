@@ -106,7 +106,10 @@ def soak(folder: Path, minutes: float) -> None:
         with (
             (folder / "log").open("w") as log,
             start_cli(
-                "run", folder / "soak.yaml", stderr=log, env=without_display(PYTHONFAULTHANDLER="1")
+                "run",
+                folder / "soak.yaml",
+                stderr=log,
+                env=without_display(PYTHONFAULTHANDLER="1", STREAMPROC_STATE_DIR=str(folder)),
             ) as run,
         ):
             try:
