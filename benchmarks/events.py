@@ -69,9 +69,9 @@ def rules(folder: Path) -> None:
     whens = [
         {"when": {"state": "red"}},
         {"when": {"state": "blue", "for": 300}},
-        {"when": {"for": 1e6}},
-        {"when": {"for": 1e6, "between": "00:00-23:59", "days": ["sat", "sun"]}},
-        {"when": {"state": "red", "for": 1e6, "while": {"stream": "camera0", "state": "red"}}},
+        {"when": {"for": 300}},
+        {"when": {"for": 300, "between": "00:00-23:59", "days": ["sat", "sun"]}},
+        {"when": {"state": "red", "for": 300, "while": {"stream": "camera0", "state": "red"}}},
         {"when": {"state": "red", "unless": {"stream": "camera1", "state": "blue"}}},
         {"when": {"state": "red"}, "repeat": 1800, "resolved": True},
         {"when": {"state": "unknown", "for": 60}},

@@ -25,7 +25,7 @@ from streamproc.events import Event, Result, without_picture
 from streamproc.host import cache_folder
 from streamproc.text import to_json
 
-SAVE_SECONDS = 2.0  # the most of a wait that `kill -9` loses
+SAVE_SECONDS, SAVE_SHARE = 1.0, 0.02  # `kill -9` loses a second of a wait, or this share if that is more
 
 Signature = tuple[
     str, str, str, str
@@ -55,6 +55,7 @@ class _Running:
     rule: Rule
     signature: Signature
     id: str = ""
+    saved_at: float = -math.inf
 
 
 class Dispatcher:
@@ -164,10 +165,10 @@ class Dispatcher:
         for name in [name for name, camera in self._cameras.items() if camera.outage]:
             self._look(name, lambda camera: camera.tick(time.time()))
         if time.monotonic() >= self._save_at:
-            self._save_waits()
+            self._save_waits(SAVE_SHARE)
 
     def close(self, stopping: Callable[[], bool]) -> None:
-        self._save_waits()
+        self._save_waits(0.0)
         self._outbox.close(stopping)
         self._store.close()
         with self._lock:
@@ -296,12 +297,15 @@ class Dispatcher:
             camera.looked()
             self._commit(rules if camera.info.live else (), posts, [])
 
-    def _save_waits(self) -> None:
+    def _save_waits(self, share: float) -> None:
         with self._lock:
-            self._save_at = time.monotonic() + SAVE_SECONDS
+            self._save_at = (now := time.monotonic()) + SAVE_SECONDS
             for each in self._running.values():
-                waits = any(each.rule.pending(name) for name in each.rule.streams)
-                each.rule.changed |= waits or each in self._unsaved
+                seconds = each.rule.when.seconds
+                if seconds and now - each.saved_at >= share * seconds:
+                    each.saved_at = now
+                    each.rule.changed |= any(map(each.rule.pending, each.rule.streams))
+                each.rule.changed |= each in self._unsaved
             self._unsaved.clear()
             self._commit(self._running.values(), (), [])
 

@@ -57,6 +57,7 @@ class Channel:
     failing_since: float = math.inf
     retry_at: float = 0.0
     asked_to_wait: bool = False  # whether the destination chose `retry_at`
+    hurried: threading.Event = field(default_factory=threading.Event)  # it ends the wait for `retry_at`
     busy: bool = False  # whether it has a thread
     warned_at: float = -math.inf
 
@@ -109,10 +110,9 @@ class Outbox:
                 channel.letters = deque(
                     sorted([*channel.refused, *channel.letters], key=lambda each: each.number)
                 )
-                channel.refused, channel.retry_at = (
-                    [],
-                    channel.retry_at * channel.asked_to_wait * (key in old),
-                )
+                channel.refused = []
+                if not (channel.asked_to_wait and key in old):
+                    _hurry(channel)
                 if key not in old and (moved := [each for each in channel.letters if each.stored]):
                     self._store.write(
                         [
@@ -128,6 +128,7 @@ class Outbox:
                         "%d waiting messages were dropped with their destination", len(channel.letters)
                     )
                 self._remove(channel, [*channel.letters, *channel.refused])
+                _hurry(channel)
             if channels:
                 self._channels[rule] = channels
 
@@ -180,8 +181,8 @@ class Outbox:
         with self._changed:
             channels = [channel for rule in self._channels for channel in self.channels(rule)]
             for channel in (each for each in channels if not each.asked_to_wait):
-                channel.retry_at, channel.failing_since = 0.0, math.inf
-            self._changed.notify_all()
+                channel.failing_since = math.inf
+                _hurry(channel)
             stopped = time.monotonic()
             while any(map(_is_worth_waiting_for, channels)) and time.monotonic() - stopped < GRACE_SECONDS:
                 stopped = stopped if stopping() else time.monotonic()
@@ -200,11 +201,11 @@ class Outbox:
                         channel.destination.name,
                         len(channel.letters),
                     )
+                _hurry(channel)  # so that its thread ends
             self._closed = True
             self._changed.notify_all()
 
     def _wake(self, channel: Channel) -> None:
-        self._changed.notify_all()
         if channel.letters and not channel.busy:
             channel.busy = True
             threading.Thread(
@@ -231,9 +232,10 @@ class Outbox:
 
     def _next(self, channel: Channel) -> tuple[Destination, Message] | None:
         """Wait until the next message may be tried. With none left, the channel's thread ends."""
+        while (left := channel.retry_at - time.monotonic()) > 0:
+            channel.hurried.wait(left)
+            channel.hurried.clear()
         with self._changed:
-            while channel.letters and not self._closed and (left := channel.retry_at - time.monotonic()) > 0:
-                self._changed.wait(left)
             if self._closed or not channel.letters:
                 channel.busy = False
                 return None
@@ -306,6 +308,11 @@ class Outbox:
             oldest.picture_bytes, oldest.message = 0, replace(oldest.message, picture=None)
             if oldest.stored:
                 self._store.write([("UPDATE messages SET picture = NULL WHERE number = ?", oldest.number)])
+
+
+def _hurry(channel: Channel) -> None:
+    channel.retry_at = 0.0
+    channel.hurried.set()
 
 
 def _has_failed(channel: Channel) -> bool:

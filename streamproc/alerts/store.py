@@ -19,9 +19,10 @@ log = logging.getLogger(__name__)
 
 VERSION = 1
 _UNUSED_SECONDS = 180 * 86400  # after which another pipeline's store is deleted
+# A commit outlasts `kill -9`. A power cut may undo the last few, each with both its rule's step and message.
 _SCHEMA = f"""
 PRAGMA auto_vacuum = FULL; PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = WAL;
-PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 4000000;
+PRAGMA synchronous = NORMAL; PRAGMA journal_size_limit = 4000000;
 BEGIN EXCLUSIVE;
 CREATE TABLE IF NOT EXISTS rules (id TEXT PRIMARY KEY, signature TEXT NOT NULL, state TEXT NOT NULL);
 CREATE TABLE IF NOT EXISTS messages (

@@ -50,7 +50,7 @@ class AlertFeed(Output):
     """Serves every stream, since a rule's `while` may name any, and lasts through every update."""
 
     name = "alerts"
-    result_interval = 0.25  # events tell of every change, so results only tell the time
+    result_interval = 0.5  # events tell of every change, so results only tell the time
 
     def __init__(self, run: RunContext) -> None:
         super().__init__(None, run)
