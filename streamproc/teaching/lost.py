@@ -1,18 +1,18 @@
 """Tells a teach folder whose disk has gone from one that is new, or that its owner has emptied.
 
-An unmounted disk leaves no folder, or an empty one. A new folder looks the same, so the cache lists the
+An unmounted disk leaves no folder, or an empty one. A new folder looks the same, so the state folder lists the
 folders that have held examples. One that was emptied in the page still has its `.deleted`.
 """
 
 import os
 from pathlib import Path
 
-from streamproc.cached_names import CachedNames
 from streamproc.errors import SourceError
 from streamproc.host import file_stamp
+from streamproc.stored_names import StoredNames
 from streamproc.teaching.folder import DELETED, TRAINING, Listing, list_examples
 
-_FILLED = CachedNames("teach-folders-v1")
+_FILLED = StoredNames("teach-folders-v1")
 
 
 class LostFolderError(SourceError):

@@ -11,10 +11,10 @@ from weakref import WeakKeyDictionary
 
 from aiohttp import web
 
-from streamproc.cached_names import CachedNames
+from streamproc.stored_names import StoredNames
 
 _COOKIE_SECONDS = 365 * 86400
-_SIGN_INS = CachedNames("sign-ins-v1")
+_SIGN_INS = StoredNames("sign-ins-v1")
 
 
 def is_loopback(host: str) -> bool:

@@ -6,7 +6,7 @@ from http.client import IncompleteRead
 import pytest
 from aiohttp import web
 
-from streamproc import cached_names
+from streamproc import stored_names
 from streamproc.api import create_output
 from streamproc.cli.flags import document_for
 from streamproc.config.specs import read_spec
@@ -137,12 +137,12 @@ def test_signing_out_ends_a_download_and_the_server_goes_on(tmp_path, monkeypatc
 @pytest.mark.parametrize("cache", ["cache", "a file/cache"])
 def test_a_sign_in_and_a_sign_out_outlast_the_server_but_not_the_token(tmp_path, monkeypatch, cache):
     (tmp_path / "a file").touch()
-    monkeypatch.setattr(cached_names, "parent_folder", lambda: tmp_path / cache)
+    monkeypatch.setattr(stored_names, "parent_folder", lambda: tmp_path / cache)
     with running(first := sink_of("web", 0, token="right")):
         gone, kept = sign_in(first), sign_in(first)
         ask(first, "sign-out", {}, Cookie=gone)
     if cache == "cache":  # as a new process would have it
-        monkeypatch.setattr("streamproc.web.access._SIGN_INS", cached_names.CachedNames("sign-ins-v1"))
+        monkeypatch.setattr("streamproc.web.access._SIGN_INS", stored_names.StoredNames("sign-ins-v1"))
         (file,) = (tmp_path / cache).glob("*/*")
         assert file.name not in kept and not file.read_bytes()
     for token, statuses in ("right", [401, 200]), ("new", [401, 401]):
@@ -151,8 +151,8 @@ def test_a_sign_in_and_a_sign_out_outlast_the_server_but_not_the_token(tmp_path,
 
 
 def test_the_sign_ins_that_are_kept_are_bounded(tmp_path, monkeypatch):
-    monkeypatch.setattr(cached_names, "parent_folder", lambda: tmp_path)
-    monkeypatch.setattr(cached_names, "MOST_NAMES", 3)
+    monkeypatch.setattr(stored_names, "parent_folder", lambda: tmp_path)
+    monkeypatch.setattr(stored_names, "MOST_NAMES", 3)
     with running(sink := sink_of("web", 0, token="right")):
         statuses = [ask(sink, "state", Cookie=c).status for c in [sign_in(sink) for _ in range(5)]]
     assert statuses.count(200) == 3 and statuses[-1] == 200

@@ -1,4 +1,4 @@
-"""Sets of names that outlast the process. Each name is an empty file in the cache, named by its hash."""
+"""Sets of names that outlast the process. Each name is an empty file, named by its hash."""
 
 import hashlib
 import os
@@ -11,11 +11,11 @@ from streamproc.disk import make_private_folder, writing
 MOST_NAMES = 1000  # in one set. Those that were added longest ago make room
 
 
-class CachedNames:
-    """It is safe on any thread. If the cache cannot be written, a name lasts until the process ends."""
+class StoredNames:
+    """It is safe on any thread. If the folder cannot be written, a name lasts until the process ends."""
 
     def __init__(self, folder: str) -> None:
-        self._folder = folder  # in the cache. It ends with the version of its format
+        self._folder = folder  # in the state folder. It ends with the version of its format
         self._unwritten: set[bytes] = set()
 
     def __contains__(self, name: bytes) -> bool:
@@ -45,4 +45,4 @@ class CachedNames:
 
 
 def parent_folder() -> Path:
-    return host.cache_folder() / "names"
+    return host.state_folder() / "names"
