@@ -46,10 +46,11 @@ def pytest_collection_modifyitems(items):
 
 @pytest.fixture(scope="session", autouse=True)
 def own_stored_names(tmp_path_factory):
-    """Sign-ins and known teach folders stay out of the user's cache, where a later run would find them."""
+    """Sign-ins and known teach folders stay out of the user's state, where a later run would find them."""
     folder = tmp_path_factory.mktemp("names")
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("streamproc.stored_names.parent_folder", lambda: folder)
+        patch.setenv("STREAMPROC_STATE_DIR", str(folder))  # for the fixtures that outlast a test
         yield
 
 

@@ -1,7 +1,7 @@
 """Tells a teach folder whose disk has gone from one that is new, or that its owner has emptied.
 
-An unmounted disk leaves no folder, or an empty one. A new folder looks the same, so the state folder lists the
-folders that have held examples. One that was emptied in the page still has its `.deleted`.
+An unmounted disk leaves no folder, or an empty one. A new folder looks the same, so the state folder lists
+the folders that have held examples. One that was emptied in the page still has its `.deleted`.
 """
 
 import os
