@@ -83,6 +83,7 @@ def surface():
     yield from keys("yaml", Config)
     table = (ROOT / "docs/browser.md").read_text()
     yield from (("routes", route) for route in re.findall(r"^\| `(/[\w.]+)", table, re.MULTILINE))
+    yield from (("POST routes", route) for route in re.findall(r"^\| `POST (/[\w.]+)", table, re.MULTILINE))
     yield from (("metrics", name) for name in re.findall(r"^\| `(streamproc_\w+)", table, re.MULTILINE))
 
 
