@@ -92,5 +92,5 @@ def _start(model: Model, placement: Placement) -> RunnerPool:
     pool: RunnerPool = importlib.import_module(backend.module).start(model, placement)
     reference = next(name for name, each in BACKENDS.items() if model.format in each.formats)
     if backend.devices and placement.backend != reference:
-        check_scores(_start(model, Placement(backend=reference)), pool)
+        check_scores(_start(model, Placement(backend=reference)), pool, placement.device)
     return pool

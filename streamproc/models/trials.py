@@ -41,10 +41,12 @@ def time_pools(pools: Sequence[RunnerPool], clock: Callable[[], float] = time.pe
     return list(map(min, times))
 
 
-def check_scores(reference: RunnerPool, other: RunnerPool) -> None:
+def check_scores(reference: RunnerPool, other: RunnerPool, device: str) -> None:
     """Raise ModelError unless another backend gives the reference's scores for the test pictures."""
     gap = float(np.max([np.abs(a - b).max() for a, b in _probabilities(reference, other)]))
     if not (agree(reference, other) if reference.model.quantized else gap <= MAX_GAP):
+        if device == "cpu":
+            raise ModelError(f"its scores with {other.runtime} are up to {gap:.2g} from the reference's")
         raise ModelError(f"its scores on {other.runs_on} are up to {gap:.2g} from the CPU's: use device cpu")
 
 

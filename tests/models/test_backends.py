@@ -47,7 +47,7 @@ def add_backend(monkeypatch):
     ("weights", "needs", "runtime", "note"),
     [
         (np.eye(3), "numpy", "NumPy", "(auto: 2 ms on the CPU with litert, 1 ms on the CPU with numpy)"),
-        (-np.eye(3), "numpy", "LiteRT", "from the CPU's"),
+        (-np.eye(3), "numpy", "LiteRT", "(auto: its scores with NumPy are up to"),
         (np.eye(3), "not_installed", "LiteRT", "CPU, 1 thread"),
     ],
 )
