@@ -41,10 +41,11 @@ def account(folder: Path, received: dict[str, list[str]]) -> None:
     log = (folder / "log").read_text()
     for sink, ids in received.items():
         counted = sum(map(int, re.findall(rf"warning: {sink} \S+ missed (\d+)", log)))
+        waiting = sum(map(int, re.findall(rf"warning: {sink} .* will get (\d+) waiting", log)))
         missing = len(news - set(ids))
         print(
             f"{sink}: of {len(news)} events, {missing} did not arrive; "
-            f"{counted} events or pictures were counted as lost; "
+            f"{counted} events or pictures were counted as lost, and {waiting} wait for a restart; "
             f"{len(ids) - len(set(ids))} came twice, and {len(set(ids) - news)} were not news"
         )
 

@@ -7,11 +7,14 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from streamproc.errors import SinkError
-from streamproc.events import Event
-from streamproc.history.spans import Span
 from streamproc.text import OUTAGES, UNKNOWN, to_json
+
+if TYPE_CHECKING:  # reading a history must not load the kernels
+    from streamproc.events import Event
+    from streamproc.history.spans import Span
 
 FILE_NAME = "history.db"
 VERSION = 2
@@ -132,7 +135,7 @@ def upgrade(connection: sqlite3.Connection, version: int) -> None:
 
 def insert(
     connection: sqlite3.Connection,
-    event: Event,
+    event: "Event",
     news: bool,
     seen: float,
     camera: str = "",
@@ -149,7 +152,7 @@ def insert(
         connection.execute(f"INSERT OR IGNORE INTO events VALUES ({', '.join('?' * len(row))})", row)
 
 
-def save_lengths(connection: sqlite3.Connection, spans: Iterable[Span], seen: float) -> None:
+def save_lengths(connection: sqlite3.Connection, spans: Iterable["Span"], seen: float) -> None:
     """Store how long these states have lasted. Their age counts from `seen`, however long ago they began."""
     rows = [(span.seconds, span.timestamp, seen, span.chosen.id) for span in spans if span.chosen]
     with connection:

@@ -71,6 +71,7 @@ def test_a_file_to_stdout_and_a_recording(model, clip, tmp_path):
         "box",
         "detected",
         "display_name",
+        "poor_light",
     }
     assert [lines[12][key] for key in ("stream", "source", "frame", "time")] == ["main", "clip.mp4", 12, 0.6]
     assert len(read_clip(tmp_path / "out.mp4")) == 40

@@ -44,6 +44,7 @@ def test_a_line_has_the_documented_fields(tmp_path):
             "state": "cat",
             "state_score": 0.8,
             "display_name": "cat",
+            "poor_light": False,
             "track": None,
             "box": None,
             "detected": None,
