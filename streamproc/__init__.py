@@ -30,7 +30,6 @@ if TYPE_CHECKING:
     from streamproc.kernels import convert as convert
     from streamproc.kernels import orient as orient
     from streamproc.kernels import to_rgb as to_rgb
-    from streamproc.kernels import to_tensor as to_tensor
     from streamproc.models import Classification as Classification
     from streamproc.models import Head as Head
     from streamproc.models import ImageClassifier as ImageClassifier
@@ -38,6 +37,7 @@ if TYPE_CHECKING:
     from streamproc.ops import ImageProcessor as ImageProcessor
     from streamproc.ops import TensorLabel as TensorLabel
     from streamproc.ops import TensorProcessor as TensorProcessor
+    from streamproc.ops.inputs import to_tensor as to_tensor
     from streamproc.pipeline.bench import TargetMissed as TargetMissed
     from streamproc.sinks.user import Sink as Sink
     from streamproc.teaching import evaluate as evaluate
@@ -48,7 +48,8 @@ __version__ = "0.1.0"
 _EXPORTS = {
     "errors": ["ArgumentError", "ConfigError", "ModelError", "SinkError", "SourceError", "StreamprocError"],
     "frames": ["Descriptor", "Frame", "Orientation", "PixelFormat", "Rect"],
-    "kernels": ["convert", "orient", "to_rgb", "to_tensor"],
+    "kernels": ["convert", "orient", "to_rgb"],
+    "ops.inputs": ["to_tensor"],
     "ops": ["Category", "ImageProcessor", "TensorLabel", "TensorProcessor"],
     "models": ["Classification", "Head", "ImageClassifier"],
     "events": ["Event", "Picture", "Result", "Stats"],

@@ -3,7 +3,6 @@
 docs/kernels.md explains how the modules fit together.
 """
 
-from streamproc.kernels.inputs import to_tensor
 from streamproc.kernels.pictures import convert, orient, to_rgb
 
-__all__ = ["convert", "orient", "to_rgb", "to_tensor"]
+__all__ = ["convert", "orient", "to_rgb"]

@@ -13,14 +13,11 @@ from streamproc.frames import Descriptor, Frame, Orientation, Rect, Size, as_rec
 from streamproc.frames.frame import as_frame
 from streamproc.kernels import checks
 from streamproc.kernels.colour import space_of
-from streamproc.kernels.fusion import CHANNELS, add_sampling
+from streamproc.kernels.fusion import add_sampling
 from streamproc.kernels.interpreter import FIRST_ARRAY
 from streamproc.kernels.program import Program
-from streamproc.kernels.sampling import DTYPES, FILTERS, FITS, Sampling, centred, fitted_sizes
+from streamproc.kernels.sampling import DTYPES, Sampling, centred, fitted_sizes
 from streamproc.kernels.views import packed_strides, picture_over, strides_of, suits_kernels
-
-LAYOUTS = ("nhwc", "nchw")
-
 
 # Gives the sampling that a program is planned for, and whether that has nothing to resample.
 Geometry = Callable[[Program, Sampling], tuple[Sampling, bool]]
@@ -96,7 +93,7 @@ class RegionSampler:
 
     def __init__(self, source: Descriptor, sampling: Sampling, fit: str, crop_pct: float = 1.0) -> None:
         self._crop_pct = crop_pct
-        self._fit, self._pixel_aspect = choose("fit", fit, FITS), source.upright_pixel_aspect
+        self._fit, self._pixel_aspect = fit, source.upright_pixel_aspect
         self._size, self._whole = sampling.size, Orientation(sampling.orientation).map_size(source.size)
         geometries = (partial(_any_region, self._whole, self._fit, exact) for exact in (False, True))
         self._resampled, self._exact = (Sampler(source, sampling, geometry) for geometry in geometries)
@@ -128,25 +125,13 @@ def _any_region(whole: Size, fit: str, exact: bool, program: Program, s: Samplin
 
 
 def _checked(sampling: Sampling, source: Descriptor) -> Sampling:
-    s, orientation = sampling, Orientation(sampling.orientation)
-    scaled, size = as_size(s.scaled, "the scaled size"), as_size(s.size)
-    keep = as_rect(s.keep, scaled, "the part kept")
+    """Refuse whatever would make a kernel read or write outside its arrays."""
+    s = replace(sampling, orientation=Orientation(sampling.orientation))
+    as_rect(s.keep, as_size(s.scaled, "the scaled size"), "the part kept")
+    as_rect((*s.at, *s.keep.size), as_size(s.size), "the part placed")
+    choose("dtype", s.dtype, DTYPES)
     if not all(len(three) == 3 and all(abs(n) < 1e30 for n in three) for three in (s.scale, s.offset)):
         raise ArgumentError(
             f"scale and offset must be three finite numbers each, not {s.scale} and {s.offset}"
         )
-    return replace(
-        s,
-        orientation=orientation,
-        roi=as_rect(s.roi, orientation.map_size(source.size)),
-        scaled=scaled,
-        keep=keep,
-        at=as_rect((*s.at, *keep.size), size, "the part placed")[:2],
-        size=size,
-        filter=choose("filter", s.filter, FILTERS),
-        channels=choose("channels", s.channels, CHANNELS),
-        layout=choose("layout", s.layout, LAYOUTS),
-        dtype=choose("dtype", s.dtype, DTYPES),
-        scale=cast(Any, tuple(map(float, s.scale))),
-        offset=cast(Any, tuple(map(float, s.offset))),
-    )
+    return replace(s, roi=as_rect(s.roi, s.orientation.map_size(source.size)))

@@ -18,25 +18,21 @@ class Filler:
     """
 
     def __init__(self, preprocess: tuple[Operator, ...]) -> None:
-        self._samplers = lru_cache(maxsize=64)(partial(_samplers, preprocess))
+        self._samplers = lru_cache(maxsize=64)(partial(samplers_for, preprocess))
 
-    def compile(self, source: Descriptor, *, regions: bool = True) -> None:
-        """Compile, or load, the kernels for such frames and for every rectangle of them, if `regions`."""
-        whole, part = self._samplers(source)
-        whole.compile()
-        if regions:
-            part.compile()
+    def compile(self, source: Descriptor) -> None:
+        """Compile, or load, the kernels for such frames and for every rectangle of them."""
+        for sampler in self._samplers(source):
+            sampler.compile()
 
-    def __call__(self, frame: Frame, roi: Rect | None, out: Array) -> None:
+    def __call__(self, frame: Frame, roi: Rect | None, out: Array) -> Array:
         """`roi` is in the upright picture."""
         whole, part = self._samplers(frame.descriptor)
-        if roi is None:
-            whole(frame, out)
-        else:
-            part(frame, roi, out)
+        return whole(frame, out) if roi is None else part(frame, roi, out)
 
 
-def _samplers(preprocess: tuple[Operator, ...], source: Descriptor) -> tuple[Sampler, RegionSampler]:
+def samplers_for(preprocess: tuple[Operator, ...], source: Descriptor) -> tuple[Sampler, RegionSampler]:
+    """The samplers for a whole frame, and for any rectangle of one."""
     steps, resize = for_pixel_aspect(preprocess, source.upright_pixel_aspect)[0], cast(Resize, preprocess[0])
     (fused,) = cast(list[Fused], fuse(steps, source))
     # A frame of the model's own size is not resized, and so its sampling does not name the filter.

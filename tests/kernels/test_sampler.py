@@ -65,7 +65,7 @@ def test_grey_is_moved_exactly(dtype):
 def test_values_round_and_clamp_as_numpy_does(dtype):
     frame = noise("rgb", (128, 64))
     for exponent in (-30, -24, -20, -14, -7, -1, 0, 8, 9, 40):
-        scale = np.float32([1, -1, 1 + 2**-11]) * np.float32(2.0**exponent)
+        scale = tuple(np.float32([1, -1, 1 + 2**-11]) * np.float32(2.0**exponent))
         found = Sampler(frame.descriptor, cropping(1, Rect(0, 0, 128, 64), dtype=dtype, scale=scale))(frame)
         expected = frame.planes[0] * scale
         if "int" in dtype:
