@@ -4,6 +4,7 @@ import math
 from functools import lru_cache
 from itertools import product
 from operator import index
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -138,14 +139,8 @@ def android_planes(
     format, first, second = (PixelFormat.NV21, v, u) if gap == 1 else (PixelFormat.NV12, u, v)
     # The pairs end on the second plane's last byte, which was checked above.
     pairs = as_strided(first, (*shape, 2), (stride, 2, 1), writeable=second.flags.writeable)
-    return format, (y, np.asarray(_Shared(pairs.__array_interface__, (first, second))))
-
-
-class _Shared:
-    """An array's memory that spans two buffers, and keeps both alive."""
-
-    def __init__(self, interface: dict[str, Any], owners: Planes) -> None:
-        self.__array_interface__, self._owners = interface, owners
+    shared = SimpleNamespace(__array_interface__=pairs.__array_interface__, keeps_alive=(first, second))
+    return format, (y, np.asarray(shared))
 
 
 def array_planes(array: Any, format: PixelFormat) -> tuple[Size, Planes]:

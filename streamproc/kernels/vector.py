@@ -146,10 +146,8 @@ class Vec:
         return (settled(self).astype(wide) + settled(other).astype(wide) + 1 >> 1).astype(self.dtype)
 
     def multiply_add(self, factor: "Vec | float", term: "Vec | float") -> "Vec":
-        """self * factor + term, in one instruction where there is one."""
-        if self.dtype.kind == "f":
-            return self._function("llvm.fmuladd", factor, term)
-        return self * factor + term
+        """self * factor + term, of floats, in one instruction where there is one."""
+        return self._function("llvm.fmuladd", factor, term)
 
     def high_product(self, factor: "Vec | int") -> "Vec":
         """(self * factor) >> 16, of 16-bit lanes."""
