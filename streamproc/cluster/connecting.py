@@ -4,7 +4,6 @@ import logging
 import re
 import socket
 import threading
-import time
 from concurrent.futures import Future
 
 import ray
@@ -12,7 +11,7 @@ from ray.exceptions import RayError
 
 from streamproc.errors import StreamprocError
 
-LISTENING_SECONDS = 5.0  # for a head that is starting at the same time
+LISTENING_SECONDS = 3.0
 ANSWER_SECONDS = 12.0
 
 
@@ -21,23 +20,12 @@ def connect(address: str) -> None:
     joined: Future[object] = Future()
     try:
         if place:
-            _wait_for_port(place[1], int(place[2]))
+            socket.create_connection((place[1], int(place[2])), LISTENING_SECONDS).close()
         threading.Thread(target=_join, args=(address, joined), daemon=True).start()
         joined.result(ANSWER_SECONDS if place else None)
     except (OSError, ValueError, OverflowError, RuntimeError, RayError) as error:
         cause = getattr(error, "strerror", None) or str(error) or "what listens there does not answer as Ray"
         raise StreamprocError(f"cannot reach Ray at {address}: {cause}".splitlines()[0]) from None
-
-
-def _wait_for_port(host: str, port: int) -> None:
-    deadline = time.monotonic() + LISTENING_SECONDS
-    while True:
-        try:
-            return socket.create_connection((host, port), LISTENING_SECONDS).close()
-        except OSError:
-            if time.monotonic() > deadline:
-                raise
-            time.sleep(0.25)
 
 
 def _join(address: str, joined: Future[object]) -> None:
