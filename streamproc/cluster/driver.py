@@ -5,8 +5,8 @@ import math
 import os
 import threading
 import time
-from collections import defaultdict, deque
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from itertools import count
@@ -119,20 +119,16 @@ class Driver:
 
     def _start_workers(self) -> list[threading.Event]:
         """Each event is set once a worker has answered, or failed."""
-        files, numbers, several = self._send_files(), count(), len(self._streams) > 1
+        pictures, numbers = any(output.takes_event_pictures for output in self._served), count()
+        shared = len(self._streams) > 1, self._frames, self._send_files(), pictures
         places: defaultdict[frozenset[tuple[str, str]], division.Streams] = defaultdict(dict)
         for name, stream in self._streams.items():
             places[frozenset(stream.node.items())][name] = stream
         answers, threads = [], []
         for labels, streams in places.items():
             for parts, workers in division.divide(streams, _workers_on(dict(labels))):
-                shared = (
-                    several,
-                    self._frames,
-                    files,
-                    any(output.takes_event_pictures for output in self._served),
-                )
-                queue = deque(Assignment(next(numbers), part, *shared, tag_key()) for part in parts)
+                # Unlike a generator, a list's iterator may be shared by threads.
+                queue = iter([Assignment(next(numbers), part, *shared, tag_key()) for part in parts])
                 for name in (name for part in parts for name in part):
                     self._remote[name].expect_part()
                 for _ in range(workers):
@@ -163,8 +159,8 @@ class Driver:
         except OSError as error:
             raise ModelError(f"cannot read {error.filename}: {error.strerror}") from None
 
-    def _serve(self, actor: Any, queue: deque[Assignment], ready: threading.Event) -> None:
-        while assignment := _take(queue):
+    def _serve(self, actor: Any, queue: Iterator[Assignment], ready: threading.Event) -> None:
+        for assignment in queue:
             streams = [self._remote[name] for name in assignment.streams]
             try:
                 self._follow(actor, assignment, streams, ready)
@@ -254,12 +250,6 @@ def _stored(paths: list[Path]) -> list[tuple[Path, Any]]:
     places = [Path(os.path.abspath(path)) for path in paths]  # noqa: PTH100  # links are not to be followed
     root = os.path.commonpath([place.parent for place in places])
     return [(place.relative_to(root), ray.put(place.read_bytes())) for place in places]
-
-
-def _take(queue: deque[Assignment]) -> Assignment | None:
-    with suppress(IndexError):
-        return queue.popleft()
-    return None
 
 
 def _workers_on(labels: dict[str, str]) -> int:
