@@ -92,7 +92,7 @@ def test_what_fits(text, classes, labels):
         ("0 cat\n999999999 dog", 3, "none has the number 1"),
         ("???\ncat\ndog", None, "whether '\\?\\?\\?' or 'cat' is its class 0"),
         ("1 cat\n2 dog", None, "whether it counts its classes from 0 or 1"),
-        ("item { id: 1 }", 1, "item 1 needs an id and a name"),
+        ("item { id: 1 }", 1, "nothing where the name of a label should be"),
         ("item { id: 1 name: 'a'", 1, "cut off"),
     ],
 )

@@ -87,17 +87,10 @@ def from_pbtxt(text: str, what: str) -> Labels:
         if depth == 1 and brace == "{":
             items.append({})
         elif depth == 1 and key:  # deeper ones describe key points
-            items[-1][key] = value
+            items[-1][key] = _unquoted(value, what)
     if depth:
         raise ModelError(f"{what} is a label map (.pbtxt), but is cut off or has a brace too many")
-    numbers, names = [], []
-    for place, item in enumerate(items, 1):
-        name = item.get("display_name") or item.get("name")
-        if not name or "id" not in item:
-            raise ModelError(f"{what} is a label map (.pbtxt), and its item {place} needs an id and a name")
-        numbers.append(as_number(item["id"]))
-        names.append(_unquoted(name, what))
-    return in_order(numbers, names, what)
+    return labels_in(items, what)
 
 
 def _unquoted(name: str, what: str) -> str:
