@@ -1,7 +1,7 @@
 """The structures and requests of <linux/videodev2.h> that capture needs, under the header's own names."""
 
 import ctypes
-from ctypes import POINTER, Structure, Union, c_char, c_long, c_ulong, c_void_p
+from ctypes import Structure, Union, c_char, c_long, c_void_p
 from ctypes import c_uint8 as u8
 from ctypes import c_uint16 as u16
 from ctypes import c_uint32 as u32
@@ -92,15 +92,11 @@ class RequestBuffers(Structure):
 
 
 class _Memory(Union):
-    _fields_ = (("offset", u32), ("pointer", c_ulong))
+    _fields_ = (("offset", u32), ("planes", c_void_p))
 
 
 class BufferPlane(Structure):
     _fields_ = (*_words("bytesused length"), ("m", _Memory), ("data_offset", u32), ("reserved", u32 * 11))
-
-
-class _BufferMemory(Union):
-    _fields_ = (("offset", u32), ("planes", POINTER(BufferPlane)))
 
 
 class Buffer(Structure):
@@ -108,7 +104,7 @@ class Buffer(Structure):
         *_words("index type bytesused flags field"),
         *(("seconds", c_long), ("microseconds", c_long), ("timecode", u32 * 4)),
         *_words("sequence memory"),
-        ("m", _BufferMemory),
+        ("m", _Memory),
         *_words("length reserved2 request_fd"),
     )
 

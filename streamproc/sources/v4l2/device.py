@@ -7,7 +7,7 @@ import select
 import time
 from collections.abc import Iterator
 from contextlib import suppress
-from ctypes import Structure, c_uint32
+from ctypes import Structure, addressof, c_uint32
 from fractions import Fraction
 from itertools import count
 from typing import Any, Self
@@ -142,7 +142,7 @@ class Device:
         buffer = abi.Buffer(index, self._type, memory=abi.MEMORY_MMAP)
         planes = (abi.BufferPlane * abi.MAX_PLANES)()
         if self._multi:
-            buffer.m.planes, buffer.length = planes, len(planes)
+            buffer.m.planes, buffer.length = addressof(planes), len(planes)
         abi.call(self._fd, request, buffer)
         return buffer, planes[: buffer.length] if self._multi else [buffer]
 
