@@ -75,13 +75,11 @@ class ImageProcessor(_Processor):
 
     def __init__(self, operators: Iterable[Step] = ()) -> None:
         super().__init__(operators)
-        # A user's function may return any shape, so each chain of built-in operators is planned by itself.
-        self._runs: list[_BuiltInChain | Operator] = []
-        for built_in, group in groupby(self.operators, lambda operator: isinstance(operator, Fusable)):
-            run = tuple(group)
-            self._runs += [_BuiltInChain(run)] if built_in else run
-        if not self._runs or not isinstance(self._runs[0], _BuiltInChain):
-            self._runs.insert(0, _BuiltInChain(()))
+        # A user's function may return any shape, so each run of built-in operators is planned by itself.
+        groups = groupby(self.operators, lambda operator: isinstance(operator, Fusable))
+        self._runs = [_Run(tuple(group), built_in) for built_in, group in groups]
+        if not (self._runs and self._runs[0].built_in):
+            self._runs.insert(0, _Run((), built_in=True))
 
     def process(self, frame: Frame | Array, *, out: Array | None = None) -> Array:
         """A new (height, width, 1 or 3) array, or `out`. An array given as `frame` is RGB or grey."""
@@ -90,11 +88,7 @@ class ImageProcessor(_Processor):
             raise ArgumentError(f"expected a Frame or a (height, width, 1 or 3) array, not {found}")
         value: Any = frame
         for run in self._runs:
-            value = (
-                run.apply(value, out)
-                if isinstance(run, _BuiltInChain) and run is self._runs[-1]
-                else run.apply(value)
-            )
+            value = run.apply(value, out if run is self._runs[-1] else None)
         if out is not None and value is not out:
             return _copy_into(out, value)
         borrowed = isinstance(frame, np.ndarray) and np.may_share_memory(value, frame)
@@ -130,25 +124,23 @@ class ImageProcessor(_Processor):
         return Rect(*corners.min(axis=0).tolist(), *np.ptp(corners, axis=0).tolist())
 
 
-class _BuiltInChain:
-    """Neighbouring built-in operators, fused for each kind of input that they meet."""
+class _Run:
+    """Neighbouring operators. Built-in ones are fused for each kind of input that they meet."""
 
-    def __init__(self, operators: tuple[Operator, ...]) -> None:
-        self._operators = operators
+    def __init__(self, operators: tuple[Operator, ...], built_in: bool) -> None:
+        self._operators, self.built_in = operators, built_in
         self._fused = lru_cache(maxsize=16)(partial(fuse, operators))
 
-    def apply(self, value: Any, out: Array | None = None) -> Array:
+    def apply(self, value: Any, out: Array | None) -> Array:
         """The result, which is `out` only if the last step is a kernel call."""
-        steps: list[Operator]
-        if isinstance(value, Frame) or (value.dtype == np.uint8 and is_picture(value)):
+        steps = list(self._operators)
+        if self.built_in and (isinstance(value, Frame) or (value.dtype == np.uint8 and is_picture(value))):
             value = framed(value)
             steps = self._fused(value.descriptor)
-        else:
-            steps = list(self._operators)
-            if is_picture(value):
-                value = np.atleast_3d(value)
-            elif any(isinstance(step, PictureOperator) for step in steps):
-                raise ArgumentError(f"expected a (height, width, 1 or 3) array, but got {value.shape}")
+        elif self.built_in and is_picture(value):
+            value = np.atleast_3d(value)
+        elif any(isinstance(step, PictureOperator) for step in steps):
+            raise ArgumentError(f"expected a (height, width, 1 or 3) array, but got {value.shape}")
         for step in steps:
             value = (
                 step.apply(value, out) if isinstance(step, Fused) and step is steps[-1] else step.apply(value)
