@@ -17,7 +17,7 @@ from streamproc.alerts.facts import Camera
 from streamproc.alerts.message import Destination, Message
 from streamproc.alerts.outbox import Outbox, key_of
 from streamproc.alerts.rule import Rule
-from streamproc.alerts.store import Owner, Store
+from streamproc.alerts.store import Owner, Store, skipping_damage
 from streamproc.alerts.when import AlertKeys, RetriedKeys
 from streamproc.analysis.spec import Identity
 from streamproc.analysis.stream_info import StreamInfo
@@ -26,12 +26,14 @@ from streamproc.host import cache_folder
 from streamproc.text import to_json
 
 SAVE_SECONDS, SAVE_SHARE = 1.0, 0.02  # `kill -9` loses a second of a wait, or this share if that is more
+_RESAVE_SECONDS = 60.0  # it loses this much of the length of an announced episode
 
-Signature = tuple[
-    str, str, str, str
-]  # of a rule: hashes of its kind, its destinations, its subject and the rest
+# Of a rule: hashes of its Kind of sink, its Destinations, its Streams, What it watches, and the Rest.
+Signature = dict[str, str]
 # A rule carries on from an earlier one that agrees in these parts of its signature, tried in this order.
-_EDITS = ((0, 1, 2, 3), (0, 1, 2), (0, 2), (0, 1))
+_EDITS = ("KDSWR", "KDSW", "KDWR", "KSWR", "KDW", "KSW", "KDS", "KD")
+_SAVE_RULE = """INSERT INTO rules VALUES (?, ?, ?)
+ON CONFLICT (id) DO UPDATE SET signature = excluded.signature, state = excluded.state"""
 
 
 @dataclass(eq=False)
@@ -67,10 +69,9 @@ class Dispatcher:
         self._cameras: dict[str, Camera] = {}
         self._running: dict[Alert, _Running] = {}
         self._by_stream: dict[str, list[_Running]] = {}
-        self._stored: dict[str, Signature] = {}  # the rules that the store has
         self._unsaved: set[_Running] = set()  # the store has failed to take these
         self._opened = self._closed = False
-        self._silent_until = self._save_at = 0.0
+        self._silent_until = self._save_at = self._resave_at = 0.0
         self._lock = threading.Condition()
         self._put_off: list[Callable[[], None]] | None = None  # the facts that arrive during a pause
         self._pausing = threading.Lock()
@@ -85,16 +86,19 @@ class Dispatcher:
         with self._lock:
             for name, info in streams.items():
                 self._cameras.setdefault(name, Camera(info))
-            before, states = list(self._running.values()), self._open(alerts, streams, identity)
+            before, stored = list(self._running.values()), self._open(alerts, streams, identity)
             now = [self._start(alert, served) for alert, served in alerts.items()]
-            earlier = {id: self._stored[id] for id in states} | {each.id: each.signature for each in before}
+            earlier = {id: row[0] for id, row in stored.items()} | {
+                each.id: each.signature for each in before
+            }
             _match(now, earlier, {each.alert: each.id for each in before})
             old, files = {each.id: each for each in before}, []
             for each in now:
                 if each.id in old:
                     each.rule.take_over(old[each.id].rule)
-                elif each.id in states:
-                    each.rule.load(states[each.id])
+                elif each.id in stored:
+                    with skipping_damage():
+                        each.rule.load(json.loads(stored[each.id][1]))
                 elif identity:
                     for info in (streams[name] for name in each.rule.streams if streams[name].live):
                         former = each.alert.former_identity
@@ -113,12 +117,11 @@ class Dispatcher:
             for each in now:
                 for name in each.rule.streams:
                     self._by_stream[name].append(each)
-            gone = {*self._stored, *self._outbox.rules()} - {each.id for each in now}
-            for id in gone:
+            for id in {*self._outbox.rules()} - {each.id for each in now}:
                 self._outbox.address(id, (), 0.0, Counter())
-                self._stored.pop(id, None)
             self._apply_silence()
-            if self._commit(now, (), [("DELETE FROM rules WHERE id = ?", id) for id in gone]):
+            # They are stored in their order, which tells similar rules apart after an edit.
+            if self._commit(now, (), [("DELETE FROM rules",)]):
                 for file in filter(None, files):
                     with suppress(OSError):
                         file.unlink()
@@ -168,6 +171,7 @@ class Dispatcher:
             self._save_waits(SAVE_SHARE)
 
     def close(self, stopping: Callable[[], bool]) -> None:
+        self._resave_at = 0.0
         self._save_waits(0.0)
         self._outbox.close(stopping)
         self._store.close()
@@ -245,34 +249,35 @@ class Dispatcher:
 
     def _open(
         self, alerts: Iterable[Alert], streams: Mapping[str, StreamInfo], identity: Identity | None
-    ) -> dict[str, Any]:
-        """Open the store once a stream is live. The first time, returns the states of the rules in it."""
+    ) -> dict[str, tuple[Signature, str]]:
+        """Open the store once a stream is live. The first time, returns the rules in it with their states."""
         if not (identity and any(info.live for info in streams.values())):
             return {}
         destinations = [key_of(each) for alert in alerts for each in alert.destinations]
-        self._store.open(
-            Owner(identity.file, identity.question, list(identity.cameras), sorted(set(destinations)))
-        )
-        if self._opened:
+        owner = Owner(identity.file, identity.question, list(identity.cameras), sorted(set(destinations)))
+        if not self._store.open(owner) or self._opened:
             return {}
-        self._opened, rows = True, self._store.read("SELECT id, signature, state FROM rules")
-        self._stored = {id: tuple(json.loads(signature)) for id, signature, _ in rows}
+        self._opened, stored = True, {}
+        for id, signature, state in self._store.read("SELECT id, signature, state FROM rules ORDER BY rowid"):
+            with skipping_damage():
+                stored[id] = {part: json.loads(signature)[part] for part in _EDITS[0]}, state
         self._silent_until = max(
             [self._silent_until, *(row[0] for row in self._store.read("SELECT * FROM silence"))]
         )
         self._outbox.load()
-        return {id: json.loads(state) for id, _, state in rows}
+        return stored
 
     def _start(self, alert: Alert, served: Collection[str]) -> _Running:
         rule, keys = Rule(alert.keys, served, self._cameras), alert.keys
         parts = (
             type(keys).__name__,
             sorted(map(key_of, alert.destinations)),
-            [sorted(rule.streams), rule.when.model_dump(include={"kind", "region", "state", "count"})],
+            sorted(rule.streams),
+            rule.when.model_dump(include={"kind", "region", "state", "count"}),
             [rule.when.model_dump(), keys.cooldown, keys.repeat, keys.resolved],
         )
-        a, b, c, d = (hashlib.sha256(to_json(part)).hexdigest()[:16] for part in parts)
-        return _Running(alert, rule, (a, b, c, d))
+        hashes = (hashlib.sha256(to_json(part)).hexdigest()[:16] for part in parts)
+        return _Running(alert, rule, dict(zip(_EDITS[0], hashes, strict=True)))
 
     def _look(self, stream: str, learn: Callable[[Camera], None], event: Event | None = None) -> None:
         with self._lock:
@@ -300,8 +305,12 @@ class Dispatcher:
     def _save_waits(self, share: float) -> None:
         with self._lock:
             self._save_at = (now := time.monotonic()) + SAVE_SECONDS
+            if resaves := now >= self._resave_at:
+                self._resave_at = now + _RESAVE_SECONDS
             for each in self._running.values():
-                seconds = each.rule.when.seconds
+                keys, seconds = each.alert.keys, each.rule.when.seconds
+                if resaves and (keys.repeat or keys.resolved):  # their messages say how long it has lasted
+                    each.rule.changed |= any(each.rule.episodes.values())
                 if seconds and now - each.saved_at >= share * seconds:
                     each.saved_at = now
                     each.rule.changed |= any(map(each.rule.pending, each.rule.streams))
@@ -320,8 +329,7 @@ class Dispatcher:
             return True
         for each in changed:
             row = each.id, json.dumps(each.signature), to_json(each.rule.dump()).decode()
-            also.append(("INSERT OR REPLACE INTO rules VALUES (?, ?, ?)", *row))
-            self._stored[each.id] = each.signature
+            also.append((_SAVE_RULE, *row))
         stored = self._outbox.post(posts, also)
         for each in changed:
             each.rule.changed = False
@@ -365,9 +373,9 @@ def _match(rules: Sequence[_Running], earlier: dict[str, Signature], unchanged: 
     for parts in _EDITS:
         free = defaultdict(list)
         for id, signature in earlier.items():
-            free[tuple(signature[n] for n in parts)].append(id)
+            free[tuple(signature[part] for part in parts)].append(id)
         for rule in (rule for rule in rules if not rule.id):
-            if ids := free[tuple(rule.signature[n] for n in parts)]:
+            if ids := free[tuple(rule.signature[part] for part in parts)]:
                 rule.id = ids.pop(0)
                 del earlier[rule.id]
     for rule in rules:

@@ -1,11 +1,13 @@
 """What is known now of each camera and region. Every rule reads the same facts."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from streamproc.analysis.stream_info import StreamInfo
 from streamproc.events import Event, Result, altered
 
+RETURN_SECONDS = 10.0  # after an outage, for a state or a subject to be found again
 _LONGEST_TICK = 5.0  # seconds; a longer one is a jump of the clock, or a machine that slept
 
 
@@ -31,6 +33,7 @@ class Place:
     shown: Sighting | None = None  # None from the start or an outage until the next result
     subjects: dict[int, Sighting] = field(default_factory=dict)
     watched: float = 0.0  # the seconds for which it has been seen, since the start or an outage
+    since: float = math.inf  # the Unix time at which those began
     settled: bool = False  # whether it has had a state in that time
     hidden: float = 0.0  # the seconds for which it has been unknown, with enough light and time to settle
     cut_off: Event | None = None  # the `change` to unknown that the last outage caused
@@ -113,6 +116,10 @@ class Camera:
         """Whether the region has had a result since the start or the last outage."""
         return region in self.places and self.places[region].shown is not None
 
+    def is_returning(self, place: Place) -> bool:
+        """Whether what was there before the start or the last outage may still be found again."""
+        return place.watched <= RETURN_SECONDS + self.info.settling
+
     def looked(self) -> None:
         self.down = 0.0
         for place in self.places.values():
@@ -125,6 +132,8 @@ class Camera:
                 place.subjects[event.track] = Sighting(event, event.time)
             else:
                 place.subjects.pop(event.track, None)
+            if event.reason:  # the subject has not left: the camera has lost sight of it
+                self.places[event.region] = Place(place.followed)
         elif event.reason or (event.state is None and not place.settled and self.info.live):
             place.shown, place.cut_off = None, event
         else:
@@ -145,6 +154,11 @@ class Camera:
                 subject.event = altered(subject.event, **named)
         if place.shown is None:
             place.shown = Sighting(place.cut_off or _event_at(result, "change", result.region), None)
+        place.since = min(place.since, result.timestamp)
+        if result.state and self.info.live and not (place.followed or place.shown.event.state):
+            # A new source shows the state that the old one had, so there has been no `change`.
+            named = {"state": result.state, "display_name": result.display_name, "score": result.state_score}
+            place.shown = Sighting(altered(_event_at(result, "change", result.region), **named), None)
         shown = place.shown
         if shown.time == result.time or not (place.followed or result.state == shown.event.state):
             return  # it is another subject's result, or that of a file that Ray runs beside this one

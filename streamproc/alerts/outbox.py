@@ -14,7 +14,7 @@ from typing import Any
 
 from streamproc.alerts.message import Destination, Message, Outcome, Undelivered
 from streamproc.alerts.sending import deliver
-from streamproc.alerts.store import Store
+from streamproc.alerts.store import Store, skipping_damage
 from streamproc.text import to_json
 
 log = logging.getLogger(__name__)
@@ -89,13 +89,15 @@ class Outbox:
         )
         with self._changed:
             self._numbers = itertools.count(max([next(self._numbers), *(row[0] + 1 for row in rows)]))
-            for number, rule, destination, text, copies, size in rows:
-                letter = Letter(number, Message.load(json.loads(text)), size or 0, stored=True, copies=copies)
-                channels = self._channels.setdefault(rule, {})
-                channels.setdefault(destination, Channel(Destination(), 0.0, Counter())).letters.append(
-                    letter
-                )
-                self._count_picture(letter)
+            unread = {row[0] for row in rows}
+            for number, rule, key, text, copies, size in rows:
+                with skipping_damage():
+                    letter = Letter(number, Message.load(json.loads(text)), size or 0, True, copies=copies)
+                    channels = self._channels.setdefault(rule, {})
+                    channels.setdefault(key, Channel(Destination(), 0.0, Counter())).letters.append(letter)
+                    self._count_picture(letter)
+                    unread.remove(number)
+            self._store.write([("DELETE FROM messages WHERE number = ?", number) for number in unread])
 
     def address(
         self, rule: str, destinations: Iterable[Destination], retry_for: float, losses: Counter[str]

@@ -1,7 +1,7 @@
 """A rule watches a condition, and says when each episode of it begins, goes on and ends.
 
 An episode is pending until `for` has passed, is announced once, and ends when the condition is known to be
-false. While the camera cannot see, it waits. docs/events.md has the table.
+false. While the camera cannot see, it waits. docs/alerts.md has the table.
 """
 
 import math
@@ -11,15 +11,13 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from streamproc.alerts.checking import place_of
-from streamproc.alerts.facts import Camera, Place, Sighting, renamed
+from streamproc.alerts.conditions import Conditions
+from streamproc.alerts.facts import RETURN_SECONDS, Camera, Place, Sighting, renamed
 from streamproc.alerts.hours import is_within
 from streamproc.alerts.message import Message
-from streamproc.alerts.when import AlertKeys, Condition, RuleKeys, When, is_among, shows
+from streamproc.alerts.when import AlertKeys, RuleKeys, When, is_among, shows
 from streamproc.events import Event, altered, event_from, picture_of, without_picture
-from streamproc.text import UNKNOWN
 
-RETURN_SECONDS = 10.0  # after an outage, for a state or a subject to be found again
 STEADY_SECONDS = 10.0  # for which a camera must stay up to end an outage, or `for` if that is less
 _SLACK = 1e-6
 
@@ -52,7 +50,7 @@ class Rule:
         # For cooldowns: when each stream, kind, region and state was last announced, and with which event.
         self._told: dict[tuple[str, str, str | None, str | None], tuple[float, str]] = {}
         self._told_any = -math.inf
-        self._places: dict[tuple[int, str], tuple[str, str | None]] = {}  # that its conditions mean
+        self._others = Conditions(self.when, keys.forget, cameras)
         self._messages: list[Message] = []
 
     def hear(self, camera: Camera, event: Event) -> list[Message]:
@@ -61,12 +59,12 @@ class Rule:
             return []
         if event.kind == "leave":
             wanted = self.when.matches(event) and (event.duration or 0.0) >= self.when.seconds
-            if wanted and self._others_hold(camera) and not self._held_back(camera, event):
+            if wanted and self._others.allow(camera) and not self._held_back(camera, event):
                 self._tell(camera, event, event.duration or 0.0)
         elif event.kind == "enter":  # other visits may be ending only because the run is
             place = camera.places.get(event.region)
             if place and is_among(event.region, self.when.region) and not self.when.count:
-                self._advance(camera, self._visits(camera, event.region, place), self._others_hold(camera))
+                self._advance(camera, self._visits(camera, event.region, place), self._others.allow(camera))
         else:
             return self.look(camera)
         return self._take_messages()
@@ -75,7 +73,7 @@ class Rule:
         """Look at the facts of this camera, and return what is to be said."""
         if camera.info.name not in self.streams:
             return []
-        episodes, others = self.episodes[camera.info.name], self._others_hold(camera)
+        episodes, others = self.episodes[camera.info.name], self._others.allow(camera)
         if camera.outage or OUTAGE in episodes:
             self._look_at_outage(camera, others)
         holding: dict[Topic, Sighting] = {}
@@ -140,22 +138,17 @@ class Rule:
                 return {}
             return {("count", region, None): Sighting(present[max(present)].event, None, place.shown.step)}
         episodes = self.episodes[camera.info.name]
-        for track, subject in (
-            present.items() if self.when.state and self._is_returning(camera, place) else ()
-        ):
+        for track, subject in present.items() if self.when.state and camera.is_returning(place) else ():
             # A subject gets a new number after an outage or a restart, and takes over its old episode.
             lost = (
                 topic
                 for topic, old in episodes.items()
                 if topic[:2] == ("visit", region) and topic[2] not in place.subjects
-                if old.event.state == subject.event.state and old.event.timestamp < _since(camera)
+                if old.event.state == subject.event.state and old.event.timestamp < place.since
             )
             if ("visit", region, track) not in episodes and (topic := next(lost, None)):
                 episodes["visit", region, track] = episodes.pop(topic)
         return {("visit", region, track): subject for track, subject in present.items()}
-
-    def _is_returning(self, camera: Camera, place: Place) -> bool:
-        return place.watched <= RETURN_SECONDS + camera.info.settling
 
     def _why_over(
         self, camera: Camera, topic: Topic, episode: Episode, holds: bool, others: bool | None
@@ -163,6 +156,9 @@ class Rule:
         """Why the episode has ended, or nothing if it goes on or waits."""
         place, wanted = camera.places.get(topic[1]), self.when.state
         if not (place and is_among(topic[1], self.when.region) and shows(episode.event, wanted)):
+            return "edit"
+        kind = "change" if topic[0] == "state" else "enter"
+        if kind not in self._kinds or (topic[0] == "count") != bool(self.when.count):
             return "edit"
         if others is False:
             return "condition"
@@ -177,38 +173,11 @@ class Rule:
         if topic[0] == "visit" and topic[2] in place.subjects:
             return ""  # it has another label for now, but is still the same visit
         if place.followed:
-            may_return = self._is_returning(camera, place) and episode.event.timestamp < _since(camera)
+            may_return = camera.is_returning(place) and episode.event.timestamp < place.since
             return "" if may_return else "change"
         if place.shown.event.state is not None:
             return "change"
         return "unknown" if place.hidden > self._keys.forget else ""
-
-    def _others_hold(self, camera: Camera) -> bool | None:
-        """Whether `while` and `unless` allow it, or None if that cannot be seen."""
-        if not (self.when.only_while or self.when.unless):
-            return True
-        if any(self._holds(camera, condition) for condition in self.when.unless or ()):
-            return False
-        answers = [self._holds(camera, condition) for condition in self.when.only_while or ()]
-        return False if False in answers else None if None in answers else True
-
-    def _holds(self, camera: Camera, condition: Condition) -> bool | None:
-        if (key := (id(condition), camera.info.name)) not in self._places:
-            if condition.stream and condition.stream not in self._cameras:
-                return None
-            infos = {name: each.info for name, each in self._cameras.items()}
-            self._places[key] = place_of(condition, camera.info.name, infos)
-        name, region = self._places[key]
-        if not ((other := self._cameras.get(name)) and (place := other.places.get(region)) and place.shown):
-            return None
-        if place.followed:
-            present = sum(shows(each.event, condition.state) for each in place.subjects.values())
-            return present >= (condition.count or 1) or (None if self._is_returning(other, place) else False)
-        if place.shown.event.state is not None:
-            return shows(place.shown.event, condition.state)
-        if UNKNOWN in (condition.state or ()) and (place.settled or place.watched > other.info.settling):
-            return True
-        return False if place.hidden > self._keys.forget else None
 
     def _in_hours(self, camera: Camera) -> bool:
         when = self.when
@@ -279,7 +248,9 @@ class Rule:
             seconds = max(seconds, camera.info.settling) if seconds else RETURN_SECONDS + camera.info.settling
             if camera.places[topic[1]].watched < camera.info.settling:
                 return False
-        return episode.held >= seconds - _SLACK and not self._held_back(camera, episode.event)
+        if episode.held < seconds - _SLACK or self._held_back(camera, episode.event):
+            return False
+        return topic == OUTAGE or not self._others.are_settling(camera)
 
     def _held_back(self, camera: Camera, event: Event) -> str:
         """Why it may not be announced just now, or nothing."""
@@ -364,11 +335,6 @@ class Rule:
         """Carry on from the rule that an update has replaced."""
         self._told, self._told_any, self.changed = old._told, old._told_any, True
         self.episodes.update((name, old.episodes[name]) for name in self.streams & old.episodes.keys())
-
-
-def _since(camera: Camera) -> float:
-    """The Unix time since which the camera has been seen without a break."""
-    return camera.back.timestamp if camera.back else math.inf
 
 
 def _cooldown_key(event: Event) -> tuple[str, str, str | None, str | None]:

@@ -70,8 +70,8 @@ class Store:
         self._owner: Owner | None = None
         self._lock = threading.RLock()
 
-    def open(self, owner: Owner) -> None:
-        """Take the store that this pipeline had, or a new one, and note what the pipeline is now."""
+    def open(self, owner: Owner) -> bool:
+        """Take this pipeline's store, or a new one, and note its owner. Returns whether there is one."""
         folder = state_folder() / "alerts"
         with self._lock, self._reporting():
             if self._connection is None:
@@ -84,6 +84,7 @@ class Store:
                 stored = json.dumps({"version": VERSION, "owner": asdict(owner)}).encode()
                 write_whole(self._path.with_suffix(".json"), stored, is_private=True)
                 self._owner = owner
+        return self._connection is not None
 
     def read(self, sql: str, *values: object) -> list[Any]:
         with self._lock:
@@ -138,6 +139,15 @@ class Store:
             self.trouble = trouble
         else:
             self.trouble = None if clears else self.trouble
+
+
+@contextmanager
+def skipping_damage() -> Iterator[None]:
+    """A row that cannot be understood must not end all alerts, at this start and every later one."""
+    try:
+        yield
+    except (ValueError, TypeError, LookupError):
+        log.error("a stored alert is damaged, so a message may be repeated or lost")
 
 
 def _candidates(folder: Path, owner: Owner) -> list[Path]:

@@ -47,10 +47,14 @@ class Spans:
             span.time, span.timestamp = event.time or 0.0, event.timestamp
         return [span] if span and span.chosen else []
 
-    def choose(self, event: Event) -> None:
+    def choose(self, event: Event) -> bool:
+        """Returns False if the event's span was chosen before, as on an earlier night of `between`."""
         span = self._open.get((event.stream, event.region))
         if span and event.kind == "change" and event.state == span.began.state:
+            if span.chosen:
+                return False
             span.chosen = event
+        return True
 
     def advance(self, result: Result) -> None:
         if (span := self._open.get((result.stream, result.region))) and result.state == span.began.state:

@@ -90,10 +90,11 @@ class HistorySink(ChoosingSink):
         self._save()
 
     def take(self, event: Event, is_new: bool) -> None:
+        if not self._spans.choose(event):
+            return
         stream = self.cameras[event.stream].info
         self._waiting_bytes += len(event.jpeg() or b"")  # encoded now, so that it holds no frame
         self._waiting.append((event, is_new, stream.source if stream.live else ""))
-        self._spans.choose(event)
         self._save()
         while len(self._waiting) > MOST_WAITING or self._waiting_bytes > MOST_WAITING_BYTES:
             lost = self._pop()
