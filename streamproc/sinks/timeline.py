@@ -40,6 +40,7 @@ class TimelineSink(ChoosingSink):
         self.name = f"timeline {keys.path}"
         self._file = LineFile(keys.path, keys.append, run, _UTF8_MARK * (keys.path != "-") + _HEADINGS)
         self._spans, self._unwritten, self._begun = Spans(), list[_Row](), False
+        self._heard = ""  # the id of the latest event
         self._dated: dict[str, bool] = {}  # by stream: whether the clock tells when its pictures were taken
 
     def check(self, streams: Mapping[str, StreamInfo]) -> list[Path]:
@@ -63,8 +64,10 @@ class TimelineSink(ChoosingSink):
         self._file.follow_name()
 
     def on_event(self, event: Event) -> None:
-        self._unwritten += self._span_rows(self._spans.hear(event))
-        super().on_event(event)
+        if event.id != self._heard:  # after a full disk, the same event comes again
+            self._heard = event.id
+            self._unwritten += self._span_rows(self._spans.hear(event))
+            super().on_event(event)
         self._flush()
 
     def take(self, event: Event, is_new: bool) -> None:

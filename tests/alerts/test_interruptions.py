@@ -13,9 +13,12 @@ import streamproc as sp
 from streamproc.alerts.dispatcher import Alert, Dispatcher
 from streamproc.alerts.when import RetriedKeys
 from streamproc.analysis.spec import Identity
+from streamproc.errors import DiskError
+from streamproc.events import Event
 from tests.alerts.stories import Listener, Scene
 from tests.alerts.test_outbox import DOWN, Inbox, Process
 from tests.sinks.alerts.helpers import AT_ONCE
+from tests.sinks.helpers import running, sink_of
 from tests.support.scenes import BLUE, RED, camera, stripes, until, yuv
 
 IDENTITY = Identity("/p", "q", ("c",))
@@ -167,3 +170,17 @@ def test_a_history_has_a_state_once_however_often_its_condition_returns(model, t
     ).run()
     (row,) = map(json.loads, command("history", tmp_path / "h", "--counts", "--json")[0].splitlines())
     assert (row["count"], row["seconds"]) == (1, 4)
+
+
+def test_a_timeline_that_is_tried_again_has_each_visit_once(tmp_path, monkeypatch):
+    def full(lines):
+        raise DiskError("the disk is full")
+
+    sink = sink_of("timeline", tmp_path / "t.csv")
+    leave = Event(kind="leave", stream="main", track=1, state="cat", time=9.0, duration=2.0, timestamp=9.0)
+    with running(sink, followed=(None,)):
+        with monkeypatch.context() as patch, pytest.raises(DiskError):
+            patch.setattr(sink._file, "add", full)
+            sink.on_event(leave)
+        sink.on_event(leave)
+    assert (tmp_path / "t.csv").read_text().count("cat") == 1
