@@ -281,6 +281,10 @@ class Outbox:
                 if each.copies >= channel.destination.most_copies or each.message.made <= oldest
             ]
             self._lose(channel, spent, str(failure))
+            # Those behind it expire too. With a very short `retry_for`, they still get time for one attempt.
+            oldest = min(oldest, time.time() - LATE_SECONDS)
+            expired = itertools.takewhile(lambda each: each.message.made <= oldest, channel.letters)
+            self._lose(channel, list(expired), str(failure))
             _warn(channel, f"failed, and will be tried again: {failure}")
 
     def _lose(self, channel: Channel, letters: Sequence[Letter], why: str, keep: bool = False) -> None:

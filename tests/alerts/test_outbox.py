@@ -165,6 +165,17 @@ def test_a_files_messages_and_those_past_retry_for_are_counted_as_lost():
     assert file.alert.losses == camera.alert.losses == {"main": 2}
 
 
+def test_messages_behind_a_failing_one_do_not_outlive_retry_for(monkeypatch):
+    monkeypatch.setattr(outbox, "LATE_SECONDS", 0.0)
+    may_answer = threading.Event()
+    inbox = Inbox(lambda message: may_answer.wait() and Undelivered("busy", retry_after=600))
+    with Process(inbox, retry_for=0.01).show("abcd") as process:
+        time.sleep(0.02)
+        may_answer.set()
+        process.settle()
+    assert (len(inbox.attempts), process.alert.losses) == (1, {"main": 4})
+
+
 def test_a_silence_outlasts_a_restart():
     with Process(inbox := Inbox()) as process:
         process.dispatcher.silence(float("inf"))
