@@ -31,7 +31,7 @@ class HistoryWriter:
         self.folder, self.path, self._limits = folder, folder / database.FILE_NAME, (days, quota_mb)
         self.streams: set[str] = set()  # whose events it stores
         self.trouble: str | None = None  # why it is not storing them now
-        self.closed_at = math.inf  # by `time.monotonic`
+        self.closed_at = math.inf  # a Unix time
         refusal = f"another pipeline is writing to the history in {folder}: give each its own folder"
         self.lock = FolderLock(folder / "history.lock", pipeline, refusal)
         self._open: tuple[Connection, Retention] | None = None
@@ -92,7 +92,7 @@ class HistoryWriter:
                 self._open[0].executescript("PRAGMA busy_timeout = 0; PRAGMA journal_mode = DELETE")
         self._disconnect()
         self.lock.release()
-        self.closed_at = time.monotonic()
+        self.closed_at = time.time()
 
     @contextmanager
     def _using(self) -> Iterator[tuple[Connection, Retention]]:

@@ -73,7 +73,6 @@ class _Clip:
     footage: "Footage | None" = None  # None until it has a packet
     reached: float = -math.inf  # the time up to which it has every packet
     last: int = -1  # the number of its last packet
-    created: float = field(default_factory=time.monotonic)
 
     @property
     def size(self) -> int:
@@ -355,7 +354,8 @@ class ClipSink(ChoosingSink):
 
     def _link(self, clip: _Clip, events: list[Event], path: Path) -> None:
         for history in list(self.run.histories.values()):
-            if clip.stream.name in history.streams and history.closed_at >= clip.created:
+            # At the end of a run, the history may close before this sink has caught up.
+            if clip.stream.name in history.streams and history.closed_at >= events[0].timestamp:
                 try:
                     history.link(events, path)
                 except SinkError as error:

@@ -1,3 +1,4 @@
+import math
 import time
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import pytest
 import streamproc as sp
 from streamproc.errors import SinkError
 from streamproc.history.store import HistoryReader, Query
+from streamproc.sinks.clips import ClipSink
 from tests.sinks.alerts.helpers import AT_ONCE, colour_of, run_clip
 from tests.support import ROOT
 from tests.support.models import colour_model
@@ -63,6 +65,18 @@ def test_events_that_overlap_share_a_clip(model, tmp_path):
     assert story(first).startswith("r" * 5 + "b" * 30 + "r" * 5 + "b" * 16) and story(last).endswith("brrrrr")
     links = [each["clip"] for each in HistoryReader(tmp_path / "h").events(Query(state=["red"]))]
     assert links == [str(first), str(first), str(last)]
+
+
+def test_a_history_that_has_closed_first_still_links_the_clip(model, tmp_path, monkeypatch):
+    def after_the_history(sink, event):
+        until(lambda: any(each.closed_at < math.inf for each in sink.run.histories.values()))
+        on_event(sink, event)
+
+    on_event = ClipSink.on_event
+    monkeypatch.setattr(ClipSink, "on_event", after_the_history)
+    run_clip(tmp_path, model, [RED] * 5, clips_of(tmp_path), {"history": tmp_path / "h"})
+    links = [each["clip"] for each in HistoryReader(tmp_path / "h").events(Query())]
+    assert links == [str(clip) for clip in written(tmp_path)] != []
 
 
 def test_a_crowd_of_events_is_never_compared_in_pairs(model, tmp_path, monkeypatch):
