@@ -33,7 +33,7 @@ from streamproc.text import to_json
 from tests.support.models import colour_model
 from tests.support.receiver import Receiver
 from tests.support.rtsp import RtspCamera
-from tests.support.scenes import RED, camera, cli, yuv
+from tests.support.scenes import RED, cli, stripes, yuv
 
 FULL_HD, FPS = (1920, 1080), 15
 
@@ -78,24 +78,36 @@ def rules(folder: Path) -> None:
         {"when": {"kind": ["offline", "online"], "for": 120}},
         {"cooldown": 60},
     ]
-    source, model = camera(folder, RED, fps=FPS), colour_model(folder / "m.tflite")
+    # The cameras must be cheap. On a machine that is full, rules would fall behind and seem to cost nothing.
+    (video := folder / "red.rgb").write_bytes(stripes(RED, size=(96, 64)).tobytes() * 300)
+    source = {"uri": video, "raw": "96x64:rgb", "fps": FPS, "loop": True, "realtime": True}
+    model = colour_model(folder / "m.tflite")
 
     def config(whens: list[dict]) -> dict:
         sinks = [{"webhook": {"url": f"{receiver.url}/{n}", **when}} for n, when in enumerate(whens)]
         streams = {f"camera{n}": {"source": source, "sinks": sinks} for n in range(100)}
         return {"classifier": model, "gate": True, "streams": streams}
 
+    def seconds_used() -> np.ndarray:
+        """The CPU time of the process, and of the thread that runs the rules."""
+        feeds = [thread.ident for thread in threading.enumerate() if thread.name == "streamproc-alerts"]
+        clocks = map(time.pthread_getcpuclockid, feeds)
+        return np.array([time.process_time(), sum(map(time.clock_gettime, clocks))])
+
     shares = {0: [], len(whens): []}
     with Receiver(keep_bodies=False) as receiver:
-        for _ in range(3):
+        for _ in range(7):
             for count, measured in shares.items():
-                with sp.Pipeline(config(whens[:count])):
-                    time.sleep(8)  # for the first messages to go out
-                    began = time.process_time()
-                    time.sleep(10)
-                    measured.append((time.process_time() - began) / 10)
-    without, with_rules = map(np.median, shares.values())
-    print(f"1,000 rules on 100 cameras: {with_rules - without:.1%} of a core, on top of {without:.1%}")
+                with sp.Pipeline(config(whens[:count])) as pipeline:
+                    time.sleep(6)  # for the first messages to go out
+                    began = seconds_used()
+                    time.sleep(6)
+                    measured.append((seconds_used() - began) / 6)
+                assert not pipeline.stats().sink_losses, "the rules fell behind, so the figure means nothing"
+    (without, _), (with_rules, own) = (np.transpose(each) for each in shares.values())
+    print(f"1,000 rules on 100 cameras: their thread uses {np.median(own):.1%} of a core")
+    for name, whole in ("without", without), ("with", with_rules):
+        print(f"The process {name} them: {np.median(whole):.1%} ({whole.min():.1%} to {whole.max():.1%})")
 
 
 def history(folder: Path) -> None:

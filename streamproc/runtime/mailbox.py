@@ -24,8 +24,11 @@ class Mailbox(Generic[Item]):
         self._numbers = count()
         self.closed = False
 
-    def put(self, lane: Hashable, item: Item, limit: int | None = None) -> Item | None:
-        """Add an item. Returns the older item that was dropped to make room, if any."""
+    def put(self, lane: Hashable, item: Item, limit: int | None = None, wake: bool = True) -> Item | None:
+        """Add an item. Returns the older item that was dropped to make room, if any.
+
+        Without `wake`, a waiting reader finds it along with the next item, or when its wait times out.
+        """
         with self._filled:
             if self.closed:
                 return None
@@ -34,7 +37,8 @@ class Mailbox(Generic[Item]):
             lost = self._items.pop(numbers.popleft())[1] if full else None
             numbers.append(next(self._numbers))
             self._items[numbers[-1]] = lane, item
-            self._filled.notify()
+            if wake:
+                self._filled.notify()
             return lost
 
     def __len__(self) -> int:

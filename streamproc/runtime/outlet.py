@@ -55,6 +55,7 @@ class Outlet:
         self._ticks = output if isinstance(output, TakesTicks) else None
         self._video = output if isinstance(output, TakesVideo) else None
         self._evidence = output if isinstance(output, TakesEvidence) else None
+        self.takes_frames = bool(self._results or self._video or self._evidence)
         self.errors: dict[tuple[str, str], BaseException] = {}  # of each stream's latest call of each kind
         self.losses: Counter[str] = Counter()  # by stream
         self.seconds, self.results = 0.0, 0
@@ -129,7 +130,10 @@ class Outlet:
     ) -> None:
         """Queue one frame's results. The sink asks again for evidence that it missed, so that is no loss."""
         if self._results and self._is_due(sender, results[0].time):
-            self._post(sender, "results", partial(self._results.write, results), len(results))
+            # Waking a thread costs more than results that only tell the time, so those wait for its tick.
+            can_wait = self.output.result_interval and self._ticks and not sender.backpressure
+            wake = not can_wait or any(result.track for result in results)  # a subject's label may be news
+            self._post(sender, "results", partial(self._results.write, results), len(results), wake)
         if evidence and (sink := self._evidence):
             asked = [(result, evidence(result)) for result in results if sink.wants_evidence(result)]
             if asked:
@@ -170,11 +174,13 @@ class Outlet:
             self._written_at[sender.name] = time
         return True
 
-    def _post(self, sender: Sender, kind: str, call: Callable[[], object], size: int = 1) -> None:
+    def _post(
+        self, sender: Sender, kind: str, call: Callable[[], object], size: int = 1, wake: bool = True
+    ) -> None:
         lossless = self.output.lossless
         item = _Item(kind, sender.name, call, size, sender if lossless and sender.backpressure else None)
         limit = 1 if kind == "picture" and not lossless else LIMITS[kind]
-        if lost := self._mailbox.put((kind, sender.name), item, None if item.needed_by else limit):
+        if lost := self._mailbox.put((kind, sender.name), item, None if item.needed_by else limit, wake):
             self.lose(lost.stream, lost.size)
 
     def _start(self) -> None:

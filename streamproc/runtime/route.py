@@ -28,6 +28,7 @@ class Route:
         self.name, self.info, self._stop_source = info.name, info, stop_source
         self.meter = Meter()
         self.outlets: Sequence[Outlet] = ()
+        self._frame_outlets: Sequence[Outlet] = ()  # the others take only events, and cost a frame nothing
         self.backpressure = False  # whether its source waits for the sinks and the caller
         self.latest: Sequence[Result] = ()  # one frame's. It is replaced and never altered, for other threads
         self.online = self.ended = self.has_worked = self._end_announced = False
@@ -62,6 +63,7 @@ class Route:
                 elif info != self.info:
                     outlet.add_stream(info)
             self.info, self.outlets, self.backpressure = info, outlets, backpressure
+            self._frame_outlets = [outlet for outlet in outlets if outlet.takes_frames]
             self.latest = [result for result in self.latest if result.region in info.regions]
 
     def remove(self) -> None:
@@ -104,7 +106,7 @@ class Route:
                 self._send(events, picture)
             for event, own_picture in self._visits.among(results, tracks, picture) if followed else ():
                 self._send([event], own_picture)
-            for outlet in self.outlets:
+            for outlet in self._frame_outlets:
                 outlet.write(self, results, evidence)
             self._caller.put(self.name, results, None if self.backpressure else FRAMES_FOR_CALLER)
 
@@ -114,7 +116,7 @@ class Route:
                 self._send([event], own_picture)
 
     def watchers(self) -> list[Outlet]:
-        return [outlet for outlet in self.outlets if outlet.watches(self.name)]
+        return [outlet for outlet in self._frame_outlets if outlet.watches(self.name)]
 
     def show(self, picture: Picture, wanted: Callable[[], bool]) -> None:
         with self._lock:
