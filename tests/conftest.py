@@ -35,6 +35,7 @@ LONG_FILES = [
     "product/test_recorded_video.py",
     "sources/test_streams.py",
     "runtime/test_recovery.py",
+    "alerts/test_days.py",
 ]
 
 

@@ -114,7 +114,9 @@ def test_running_leaves_no_cycles_even_if_frames_fail(model, tmp_path, flicker):
             assert not kinds(garbage)
 
 
-def test_a_refused_webhook_leaves_no_cycles(model, flicker):
+def test_a_refused_webhook_leaves_no_cycles(model, flicker, monkeypatch):
+    monkeypatch.setattr("streamproc.alerts.outbox.PAUSES", (0.05, 0.05))
+
     def wait_for_losses():
         before = sum(pipeline.stats().sink_losses.values())
         until(lambda: sum(pipeline.stats().sink_losses.values()) > before + 3)

@@ -182,7 +182,8 @@ def test_sinks_join_a_running_stream_and_are_replaced_in_place(model, tmp_path):
         )
         assert read_clip(tmp_path / "a.mp4")
         assert (fetch(port, "/state")[0], fetch(port, "/state?token=t")[0]) == (401, 200)
-        until(lambda: len(broker.retained()) == 5)  # two statuses, one state, and its sensor and image
+        # Two statuses, one state with its sensor and image, and the silence with its switch.
+        until(lambda: len(broker.retained()) == 7)
         assert not any("/b/" in topic or "_b_" in topic for topic in broker.retained())
         pipeline.update(config)
         broker.wait_for("streamproc/status", "offline")
