@@ -14,6 +14,7 @@ from http.client import HTTPConnection
 import numpy as np
 
 import streamproc as sp
+from streamproc.disk import write_whole
 
 RED, GREEN, BLUE, GREY = (220, 20, 20), (20, 220, 20), (20, 20, 220), (128, 128, 128)
 
@@ -145,7 +146,8 @@ def camera(folder, *colours, name=None, size=(96, 64), fps=50):
     import cv2
 
     path = folder / f"{name or '-'.join(map(str, sum(colours, ())))}.png"
-    cv2.imwrite(str(path), stripes(*colours, size=size)[..., ::-1])
+    picture = cv2.imencode(".png", stripes(*colours, size=size)[..., ::-1])[1]
+    write_whole(path, picture.tobytes())  # a running pipeline may be reading the file
     return {"uri": str(path), "loop": True, "realtime": True, "fps": fps}
 
 
