@@ -1,9 +1,6 @@
 """The command that sends a test message to each destination."""
 
 import logging
-import threading
-from concurrent.futures import Future
-from contextlib import closing
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -11,7 +8,7 @@ import typer
 from streamproc.cli import progress, reports
 from streamproc.cli.flags import Flags, document_for, with_flags
 from streamproc.cli.terminal import plain, say
-from streamproc.errors import ArgumentError, SourceError, in_words
+from streamproc.errors import ArgumentError, SourceError, StreamprocError
 
 if TYPE_CHECKING:
     from streamproc.analysis.spec import StreamSpec
@@ -64,40 +61,19 @@ def try_alerts(
 
 
 def _camera_picture(stream: "StreamSpec") -> "Rgb | None":
-    picture: Future[Rgb] = Future()
-
-    def capture() -> None:
-        try:
-            picture.set_result(_first_picture(stream))
-        except Exception as error:
-            picture.set_exception(error)
-
-    threading.Thread(
-        target=capture, name="streamproc-reader", daemon=True
-    ).start()  # it may be stuck for ever
-    try:
-        return picture.result(CAMERA_SECONDS)
-    except Exception as error:
-        why = in_words(error) if picture.done() else f"none came within {CAMERA_SECONDS:g} s"
-        say(f"The test has a drawn picture, not the camera's: {why}", logging.WARNING)
-        return None
-
-
-def _first_picture(stream: "StreamSpec") -> "Rgb":
     """It is preprocessed as an event's is, since a crop may be there to keep something private."""
     from streamproc import ops
-    from streamproc.sources import Capture, Offline, make_source
+    from streamproc.pipeline.trying_sources import first_picture
+    from streamproc.sources import make_source
 
-    source = make_source(stream.source)
-    if source.once:
-        raise SourceError(f"{source.name} can be read only once")
-    with closing(source):
-        source.open()
-        for item in source.captures(threading.Event()):
-            if isinstance(item, Offline):
-                raise SourceError(item.reason)
-            if isinstance(item, Capture):
-                scaling = [ops.Resize(size, "stretch")] if (size := stream.reference_size) else []
-                steps = [*scaling, *stream.preprocess, ops.Cast("uint8", round=True), ops.Rgb()]
-                return ops.ImageProcessor(steps).process(item.frame)
-    raise SourceError(f"{source.name} has no frames")
+    scaling = [ops.Resize(size, "stretch")] if (size := stream.reference_size) else []
+    steps = [*scaling, *stream.preprocess, ops.Cast("uint8", round=True), ops.Rgb()]
+    try:
+        if (source := make_source(stream.source)).once:
+            raise SourceError(f"{source.name} can be read only once")
+        if (picture := first_picture(source, ops.ImageProcessor(steps).process, CAMERA_SECONDS)) is None:
+            raise SourceError(f"none came within {CAMERA_SECONDS:g} s")
+    except StreamprocError as error:
+        say(f"The test has a drawn picture, not the camera's: {error}", logging.WARNING)
+        return None
+    return picture

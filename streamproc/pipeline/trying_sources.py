@@ -1,17 +1,19 @@
 """Takes one picture from a source that is not in the pipeline yet, or says in plain words why it cannot."""
 
-import re
 import socket
 import threading
-from typing import Literal, NamedTuple
+from collections.abc import Callable
+from copy import copy
+from typing import Generic, Literal, NamedTuple, TypeVar
 
 from streamproc.errors import SourceError, in_words
-from streamproc.frames import Size
+from streamproc.frames import Frame, Size
 from streamproc.images import shrunk, still, with_square_pixels
 from streamproc.kernels import to_rgb
 from streamproc.runtime.reader import Reader
 from streamproc.sources import SourceOptions, make_source
-from streamproc.sources.base import Capture, Item, Offline
+from streamproc.sources.base import Capture, Item, Offline, Source
+from streamproc.sources.faults import LoginNeeded, LoginWrong, NoVideoThere, Untrusted
 from streamproc.sources.locations import url_scheme
 from streamproc.sources.makes import origin
 
@@ -21,6 +23,7 @@ _SETTLING_FRAMES = 10  # a webcam's first frames are dark
 _LONGEST_SIDE = 960
 
 Cause = Literal["no answer", "login", "path", "certificate", "other"]
+Picture = TypeVar("Picture")
 
 
 class NoPicture(SourceError):
@@ -37,41 +40,57 @@ class Sample(NamedTuple):
 
 def sample(options: SourceOptions) -> Sample:
     """Raise NoPicture if there is none. By then, or by its return, a local camera is free again."""
-    source = make_source(options)
-    if url_scheme(options.uri):
+    source, is_remote = make_source(options), bool(url_scheme(options.uri))
+    if is_remote:
         _knock(*origin(str(options.uri))[1:])
-    taker = _Taker(_SETTLING_FRAMES if source.exclusive else 1)
+
+    def as_sample(frame: Frame) -> Sample:
+        rgb = with_square_pixels(to_rgb(frame), frame.descriptor.upright_pixel_aspect)
+        return Sample(still(shrunk(rgb, _LONGEST_SIDE)), frame.descriptor.upright_size, source.live)
+
+    try:
+        taken = first_picture(source, as_sample, PICTURE_SECONDS)
+    except SourceError as error:
+        if is_remote:
+            raise _explained(error, source.name) from None
+        raise NoPicture("other", f"There is no picture: {error}.") from None
+    if taken is None:
+        raise NoPicture("no answer", f"No picture came from the camera in {PICTURE_SECONDS:g} seconds.")
+    return taken
+
+
+def first_picture(source: Source, convert: Callable[[Frame], Picture], seconds: float) -> Picture | None:
+    """Open a source, convert a frame and close it again. Return None if it stays silent for so long."""
+    taker = _Taker(convert, _SETTLING_FRAMES if source.exclusive else 1)
     reader = Reader(source)
     reader.go(taker)
-    taker.done.wait(PICTURE_SECONDS)
+    taker.done.wait(seconds)
     reader.stop()
     reader.thread.join(2.0)
-    if taker.sample:
-        return taker.sample
-    if taker.fault is None:
-        raise NoPicture("no answer", f"No picture came from the camera in {PICTURE_SECONDS:g} seconds.")
-    raise _explained(taker.fault, is_remote=bool(url_scheme(options.uri)))
+    if taker.picture is None and taker.fault:
+        raise taker.fault
+    return taker.picture
 
 
-class _Taker:
-    def __init__(self, frames: int) -> None:
-        self._left, self.done = frames, threading.Event()
-        self.sample: Sample | None = None
-        self.fault: str | None = None
+class _Taker(Generic[Picture]):
+    def __init__(self, convert: Callable[[Frame], Picture], frames: int) -> None:
+        self._convert, self._left, self.done = convert, frames, threading.Event()
+        self.picture: Picture | None = None
+        self.fault: SourceError | None = None
 
     def take(self, reader: Reader, item: Item, seconds_reading: float) -> None:
         if isinstance(item, Capture):
-            self._left -= 1
-            rgb, described = to_rgb(item.frame), item.frame.descriptor
-            shown = shrunk(with_square_pixels(rgb, described.upright_pixel_aspect), _LONGEST_SIDE)
-            self.sample = Sample(still(shown), described.upright_size, reader.source.live)
+            self.picture, self._left = self._convert(item.frame), self._left - 1
         if isinstance(item, Offline):
-            self.fault = item.reason
+            self.fault = item.error or SourceError(item.reason)
         if self.fault or self._left <= 0:
             reader.stop()
 
     def reader_ended(self, reader: Reader) -> None:
-        self.fault = self.fault or (in_words(reader.error) if reader.error else "it holds no picture")
+        if (error := reader.error) and not self.fault:
+            self.fault = copy(error) if isinstance(error, SourceError) else SourceError(in_words(error))
+        elif not reader.stopping.is_set():
+            self.fault = SourceError("it holds no picture")
         self.done.set()
 
 
@@ -93,19 +112,17 @@ def _knock(host: str, port: int) -> None:
         raise NoPicture("no answer", f"There is no answer from {host}. {advice}") from None
 
 
-def _explained(fault: str, *, is_remote: bool) -> NoPicture:
+def _explained(error: SourceError, name: str) -> NoPicture:
     """The sources word their errors for a terminal, with flags and keys that the page has no use for."""
-    if not is_remote:
-        return NoPicture("other", f"There is no picture: {fault}.")
-    if found := re.search(r"not trusted: (.*)\. If it is your camera.*(sha256:[0-9a-f]{64})", fault):
-        why = "it has changed" if "replaced" in found[1] else found[1]
-        return NoPicture("certificate", f"The camera's certificate is not trusted: {why}.", found[2])
-    if "refused access: it needs a login" in fault:
+    if isinstance(error, Untrusted):
+        words = f"The camera's certificate is not trusted: {error.why}."
+        return NoPicture("certificate", words, error.fingerprint)
+    if isinstance(error, LoginNeeded):
         return NoPicture("login", "The camera asks for a user name and password.")
-    if "refused access: the user name" in fault:
+    if isinstance(error, LoginWrong):
         advice = "Some cameras lock for a while after several wrong tries."
         return NoPicture("login", f"The camera says that the user name or password is wrong. {advice}")
-    cause = re.sub(r"^cannot read \S+: |^\S+://\S+ ", "", fault)
-    if re.search(r"\b(400|404|4XX|454)\b|not with video", cause):
+    if isinstance(error, NoVideoThere):
         return NoPicture("path", "The camera answers, but it has no video at that path.")
+    cause = str(error).removeprefix(f"cannot read {name}: ").removeprefix(f"{name} ")
     return NoPicture("other", f"The camera answers, but gives no picture: {cause}.")

@@ -4,12 +4,14 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext, suppress
+from copy import copy
 from dataclasses import dataclass, field
 from enum import Enum, IntEnum, auto
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
+from streamproc.errors import SourceError
 from streamproc.frames import Descriptor, Frame, Orientation, PixelFormat, Size
 
 if TYPE_CHECKING:
@@ -88,6 +90,12 @@ class Offline:
     """A live source is lost, and is being retried. The next Capture ends that."""
 
     reason: str
+    error: SourceError | None = None
+
+    @classmethod
+    def after(cls, error: Exception) -> "Offline":
+        """It keeps a copy, since the error's traceback would keep a driver's buffers mapped."""
+        return cls(str(error), copy(error) if isinstance(error, SourceError) else None)
 
 
 @dataclass(frozen=True)

@@ -3,11 +3,12 @@
 import io
 import time
 from collections.abc import Callable
+from copy import copy
 from typing import Any
 
 from streamproc.errors import SourceError
+from streamproc.sources.faults import Lost
 from streamproc.sources.http import CHUNK, HttpClient, Response
-from streamproc.sources.live import Lost
 
 _TRIES = 5  # attempts in a row to resume a dropped download
 
@@ -15,7 +16,7 @@ _TRIES = 5  # attempts in a row to resume a dropped download
 class Download(io.RawIOBase):
     """A file on a server. It resumes after a dropped connection, and can seek even where the server cannot.
 
-    It starts with `answer`. FFmpeg would take an error for the end of the file, so errors go to `errors`.
+    It starts with `response`. FFmpeg would take an error for the end of the file, so errors go to `errors`.
     """
 
     def __init__(
@@ -50,7 +51,8 @@ class Download(io.RawIOBase):
                 self._hang_up()
                 if attempt == _TRIES - 1 or not isinstance(error, Lost) or self._stopped():
                     self._has_failed = True
-                    self._errors.append(type(error)(f"{error}, {self._position:,} bytes into the file"))
+                    self._errors.append(kept := copy(error))  # without its traceback
+                    kept.args = (f"{error}, {self._position:,} bytes into the file",)
                 else:
                     time.sleep(attempt / 2)
             else:

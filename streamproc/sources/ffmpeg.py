@@ -11,8 +11,8 @@ import av
 
 from streamproc.errors import ArgumentError, SourceError
 from streamproc.sources.base import SourceOptions
+from streamproc.sources.faults import Lost, NoVideoThere
 from streamproc.sources.http import PATIENCE, host_of, refusal
-from streamproc.sources.live import Lost
 from streamproc.sources.trust import TlsPolicy
 from streamproc.sources.tunnel import connect
 
@@ -66,7 +66,9 @@ def explained(url: str, name: str, tls: TlsPolicy) -> Iterator[None]:
     except av.ProtocolNotFoundError:
         raise SourceError(f"cannot read {name}: this build of PyAV lacks the protocol") from None
     except av.InvalidDataError:
-        raise Lost(f"cannot read {name}: it answers, but not with video") from None
+        raise NoVideoThere(f"cannot read {name}: it answers, but not with video") from None
+    except (av.HTTPBadRequestError, av.HTTPNotFoundError, av.HTTPOtherClientError) as error:
+        raise NoVideoThere(f"cannot read {name}: {error.strerror}") from None
     except av.FFmpegError as error:
         if url.startswith(("rtsps", "rtmps")) and tls.checks and not tls.pin:
             with suppress(OSError):  # FFmpeg reports a bad certificate as a mere I/O error. This says why

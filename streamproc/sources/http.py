@@ -23,7 +23,7 @@ from urllib.error import URLError
 from urllib.parse import quote, unquote, urljoin, urlsplit
 
 from streamproc.errors import SourceError
-from streamproc.sources.live import Lost
+from streamproc.sources.faults import LoginNeeded, LoginWrong, Lost, NoVideoThere, ServerBusy
 from streamproc.sources.locations import redact
 from streamproc.sources.trust import TlsPolicy
 
@@ -124,10 +124,6 @@ class Response(io.RawIOBase):
         return data
 
 
-class ServerBusy(Lost):
-    """The server answers, but says that it cannot serve us just now."""
-
-
 class HttpClient:
     """Fetches a URL with its login, and any URL that it leads to."""
 
@@ -161,9 +157,9 @@ class HttpClient:
         if status in (401, 403):
             raise refusal(self.name, self._parts.geturl())
         words = f"{status} {responses.get(status, '')}".strip()  # the server's own words may quote the URL
-        raise (ServerBusy if status >= 500 or status == 429 else Lost)(
-            f"cannot read {self.name}: it answers {words}"
-        )
+        is_busy = status >= 500 or status == 429
+        kind = ServerBusy if is_busy else NoVideoThere if status in (400, 404) else Lost
+        raise kind(f"cannot read {self.name}: it answers {words}")
 
     def _follow(self, url: str, headers: dict[str, str]) -> tuple[str, HTTPResponse]:
         """Each address gets the login once, since a camera may lock out after a few failures."""
@@ -238,10 +234,11 @@ def _without_login(url: str) -> str:
 
 
 def refusal(name: str, url: str) -> SourceError:
+    if "@" not in url:
+        return LoginNeeded(f"{name} refused access: it needs a login")
     password = urlsplit(url).password or ""
     hint = "; a % in a password is written %25" if _NEEDLESS_ESCAPE.search(password) else ""
-    problem = f"the user name or password is wrong{hint}" if "@" in url else "it needs a login"
-    return SourceError(f"{name} refused access: {problem}")
+    return LoginWrong(f"{name} refused access: the user name or password is wrong{hint}")
 
 
 def host_of(url: str) -> str:

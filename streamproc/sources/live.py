@@ -9,6 +9,7 @@ from collections.abc import Generator, Iterator
 from streamproc.errors import SourceError
 from streamproc.frames import Descriptor, Frame
 from streamproc.sources.base import Capture, Item, Offline, Source, SourceOptions, Undecoded
+from streamproc.sources.faults import Lost
 from streamproc.sources.locations import redact
 from streamproc.sources.options import retag
 from streamproc.sources.timing import LiveTimeline
@@ -22,10 +23,6 @@ SILENCE = 3.0  # seconds without a frame that mean a source is frozen
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 1.0  # seconds between attempts
 
 
-class Lost(SourceError):
-    """A temporary fault, which is retried even at the start."""
-
-
 class LiveSource(Source):
     """A source that reconnects for ever. Before its first frame, any SourceError but Lost is fatal."""
 
@@ -35,7 +32,7 @@ class LiveSource(Source):
         self.name, self._options = redact(options.uri), options
         self.demand.decode = options.decode
         self._link: Link | None = None
-        self._fault: str | None = None  # why the last link has ended
+        self._fault: Offline | None = None  # why the last link has ended
         self._fatal: list[Exception] = []  # removed when `open` raises it, since its traceback refers to us
         self._first: Descriptor | None = None
         self._has_worked = False
@@ -81,7 +78,7 @@ class LiveSource(Source):
         except Exception as error:
             if self._is_fatal(error):
                 self._fatal.append(error)
-            self._fault = str(error)  # a traceback would keep the driver's buffers mapped
+            self._fault = Offline.after(error)
         self._answered.set()
 
     def captures(self, stop: threading.Event) -> Iterator[Item]:
@@ -93,8 +90,8 @@ class LiveSource(Source):
         while not stop.is_set():
             if self._fault is not None:
                 if online:
-                    yield Offline(self._fault)
-                log.debug("%s; trying again in %.1f s", self._fault, pause)
+                    yield self._fault
+                log.debug("%s; trying again in %.1f s", self._fault.reason, pause)
                 if stop.wait(pause):
                     return
                 self._fault, self._link = None, None
@@ -116,7 +113,7 @@ class LiveSource(Source):
             except SourceError as error:
                 if self._is_fatal(error):
                     raise
-                self._fault = str(error)
+                self._fault = Offline.after(error)
 
     def _frames(self) -> Link:
         self._link = self._link or self._connect()

@@ -17,10 +17,11 @@ from streamproc.sources.addresses import checked_url
 from streamproc.sources.arrivals import PacketQueue
 from streamproc.sources.base import Item, SourceOptions
 from streamproc.sources.downloads import Download
+from streamproc.sources.faults import Lost, NoVideoThere, ServerBusy
 from streamproc.sources.ffmpeg import explained, ffmpeg_options, root_cause
 from streamproc.sources.files import Captures, RecordedSource
-from streamproc.sources.http import PATIENCE, HttpClient, Response, ServerBusy
-from streamproc.sources.live import SILENCE, Link, LiveSource, Lost
+from streamproc.sources.http import PATIENCE, HttpClient, Response
+from streamproc.sources.live import SILENCE, Link, LiveSource
 from streamproc.sources.mjpeg import MOST_BYTES, START, pictures_in
 from streamproc.sources.options import TAGS, allow_only
 from streamproc.sources.playlists import PlaylistFetcher
@@ -245,7 +246,7 @@ class NetworkSource(LiveSource):
             with root_cause((fetch := PlaylistFetcher(client, stop.is_set)).errors):
                 yield from self._demux(client.url, stop, fetch)
         elif response.kind.startswith("text/html") or head.startswith((b"<", b"{")) or not head:
-            raise Lost(f"cannot read {self.name}: it answers, but not with video")
+            raise NoVideoThere(f"cannot read {self.name}: it answers, but not with video")
         elif not self._has_worked and response.is_stored():
             raise _IsFile
         else:

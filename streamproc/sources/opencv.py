@@ -9,7 +9,8 @@ import cv2
 from streamproc.errors import SourceError
 from streamproc.frames import Frame
 from streamproc.sources.base import SourceOptions
-from streamproc.sources.live import Link, LiveSource, Lost
+from streamproc.sources.faults import Lost
+from streamproc.sources.live import Link, LiveSource
 from streamproc.sources.v4l2.modes import Camera, CameraMode
 
 _MOST_CAMERAS = 16

@@ -11,8 +11,8 @@ import av
 
 from streamproc.errors import SourceError
 from streamproc.sources.downloads import Download
+from streamproc.sources.faults import Lost
 from streamproc.sources.http import HttpClient
-from streamproc.sources.live import Lost
 
 _MOST_BYTES = 256 << 20  # the limit for a part that must be held in memory
 _LINK = re.compile(r'^[^#\s].*|(?<=URI=")[^"]+', re.MULTILINE)

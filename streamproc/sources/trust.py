@@ -8,8 +8,9 @@ from collections.abc import Callable
 from functools import cached_property
 from urllib.parse import urlsplit
 
-from streamproc.errors import ConfigError, SourceError
+from streamproc.errors import ConfigError
 from streamproc.sources.base import SourceOptions
+from streamproc.sources.faults import Untrusted
 from streamproc.sources.locations import redact
 
 _OUTDATED = ("PROTOCOL", "DH_KEY_TOO_SMALL", "LEGACY_RENEGOTIATION")  # in OpenSSL's reasons
@@ -34,7 +35,7 @@ class TlsPolicy:
 
     def connect(self, host: str, dial: Callable[[], socket.socket]) -> ssl.SSLSocket:
         """A pinned camera must show its own certificate. Any other host may show an authority's."""
-        why = "it is not the one that `fingerprint` names, so the camera or its certificate has been replaced"
+        why = "it is not the one that was trusted before, so the camera or its certificate has been replaced"
         if self.checks and not (self.pin and host.lower() == self._host):
             try:
                 return self._strict.wrap_socket(dial(), server_hostname=host)
@@ -50,10 +51,12 @@ class TlsPolicy:
             return link
         link.close()
         whose = self._name if host.lower() == self._host else f"{self._name} leads to {host}, which"
-        raise SourceError(
+        raise Untrusted(
             f"{whose} has a certificate that is not trusted: {why}. If it is your camera, trust it with "
             f"--fingerprint sha256:{seen} or with this line beside the source's `uri`: "
-            f"fingerprint: sha256:{seen}"
+            f"fingerprint: sha256:{seen}",
+            why,
+            f"sha256:{seen}",
         )
 
     @cached_property

@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from io import RawIOBase
+from pathlib import Path
 from typing import Any
 
 import av
@@ -33,6 +34,10 @@ _TRUE_ORDER = (*_INDEXED, "mpegts", "flv")  # a packet of these says when its fr
 _MOST_THREADS = 6  # each holds a frame, and PyAV drops those that follow an error while it drains them
 _LAST_FRAMES = 4  # damage in only so many last frames means that the file is cut off
 _WORTH_A_SEEK = 30.0  # seconds
+_SELF_CONTAINED = (
+    "mov,matroska,avi,mpegts,mpeg,mpegvideo,flv,ogg,asf,mxf,gif,dhav,dv,ivf,"
+    "h264,hevc,mjpeg,jpeg_pipe,yuv4mpegpipe"
+)
 
 
 def open_container(
@@ -68,6 +73,16 @@ def video_stream(container: InputContainer, name: str) -> av.VideoStream:
         return stream
     container.close()
     raise SourceError(f"cannot read {name}: {problem}")
+
+
+def is_self_contained_video(path: Path) -> bool:
+    """The check for an upload. FFmpeg goes by content, and some formats list other files for it to read."""
+    try:
+        with open_container(f"file:{path}", {"format_whitelist": _SELF_CONTAINED}) as container:
+            video_stream(container, path.name)
+    except (av.FFmpegError, SourceError):
+        return False
+    return True
 
 
 def has_timestamps(container: InputContainer) -> bool:

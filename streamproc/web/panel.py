@@ -9,10 +9,13 @@ from aiohttp.typedefs import Handler
 
 from streamproc.analysis.stream_info import StreamInfo
 from streamproc.config.web_schema import Web
+from streamproc.errors import ArgumentError
 from streamproc.events import Event, Evidence, Result
 from streamproc.history.combined import CombinedHistory
+from streamproc.names import is_one_line
 from streamproc.pipeline.editor import Editor
 from streamproc.pipeline.home import Home
+from streamproc.settings.values import composed
 from streamproc.sinks.base import RunContext
 from streamproc.text import to_json
 from streamproc.web.streams import ServedStreams
@@ -20,6 +23,7 @@ from streamproc.web.threads import WorkerThreads
 
 MOST_BYTES = 64 * 1024  # of a request's body, unless its route says otherwise
 IMMUTABLE = {"Cache-Control": "private, max-age=3600"}  # the headers of a picture that its address identifies
+_LONGEST_NAME = 64
 
 
 class View(NamedTuple):
@@ -121,3 +125,14 @@ def number(request: web.Request, name: str, default: float) -> float:
         if abs(value := float(request.query[name])) < 1e12:
             return value
     raise web.HTTPBadRequest(text=f"`{name}` must be a number.\n")
+
+
+def checked_name(text: str, what: str) -> str:
+    """The name that a person has typed for a camera, a region or a question, as the file will have it."""
+    if not (name := composed(text.strip())):
+        raise ArgumentError(f"give the {what} a name")
+    if len(name) > _LONGEST_NAME or not is_one_line(name):
+        raise ArgumentError(f"a {what}'s name may have {_LONGEST_NAME} characters, on one line")
+    if name == "<<":
+        raise ArgumentError("<< has a special meaning in YAML: choose another name")
+    return name

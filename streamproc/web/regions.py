@@ -9,13 +9,11 @@ from aiohttp import web
 from streamproc.analysis.stream_info import StreamInfo
 from streamproc.errors import ArgumentError
 from streamproc.frames import as_rect
-from streamproc.names import is_one_line
 from streamproc.pipeline.editor import Editor
 from streamproc.pipeline.regions import DrawnRegion
-from streamproc.web.panel import Panel, json_fields, json_response
+from streamproc.web.panel import Panel, checked_name, json_fields, json_response
 
 _MOST_REGIONS = 256
-_LONGEST_NAME = 64
 _MOST_BYTES = 256 * 1024
 
 
@@ -82,10 +80,7 @@ def _drawing(items: Any, stream: StreamInfo) -> list[DrawnRegion]:
         name, rect, origin, teach = (
             item.get(key) if isinstance(item, dict) else None for key in ("name", "rect", "origin", "teach")
         )
-        if not (isinstance(name, str) and name.strip() and len(name) <= _LONGEST_NAME and is_one_line(name)):
-            raise ArgumentError(f"a region's name must be 1 to {_LONGEST_NAME} characters on one line")
-        if name == "<<":
-            raise ArgumentError("<< has a special meaning in YAML: choose another name")
+        checked_name(name := name if isinstance(name, str) else "", "region")
         origin, teach = (None if each is None else str(each) for each in (origin, teach))
         rect = as_rect(rect, stream.drawn_on, f"the region {name!r}")
         drawing.append(DrawnRegion(name, rect, origin, teach=teach))

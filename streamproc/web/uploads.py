@@ -1,13 +1,11 @@
 """Turns an uploaded picture or video into what a region's model would have been shown."""
 
-import io
 import math
 import tempfile
 from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path, PurePath
 
-import av
 import numpy as np
 
 from streamproc.analysis.stream_info import StreamInfo
@@ -20,6 +18,7 @@ from streamproc.images import shrunk, still
 from streamproc.kernels import to_rgb
 from streamproc.sources import SourceOptions
 from streamproc.sources.locations import VIDEO_SUFFIXES
+from streamproc.sources.videos import is_self_contained_video
 from streamproc.teaching.copies import near
 from streamproc.teaching.reading import MAX_FRAMES, MAX_SECONDS, captures
 from streamproc.teaching.unlabelled import look_of
@@ -27,9 +26,6 @@ from streamproc.web.region_crops import blanked, scaled_rect
 
 MOST_PIXELS = 60_000_000  # of an upload
 LONGEST_SIDE = 1280  # of a stored example
-
-# No playlist is among these, since FFmpeg would open whatever it names.
-_CONTAINERS = "mov,matroska,avi,mpegts,mpeg,flv,ogg,asf,mxf,gif,h264,hevc,mjpeg,jpeg_pipe,yuv4mpegpipe"
 
 
 class Upload:
@@ -76,12 +72,10 @@ class Upload:
 
 def _frames(name: str, data: bytes) -> Iterator[Rgb]:
     """Yield a video's frames: ten a second at first, and fewer as it goes on, about a hundred at most."""
-    try:
-        av.open(io.BytesIO(data), "r", container_options={"format_whitelist": _CONTAINERS}).close()
-    except (av.FFmpegError, UnicodeError):
-        raise SourceError(f"{name} is damaged, or not a video") from None
     with writing("a temporary file"), tempfile.TemporaryDirectory() as folder:
         (file := Path(folder, f"video{PurePath(name).suffix}")).write_bytes(data)
+        if not is_self_contained_video(file):
+            raise SourceError(f"{name} is damaged, or not a video")
         due = 0.0
         try:
             with closing(captures(SourceOptions(file))) as found:

@@ -12,7 +12,8 @@ from streamproc.errors import SourceError
 from streamproc.frames import Frame
 from streamproc.frames.buffers import Bytes
 from streamproc.sources.base import SourceOptions, Undecoded
-from streamproc.sources.live import Link, LiveSource, Lost
+from streamproc.sources.faults import Lost
+from streamproc.sources.live import Link, LiveSource
 from streamproc.sources.ring import PacketRing, VideoTrack
 from streamproc.sources.v4l2.device import Device, NotACamera
 from streamproc.sources.v4l2.formats import JPEG_FORMATS, BufferLayout, format_name

@@ -1,12 +1,11 @@
 """From the fields of the camera form to a source that has given a picture."""
 
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 from streamproc.config.schema import SourceKeys
-from streamproc.errors import ArgumentError, ConfigError, StreamprocError
+from streamproc.errors import ArgumentError, ConfigError
 from streamproc.pipeline.home import Home
 from streamproc.pipeline.trying_sources import NoPicture, Sample, sample
 from streamproc.sources import list_cameras
@@ -191,21 +190,6 @@ class Finder:
     def _sample(self, source: Source) -> Sample:
         keys = SourceKeys.model_validate({**self._kept, **source, "decode": "all"}, context=self._home.folder)
         return sample(keys.options())
-
-
-def check_video(path: Path) -> dict[str, Any]:
-    """FFmpeg goes by a file's content, and some of its formats are lists of other files to read."""
-    import av
-
-    from streamproc.sources.videos import open_container, video_stream
-
-    formats = "mov,matroska,avi,mpegts,mpeg,flv,asf,ogg,gif,dhav,h264,hevc"
-    try:
-        with open_container(f"file:{path}", {"format_whitelist": formats}) as container:
-            video_stream(container, "it")
-    except (av.FFmpegError, StreamprocError):
-        raise ArgumentError("that file is damaged, or is not a video") from None
-    return {}
 
 
 def _checked(address: str) -> str:

@@ -3,6 +3,7 @@
 import secrets
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
 from typing import Any
 
 from aiohttp import web
@@ -14,26 +15,14 @@ from streamproc.pipeline import cameras as edits
 from streamproc.pipeline.home import Secret, Written, cameras, filled_in, fingerprint
 from streamproc.pipeline.trying_sources import NoPicture
 from streamproc.sources.addresses import url_scheme
+from streamproc.sources.locations import VIDEO_SUFFIXES
 from streamproc.sources.makes import MAKES, SCHEMES, recognised
-from streamproc.web.panel import View, json_fields, json_response
-from streamproc.web.setup.camera_form import Finder, Form, Found, Source, check_video, form_of, local_cameras
-from streamproc.web.setup.step import Setup, Step, checked_name
+from streamproc.sources.videos import is_self_contained_video
+from streamproc.web.panel import View, checked_name, json_fields, json_response
+from streamproc.web.setup.camera_form import Finder, Form, Found, Source, form_of, local_cameras
+from streamproc.web.setup.step import Setup, Step
 
 MOST_VIDEO_BYTES = 500_000_000
-VIDEO_SUFFIXES = (
-    ".mp4",
-    ".mov",
-    ".m4v",
-    ".mkv",
-    ".webm",
-    ".avi",
-    ".ts",
-    ".mpg",
-    ".flv",
-    ".wmv",
-    ".gif",
-    ".dav",
-)
 _MOST_TRIALS = 16  # that can still be saved
 _STALE = "that camera has been changed somewhere else meanwhile: close this, and look again"
 
@@ -63,7 +52,7 @@ class CameraStep(Step):
         yield self.writing("/setup/cameras/try", self._try)
         yield self.writing("/setup/cameras/save", self._save)
         yield self.writing("/setup/cameras/remove", self._remove)
-        yield self.uploading("/setup/cameras/video", VIDEO_SUFFIXES, MOST_VIDEO_BYTES, check_video)
+        yield self.uploading("/setup/cameras/video", VIDEO_SUFFIXES, MOST_VIDEO_BYTES, _check_video)
 
     async def _choices(self, request: web.Request) -> web.Response:
         makes = [
@@ -71,7 +60,7 @@ class CameraStep(Step):
             | {"has_channels": make.has_channels, "has_login": make.scheme == "rtsp"}
             for kind, make in MAKES.items()
         ]
-        video = {"suffixes": VIDEO_SUFFIXES, "most_bytes": MOST_VIDEO_BYTES}
+        video = {"suffixes": sorted(VIDEO_SUFFIXES), "most_bytes": MOST_VIDEO_BYTES}
         local = await self.view.threads.run("devices", local_cameras)
         return json_response({"makes": makes, "local": local, "video": video})
 
@@ -149,6 +138,12 @@ class CameraStep(Step):
         return await self.change(
             request, lambda data: edits.removed(data, camera) if camera in cameras(data) else ()
         )
+
+
+def _check_video(path: Path) -> dict[str, Any]:
+    if not is_self_contained_video(path):
+        raise ArgumentError("that file is damaged, or is not a video")
+    return {}
 
 
 def _known(data: Any, camera: str, stored: dict[str, str]) -> Source:

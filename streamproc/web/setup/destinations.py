@@ -11,8 +11,8 @@ from streamproc.pipeline.home import Secret
 from streamproc.settings.section import Section
 from streamproc.settings.values import Port
 from streamproc.sinks.webhook import Webhook
+from streamproc.web.panel import checked_name
 from streamproc.web.setup.forms import checked
-from streamproc.web.setup.step import checked_name
 
 # Apprise's services that run a program, or use this machine's desktop, log, printer, devices or files.
 LOCAL_SERVICES = (

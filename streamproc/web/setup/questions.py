@@ -21,10 +21,10 @@ from streamproc.models.labels.coco import GROUPS
 from streamproc.names import plain
 from streamproc.pipeline.home import cameras, fingerprint
 from streamproc.pipeline.mentions import What, names_at, renamed, rules_about
-from streamproc.web.panel import json_fields
+from streamproc.web.panel import checked_name, json_fields
 from streamproc.web.setup.forms import read_form
 from streamproc.web.setup.question_edits import CameraEdits, Question, refuse_while_used
-from streamproc.web.setup.step import Step, checked_name
+from streamproc.web.setup.step import Step
 
 MOST_MODEL_BYTES = 500_000_000  # of an upload, and of what a ZIP holds
 _MOST_FORM_BYTES = 200_000  # enough for a model's labels

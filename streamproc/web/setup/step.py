@@ -14,13 +14,10 @@ from aiohttp import web
 
 from streamproc.disk import private, writing
 from streamproc.errors import ArgumentError, StreamprocError
-from streamproc.names import is_one_line
 from streamproc.pipeline.home import Build, Home
-from streamproc.settings.values import composed
 from streamproc.sources.addresses import without_secrets
 from streamproc.web.panel import Panel, View, json_response
 
-_LONGEST_NAME = 64
 _STALL_SECONDS = 60.0  # without a byte of an upload, after which it gives way to the next
 
 
@@ -120,14 +117,3 @@ async def _next_chunk(request: web.Request) -> bytes:
         return await asyncio.wait_for(request.content.read(1 << 20), _STALL_SECONDS)
     except (TimeoutError, ConnectionError):
         raise ArgumentError("the upload was cut off: try again") from None
-
-
-def checked_name(text: str, what: str) -> str:
-    """The name that a person has typed for a camera or a question, as the file will have it."""
-    if not (name := composed(text.strip())):
-        raise ArgumentError(f"give the {what} a name")
-    if len(name) > _LONGEST_NAME or not is_one_line(name):
-        raise ArgumentError(f"a {what}'s name may have {_LONGEST_NAME} characters, on one line")
-    if name == "<<":
-        raise ArgumentError("<< has a special meaning in YAML: choose another name")
-    return name
