@@ -35,9 +35,7 @@ class Result:
     box: Rect | None = None  # where that subject is, in the picture that regions are in
     detected: Category | None = None  # what the detector took that subject for
     display_name: str | None = None  # the state's name for people; its label, if the model has no other
-    poor_light: bool = (
-        False  # whether the state is unknown while the picture is too dark, or has lost its colour
-    )
+    poor_light: bool = False  # whether the state is unknown while the picture is dark or has lost its colour
 
     def to_dict(self) -> dict[str, Any]:
         """The JSONL line, as plain values."""

@@ -33,6 +33,15 @@ def as_cell(name: str | None) -> str | None:
     return f"'{name}" if name and name.lstrip().startswith(("=", "+", "-", "@")) else name
 
 
+def count_of(count: int, noun: str) -> str:
+    """A number with its noun.
+
+    >>> count_of(1, "frame"), count_of(0, "frame")
+    ('1 frame', '0 frames')
+    """
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
+
+
 def in_units(seconds: float) -> str:
     """A length of time, for people.
 

@@ -69,7 +69,7 @@ def _check(when: When, served: Collection[str], streams: Streams) -> Iterator[st
                 yield from _check_labels(key, condition, [streams[name].states[region]])
                 is_followed = region in streams[name].followed
                 if condition.count:
-                    _refuse_count(key, condition.count, [(streams[name], region)] * is_followed)
+                    _refuse_count(key, condition.count, [(streams[name], region)] if is_followed else [])
                 if not is_followed:
                     found[key].append((place, set(condition.state or ())))
         if len(places) == 1 and when.state and not (followed or (info.lines and "cross" in when.kinds)):
@@ -119,7 +119,8 @@ def _check_labels(key: str, keys: When | Condition, places: list[States]) -> lis
     known = [*_with_groups(labels), UNKNOWN]
     mistakes = _absent(key, "state", wanted, known)
     if mistakes and not any(each.taught for each in places):
-        for name in (name for name in wanted if name not in known and name in _with_groups(detected)):
+        if misplaced := [name for name in wanted if name not in known and name in _with_groups(detected)]:
+            name = misplaced[0]
             raise ConfigError(f"{name!r} is the detector's label, and not a state: use `detected: {name}`")
         raise ConfigError("\n".join(mistakes))
     warnings = [f"{mistake}. It will match once that class is taught" for mistake in mistakes]

@@ -76,10 +76,9 @@ class Store:
         with self._lock, self._reporting():
             if self._connection is None:
                 make_private_folder(folder)
-                any(
-                    self._connect(path)
-                    for path in [*_candidates(folder, owner), folder / f"{uuid.uuid4().hex}.db"]
-                )
+                for path in *_candidates(folder, owner), folder / f"{uuid.uuid4().hex}.db":
+                    if self._connect(path):
+                        break
             if self._path and owner != self._owner:
                 stored = json.dumps({"version": VERSION, "owner": asdict(owner)}).encode()
                 write_whole(self._path.with_suffix(".json"), stored, is_private=True)

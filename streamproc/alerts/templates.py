@@ -32,19 +32,8 @@ def checked(text: str) -> str:
         if spec and re.search(r"\d{4}|\{", spec):
             raise ValueError(f"the format of {{{name}}} is too wide")
     numbers: Any = dict.fromkeys(["score", "duration", "time", "timestamp"], 0.5) | {"track": 1, "frame": 1}
-    names = (
-        "kind",
-        "stream",
-        "source",
-        "region",
-        "line",
-        "direction",
-        "state",
-        "previous",
-        "reason",
-        "detected",
-    )
-    words: Any = dict.fromkeys([*names, "detected_name"], "a")
+    names = "kind", "stream", "source", "region", "line", "direction", "state", "previous", "reason"
+    words: Any = dict.fromkeys([*names, "detected", "detected_name"], "a")
     example = Message("firing", Event(**numbers, **words))
     _Template().format(text, **_values(example, None))  # such as {state:.2f}
     return text

@@ -81,8 +81,9 @@ class When(Section):
 
     @model_validator(mode="after")
     def _can_match(self) -> Self:
-        for key in (key for key in ("kind", "stream", "days", *_KINDS_WITH) if getattr(self, key) == []):
-            raise ValueError(f"{key} is an empty list, which nothing would match")
+        for key in "kind", "stream", "days", *_KINDS_WITH:
+            if getattr(self, key) == []:
+                raise ValueError(f"{key} is an empty list, which nothing would match")
         for key in ("kind", "line", "direction") if self.count else ():
             if getattr(self, key) not in (None, ["enter"]):
                 raise ValueError(f"`count` is about the subjects that are present, so leave out `{key}`")

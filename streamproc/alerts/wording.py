@@ -7,7 +7,7 @@ from typing import Literal
 
 from streamproc.alerts.message import Message
 from streamproc.events import Event
-from streamproc.text import OUTAGES, UNKNOWN
+from streamproc.text import OUTAGES, UNKNOWN, count_of
 
 _Tense = Literal["plain", "now", "since", "still", "past", "over"]
 _VERBS = {  # for one subject, for several, and for a camera
@@ -68,14 +68,14 @@ def notes(message: Message, counted: str | None = None) -> list[str]:
     if message.late:
         lines.append(f"This message is {span(message.late)} late: it happened {_when(message.made, now)}.")
     if earlier := message.earlier:
-        many = _counted(len(earlier), "earlier message")
+        many = count_of(len(earlier), "earlier message")
         lines.append(f"It stands for {many}, of which the first was due {_when(earlier[0].made, now)}.")
         firing = (each for each in earlier if each.alert == "firing" and each.event.kind not in _ENDINGS)
         told = Counter(_capital(_clause(each.event, "past", each.count, counted)) for each in firing)
         for words, times in told.most_common(_MOST_LISTED):
             lines.append(f"{words} ({times} times)." if times > 1 else f"{words}.")
         if len(told) > _MOST_LISTED:
-            lines.append(f"And {_counted(len(told) - _MOST_LISTED, 'other thing')} happened.")
+            lines.append(f"And {count_of(len(told) - _MOST_LISTED, 'other thing')} happened.")
     return lines
 
 
@@ -86,12 +86,12 @@ def span(seconds: float) -> str:
     ('8 seconds', '90 seconds', '5 minutes', '1 hour and 2 minutes')
     """
     if seconds < 59.5 or 65 <= seconds < 115:
-        return _counted(max(1, round(seconds)), "second")
+        return count_of(max(1, round(seconds)), "second")
     if (minutes := round(seconds / 60)) < 24 * 60:
         parts = zip(divmod(minutes, 60), ("hour", "minute"), strict=True)
     else:
         parts = zip(divmod(round(minutes / 60), 24), ("day", "hour"), strict=True)
-    return " and ".join(_counted(count, unit) for count, unit in parts if count)
+    return " and ".join(count_of(count, unit) for count, unit in parts if count)
 
 
 def _clause(event: Event, tense: _Tense, count: int | None, counted: str | None) -> str:
@@ -162,10 +162,6 @@ def _when(timestamp: float, now: float) -> str:
     days = (datetime.fromtimestamp(now).date() - then.date()).days
     day = "" if days == 0 else "yesterday " if days == 1 else f"on {then.day} {then:%B} "
     return f"{day}at {then:%H:%M}"
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}"
 
 
 def _capital(text: str) -> str:

@@ -22,10 +22,10 @@ class Scale(NamedTuple):
 
     def outline(self, key: str, points: Outline) -> Outline:
         (width, height), now = self.drawn, self.now
-        for x, y in (point for point in points if point[0] > width or point[1] > height):
-            raise ConfigError(
-                f"{key}: the point [{x:g}, {y:g}] is outside the {width}x{height} upright picture"
-            )
+        for x, y in points:
+            if x > width or y > height:
+                picture = f"{width}x{height} upright picture"
+                raise ConfigError(f"{key}: the point [{x:g}, {y:g}] is outside the {picture}")
         return tuple((x * now[0] / width, y * now[1] / height) for x, y in points)
 
     def length(self, pixels: int | None) -> int | None:

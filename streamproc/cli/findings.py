@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 
 from streamproc.analysis.counts import Counts
 from streamproc.analysis.stream_info import StreamInfo
-from streamproc.cli.terminal import count_of_frames, place, say
+from streamproc.cli.terminal import place, say
 from streamproc.events import Event, Result, state_name
 from streamproc.sinks.base import Output
-from streamproc.text import UNKNOWN, in_units
+from streamproc.text import UNKNOWN, count_of, in_units
 
 MIN_SCORE = 0.5  # for a frame's top label to count, in a region that never had a state
 
@@ -71,18 +71,19 @@ class Findings(Output):
         """Each region's commonest states. Photos give top labels instead, and a lone photo its scores."""
         for (stream, region), seen in list(self._seen.items()):
             if (visits := self._visits.get((stream, region))) is not None:
-                found = [f"{label}: {n} visit{'s' * (n > 1)}" for label, n in visits.most_common(8)]
-                found += [f"{visits.total()} in all"] * (len(visits) > 1) if visits else ["no visits"]
+                found = [f"{label}: {count_of(n, 'visit')}" for label, n in visits.most_common(8)]
+                if len(visits) != 1:
+                    found.append(f"{visits.total()} in all" if visits else "no visits")
             elif seen.last and seen.tops.total() == 1:
                 found = [f"{c.display_name or c.label} {c.score:.0%}" for c in seen.last.categories]
             else:
                 counts = seen.states if seen.had_state else seen.tops
-                found = [f"{label} on {count_of_frames(count)}" for label, count in counts.most_common(3)]
-                found += [f"and {len(counts) - 3} more"] * (len(counts) > 3)
+                found = [f"{label} on {count_of(count, 'frame')}" for label, count in counts.most_common(3)]
+                found += [f"and {len(counts) - 3} more"] if len(counts) > 3 else []
             yield place(stream, region, len(self._streams) > 1) + (", ".join(found) or "nothing")
         for (stream, line), by_label in list(self._lines.items()):
             total = Counts(crossings=sum((Counter(each.crossings) for each in by_label.values()), Counter()))
             ranked = sorted(by_label.items(), key=lambda each: -sum(each[1].crossings.values()))[:8]
             parts = "; ".join(f"{label}: {counts.in_words(line)}" for label, counts in ranked)
-            words = total.in_words(line) + f" ({parts})" * (len(ranked) > 1)
+            words = total.in_words(line) + (f" ({parts})" if len(ranked) > 1 else "")
             yield place(stream, line, len(self._streams) > 1) + words

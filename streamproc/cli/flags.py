@@ -134,7 +134,7 @@ def _parameter(name: str) -> inspect.Parameter:
     flag = _FLAGS[name]
     option = typer.Option(
         _spelt(name),
-        *["-v"] * (name == "verbose"),
+        *(["-v"] if name == "verbose" else []),
         metavar=flag.metavar,
         help=flag.help,
         rich_help_panel=_PANELS[flag.section],
@@ -239,4 +239,4 @@ def _move_view(document: "Document", address: str) -> None:
     variable = bool(os.environ.get(TOKEN_VARIABLE))
     if variable and any(value_at(document.data, (*at, "token")) for at in sinks_of_kind(document, "web")):
         log.warning("With --web, the view's token is %s, and not the one in the file", TOKEN_VARIABLE)
-    set_sink(document, "web", Web.long_form(address), "--web", ["host", *["token"] * variable])
+    set_sink(document, "web", Web.long_form(address), "--web", ["host", *(["token"] if variable else [])])

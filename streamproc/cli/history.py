@@ -27,20 +27,9 @@ PAGE = 50
 _COUNTED = ["stream", "region", "line", "direction", "kind", "state", "display_name", "count", "seconds"]
 _DAY_COLUMNS, _HOUR_COLUMNS = ["day", *_COUNTED, "camera"], ["day", "hour", "zone", *_COUNTED, "camera"]
 _EVENT_COLUMNS = [
-    *(
-        "local_time",
-        "zone",
-        "kind",
-        "stream",
-        "region",
-        "line",
-        "direction",
-        "track",
-        "state",
-        "display_name",
-    ),
-    *("detected", "detected_name", "score", "lasted", "reason", "time", "picture", "clip", "camera", "id"),
-]
+    "local_time", "zone", "kind", "stream", "region", "line", "direction", "track", "state", "display_name",
+    "detected", "detected_name", "score", "lasted", "reason", "time", "picture", "clip", "camera", "id",
+]  # fmt: skip
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 
 Line = dict[str, Any]
@@ -227,7 +216,7 @@ def _parse_time(flag: str, text: str) -> float:
         if word in ("today", "yesterday"):
             word = str(date.today() - timedelta(days=word == "yesterday"))
         elif re.fullmatch(r"\d?\d:\d\d(:\d\d)?", word):
-            word = f"{date.today()} {'0' * (word[1] == ':')}{word}"
+            word = f"{date.today()} 0{word}" if word[1] == ":" else f"{date.today()} {word}"
         moment = datetime.fromisoformat(word.upper())
         return (moment + day_over if len(word) <= len("2026-12-25") else moment).timestamp()
     except (ValueError, OverflowError):

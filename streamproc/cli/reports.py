@@ -7,7 +7,8 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from streamproc.cli.terminal import count_of_frames, plain
+from streamproc.cli.terminal import plain
+from streamproc.text import count_of
 
 if TYPE_CHECKING:
     from streamproc.events import Stats
@@ -28,7 +29,7 @@ def print_table(title: str, rows: Sequence[Mapping[str, object]]) -> None:
 def summary(stats: "Stats", findings: Iterable[str]) -> str:
     reused = f"{stats.reused} reused, " if stats.reused else ""
     line = (
-        f"{count_of_frames(stats.captured)} in {stats.seconds:.1f} s: "
+        f"{count_of(stats.captured, 'frame')} in {stats.seconds:.1f} s: "
         f"{stats.classified} classified ({stats.classified_fps:.1f} fps), {reused}{stats.dropped} dropped"
     )
     if stats.undecoded:
@@ -53,7 +54,7 @@ def print_bench(stats: "Stats", runs_on: Iterable[str]) -> None:
         }
         for name, s in streams.items()
     ]
-    print_table(f"{count_of_frames(stats.captured)} in {stats.seconds:.1f} s", rates)
+    print_table(f"{count_of(stats.captured, 'frame')} in {stats.seconds:.1f} s", rates)
     if stats.stages_ms:
         print_table("Milliseconds a frame", [{stage: f"{ms:.3f}" for stage, ms in stats.stages_ms.items()}])
     for line in (*runs_on, f"Peak memory: {stats.peak_rss_mb:.0f} MiB"):

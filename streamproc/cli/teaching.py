@@ -144,7 +144,7 @@ def _confusion(report: "Report") -> list[dict[str, object]]:
 def _list(title: str, items: list[str]) -> None:
     if items:
         stdout.print(plain(title, "bold"))
-        more = [f"and {len(items) - MOST_LISTED} more"] * (len(items) > MOST_LISTED)
+        more = [f"and {len(items) - MOST_LISTED} more"] if len(items) > MOST_LISTED else []
         _lines(*(f"  {item}" for item in items[:MOST_LISTED] + more), "")
 
 

@@ -18,14 +18,10 @@ def plain(value: object, style: str = "") -> Text:
     return Text("".join(c if c.isprintable() or c == "\n" else " " for c in str(value)), style)
 
 
-def count_of_frames(count: int) -> str:
-    return f"{count} frame{'s' * (count != 1)}"
-
-
 def place(stream: str, region: str | None, several_streams: bool) -> str:
     """The prefix of a state, such as `garage/door: `. A lone stream's name is left out."""
-    names = [stream] * several_streams + [region or ""] * (region is not None)
-    return f"{'/'.join(names)}: " if names else ""
+    names = "/".join(filter(None, [stream if several_streams else None, region]))
+    return f"{names}: " if names else ""
 
 
 def say(message: object, level: int = logging.INFO) -> None:

@@ -116,7 +116,7 @@ def parse_document(content: bytes, file: Path, *, variables: bool = True) -> Doc
         problem = ", ".join(filter(None, [error.context, error.problem]))
         problem = re.sub("(alias|anchor|handle) '.*'", r"\1", problem)
         hint = next((f" ({hint})" for sign, hint in _HINTS.items() if sign in problem), "")
-        hint += " (the file has no-break spaces: retype them)" * ("\xa0".encode() in content)
+        hint += " (the file has no-break spaces: retype them)" if "\xa0".encode() in content else ""
         unclosed = error.context and re.search("simple key|quoted|flow (mapping|sequence)", error.context)
         mark = error.context_mark if unclosed else error.problem_mark
         raise ConfigError(f"{file}:{mark.line + 1 if mark else 1}: {problem}{hint}") from None

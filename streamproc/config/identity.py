@@ -20,7 +20,7 @@ def identity_of(streams: dict[str, StreamKeys], file: Path | None) -> Identity:
 
     question = {
         name: [each.source.uri, each.preprocess, each.regions, each.classifier, each.follow]
-        + [each.lines] * bool(each.lines)
+        + ([each.lines] if each.lines else [])
         for name, each in streams.items()
     }
     return Identity(

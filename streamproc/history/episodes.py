@@ -55,7 +55,7 @@ def storable(text: str | None) -> str:
 
 def build(connection: Connection, camera: str, *, temporary: bool = False) -> None:
     """Make the tables, and fill them from the events. `camera` is the SQL for an event's camera."""
-    for statement in _TABLES.format(where="TEMP" * temporary).split(";"):
+    for statement in _TABLES.format(where="TEMP" if temporary else "").split(";"):
         connection.execute(statement)
     down = set()  # the streams that are offline. Format 1 stored `offline` again after each restart
     rows = connection.execute(f"SELECT json, news, seconds, ended, {camera} FROM events ORDER BY rowid")

@@ -19,9 +19,9 @@ from typing import NamedTuple
 from streamproc.errors import ModelError
 from streamproc.models import cache
 from streamproc.models.model import Model
-from streamproc.models.optimize import WORTHWHILE, fingerprint
+from streamproc.models.optimize import fingerprint
 from streamproc.models.pool import Placement, RunnerPool
-from streamproc.models.trials import check_answers, cpu_clock, time_once, time_pools
+from streamproc.models.trials import check_answers, cpu_clock, time_once, time_pools, worthwhile_choice
 
 log = logging.getLogger(__name__)
 
@@ -116,7 +116,7 @@ def _try_on_cpu(model: Model, candidates: list[Placement]) -> tuple[str, list[st
         return first.backend, notes
     pools = {first: reference, **started}
     times = time_pools(list(pools.values()), cpu_clock)
-    best = times.index(min(times)) if times[0] > min(times) * WORTHWHILE else 0
+    best = worthwhile_choice(times)
     return list(pools)[best].backend, [*notes, *map(_timing, pools.values(), pools, times)]
 
 

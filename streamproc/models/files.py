@@ -59,7 +59,7 @@ def read_model(path: Path) -> bytes:
 def config_places(model: _Path, name: str) -> list[_Path]:
     """Where to look: the model's folder, and its parent if the folder is named like `onnx`."""
     nested = model.parent.name.lower() in ("onnx", "tflite", "litert")
-    return [model.parent / name, *[model.parent.parent / name] * nested]
+    return [model.parent / name, *([model.parent.parent / name] if nested else [])]
 
 
 def find_config(model: Path, name: str) -> Path | None:

@@ -183,7 +183,8 @@ def _picture(tensor: Tensor, size: Size) -> tuple[Descriptor, tuple[int, ...]]:
 
 def _not_for_pictures(inputs: Sequence[Tensor]) -> str:
     text = any(tensor.dtype in ("string", "int32", "int64") and len(tensor.shape) < 3 for tensor in inputs)
+    like = ", like a text model" if text else ""
     return (
-        f"it takes {' and '.join(map(str, inputs[:4])) or 'no input'}{', like a text model' * text}, "
+        f"it takes {' and '.join(map(str, inputs[:4])) or 'no input'}{like}, "
         f"but an image classifier or a detector takes one RGB or grey picture of {', '.join(DTYPES)}"
     )

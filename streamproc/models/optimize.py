@@ -16,14 +16,20 @@ from streamproc.errors import ModelError
 from streamproc.models import cache
 from streamproc.models.model import Model
 from streamproc.models.pool import MAX_THREADS, Placement, RunnerPool
-from streamproc.models.trials import agree, agree_closely, cpu_clock, time_pools
+from streamproc.models.trials import (
+    WORTHWHILE,
+    agree,
+    agree_closely,
+    cpu_clock,
+    time_pools,
+    worthwhile_choice,
+)
 
 log = logging.getLogger(__name__)
 
 ORIGINAL = "original"
 INT8_WEIGHTS = "int8 weights"  # the form of a float model in which only the weights are quantised
 _EDITION = 3  # raise it whenever the forms or the trial change, so that cached outcomes are found again
-WORTHWHILE = 1.1  # how much faster another form or backend, or more threads, must be
 
 
 class Outcome(NamedTuple):
@@ -89,7 +95,7 @@ class Optimizer:
                 else:
                     disagreed = True
         times = time_pools(list(pools.values()), cpu_clock) if len(pools) > 1 else [1.0]
-        best = times.index(min(times)) if times[0] > min(times) * WORTHWHILE else 0
+        best = worthwhile_choice(times)
         form, pool = list(pools.items())[best]
         threads = threads or self._fewest_threads(pool.model)
         return pool.model, Outcome(form, threads, times[0] / times[best], disagreed)

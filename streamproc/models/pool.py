@@ -16,6 +16,7 @@ from streamproc.errors import ArgumentError, choose
 from streamproc.models.model import Fill, Model, Runner
 from streamproc.models.preparation import probe_inputs
 from streamproc.ops.base import Array
+from streamproc.text import count_of
 
 MAX_THREADS = 256
 WEIGHTS_VARIABLE = "STREAMPROC_WEIGHTS"
@@ -133,5 +134,5 @@ def cpu_pool(
     model: Model, make: Callable[[], Runner], threads: int, runtime: str, shapes: Shapes = ()
 ) -> RunnerPool:
     """A pool of as many runners as the cores can run at once."""
-    limit, runs_on = max(1, host.usable_cores() // threads), f"CPU, {threads} thread{'s' * (threads > 1)}"
+    limit, runs_on = max(1, host.usable_cores() // threads), f"CPU, {count_of(threads, 'thread')}"
     return RunnerPool(model, make, limit, threads, runtime, runs_on, shapes)

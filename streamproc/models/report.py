@@ -29,7 +29,7 @@ def warnings(model: Model, preprocessing: Choices, scorers: Sequence[Scorer]) ->
             if choice.origin.startswith(ASSUMED):
                 by_reason.setdefault(choice.origin.removeprefix(f"{ASSUMED}: "), []).append(key)
         for reason, keys in by_reason.items():
-            options = keys + ["preset"] * (choices is preprocessing and keys != ["size"])
+            options = keys + (["preset"] if choices is preprocessing and keys != ["size"] else [])
             values = ", ".join(f"{key}={_as_text(choices[key].value)}" for key in keys)
             yield f"assuming {values} ({reason}); set {' or '.join(options)} to change that"
 

@@ -13,6 +13,7 @@ from streamproc.models.preparation import probe_inputs
 from streamproc.ops.base import Array
 
 _ROUNDS, _TIME_LIMIT_S = 15, 1.0
+WORTHWHILE = 1.1  # how much faster another form or backend, or more threads, must be
 MAX_GAP = 0.02  # between a float model's score on two backends
 # The share of the probability that may move to other classes. Between the forms of a uint8 MobileNet,
 # rounding moves under 0.1 of it; a float form that lacks its clamps moves over 0.9.
@@ -41,6 +42,11 @@ def time_pools(pools: Sequence[RunnerPool], clock: Callable[[], float] = time.pe
     return list(map(min, times))
 
 
+def worthwhile_choice(times: Sequence[float]) -> int:
+    """The index of the fastest, or 0 unless that is clearly faster than the first."""
+    return times.index(min(times)) if times[0] > min(times) * WORTHWHILE else 0
+
+
 def time_once(pool: RunnerPool) -> float:
     """The CPU time of one run, in seconds."""
     start = cpu_clock()
@@ -64,9 +70,8 @@ def _same_answers(reference: RunnerPool, other: RunnerPool, placement: Placement
     if placement.allows_int8(reference.model) or (reference.model.quantized and placement.optimize):
         return agree(reference, other)
     pairs = list(zip(reference.probed, other.probed, strict=True))
-    if any(
-        sum(side > 1 for side in shape) > 1 for shape in reference.shapes
-    ):  # a detector's boxes and scores
+    is_detector = any(sum(side > 1 for side in shape) > 1 for shape in reference.shapes)
+    if is_detector:
         return all(np.all(np.abs(a - b) <= MAX_GAP + np.abs(a) / 1000) for a, b in pairs)
     # Scores alone would say little about an embedding, so each output must also stay near its own length.
     return all(np.abs(a - b).max() <= MAX_GAP for a, b in _probabilities(reference, other)) and all(

@@ -158,7 +158,8 @@ class Resize(PictureOperator):
 
     def __str__(self) -> str:
         fit = self.fit if self.crop_pct == 1 else f"{self.fit} of the middle {self.crop_pct:.1%}"
-        fit += f" with {self.padding}" * bool(self.padding) + " from the top left" * (not self.centre)
+        fit += f" with {self.padding}" if self.padding else ""
+        fit += "" if self.centre else " from the top left"
         return "resize to {}x{} ({}, {})".format(*self.size, fit, self.filter)
 
 

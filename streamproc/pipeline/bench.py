@@ -122,7 +122,7 @@ class FrameRateTest:
         self, supervisor: Supervisor, name: str, stream: Stats, earlier: baseline.Baseline | None
     ) -> Iterator[str]:
         if not stream.classified:
-            yield "no frame was classified" + ", since nothing moved" * bool(stream.reused)
+            yield "no frame was classified" + (", since nothing moved" if stream.reused else "")
             return
         if not (self.worst_case or supervisor.streams[name].has_classified_subjects()):
             yield "a classifier never ran, since no subject was found"

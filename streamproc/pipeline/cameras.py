@@ -92,5 +92,6 @@ def _has_shapes(data: Any, at: Key) -> bool:
 
 def _refuse_taken(data: Any, name: str, but: str | None = None) -> None:
     """Some disks do not tell capitals apart, and a camera's name goes into those of its files."""
-    for other in (each for each in cameras(data) if each != but and each.casefold() == name.casefold()):
-        raise ArgumentError(f"there is already a camera named “{other}”")
+    for other in cameras(data):
+        if other != but and other.casefold() == name.casefold():
+            raise ArgumentError(f"there is already a camera named “{other}”")

@@ -179,8 +179,9 @@ class Editor:
 
     def _with_drawing(self, stream: str, drawing: Drawing) -> _Edition:
         written, names = self._edition.written[stream], [region.name for region in drawing]
-        for name in (name for name in names if names.count(name) > 1):
-            raise ConfigError(f"there is already a region named {name!r}")
+        for name in names:
+            if names.count(name) > 1:
+                raise ConfigError(f"there is already a region named {name!r}")
         origins = [region.origin for region in drawing if region.origin is not None]
         if len({*origins} & {region.name for region in written}) < len(origins):
             raise ConfigError(_STALE)

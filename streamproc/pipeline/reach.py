@@ -16,7 +16,8 @@ _CAMERA = re.compile(r"/dev/(video[0-9]+|v4l/by-(id|path)/[^/]+)")
 
 def refuse_more_reach(before: Config, after: Config, folder: Path) -> None:
     real = Path(os.path.realpath(folder))
-    for what, _ in {*_reach(after, real)} - {*_reach(before, real)}:
+    if added := {*_reach(after, real)} - {*_reach(before, real)}:
+        what, _ = added.pop()
         raise ConfigError(f"the page may not add {what}: only an edit of the file itself can")
 
 

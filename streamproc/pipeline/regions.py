@@ -89,7 +89,8 @@ class TeachFolders:
             elif region.origin is None and region.teach != "" and region.teach not in settled:
                 stem = re.sub(r"\W+", "-", region.name.lower()).strip("-")[:40] or "region"
                 names = (
-                    f"{camera.name}-{stem}" + f"-{number}" * (number > 1) for number in itertools.count(1)
+                    f"{camera.name}-{stem}" + (f"-{number}" if number > 1 else "")
+                    for number in itertools.count(1)
                 )
                 taken.add(
                     own := next(each for each in map(camera.parent.joinpath, names) if each not in taken)

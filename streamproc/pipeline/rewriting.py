@@ -167,7 +167,7 @@ class _Text:
             if n:
                 return _Splice(end := self._end(parent.value[n - 1]), end, f", {text}")
             start = _after_anchor(self._text, parent) + 1
-            return _Splice(start, start, text + ", " * bool(parent.value))
+            return _Splice(start, start, text + (", " if parent.value else ""))
         indent, start = self._indent(parent), _after_anchor(self._text, parent)
         end = self._line_end(self._end(parent.value[n - 1]) if n else self._token_before(start)[1])
         # Comments that are indented further belong to the entry above, as a commented-out sink does.
@@ -191,7 +191,8 @@ class _Text:
 
     def _replace(self, node: yaml.Node, text: str) -> _Splice:
         start, end = _after_anchor(self._text, node), self._end(node)
-        return _Splice(start, end, " " * (start == end) + self._comments_within_line(start, end) + text)
+        space = " " if start == end else ""
+        return _Splice(start, end, space + self._comments_within_line(start, end) + text)
 
     def _replace_lines(self, node: yaml.Node, beside: str, beneath: list[str], indent: int) -> _Splice:
         """Replace all that follows the node's colon, dash or anchor, up to the end of its last line."""

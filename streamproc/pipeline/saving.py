@@ -79,7 +79,7 @@ def snippets(base: Document, changes: Changes) -> list[Snippet]:
     for kind, first, last, start, end in difflib.SequenceMatcher(None, old, new, False).get_opcodes():
         lines = f"line {last}" if last == first + 1 else f"lines {first + 1} to {last}"
         steps = {"insert": f"add this after line {first}", "replace": f"replace {lines} with this"}
-        hidden = ", keeping what ... stands for" * (shown[start:end] != new[start:end])
+        hidden = ", keeping what ... stands for" if shown[start:end] != new[start:end] else ""
         if kind != "equal":
             words = f"In {file.name}, {steps.get(kind, f'delete {lines}')}{hidden}."
             found.append(Snippet(words, "".join(f"{line}\n" for line in shown[start:end])))
@@ -111,8 +111,7 @@ def _for_no_file(base: Document, changes: Changes) -> Snippet:
         words = (
             "Save this as pipeline.yaml in the folder where you started streamproc. Next time, "
             "start it with “streamproc run pipeline.yaml” and the same flags."
-            + " First put the camera's address in the environment variable CAMERA_URL."
-            * secret
+            + (" First put the camera's address in the environment variable CAMERA_URL." if secret else "")
         )
     return _snippet(words, data)
 

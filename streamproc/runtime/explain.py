@@ -60,7 +60,7 @@ def _settings(plan: StreamPlan, source: Source) -> list[str]:
         if finder := region.finder:
             rules, classifier = finder.zones[name].rules, region.classifier
             first = finder.detectors[-1].name if finder.detectors else rules.finder
-            steps = [*["motion"] * rules.is_built_in, getattr(first, "__name__", first)]
+            steps = [*(["motion"] if rules.is_built_in else []), getattr(first, "__name__", first)]
             steps.append(f"up to {rules.max_subjects} subjects")
             steps += ["a square around each", *classifier.preprocess, classifier.name] if classifier else []
             lines.append(f"{named('follow', name)}: {' > '.join(map(str, steps))}")

@@ -36,9 +36,7 @@ class Teacher:
         self._swap = swap
         self._taught: Mapping[ModelSpec, ImageClassifier] = {}
         self._failures: dict[ModelSpec, _Failure] = {}  # by `_unstamped`
-        self._looking: tuple[ModelSpec, float] | None = (
-            None  # the model whose folder is being read, and since when
-        )
+        self._looking: tuple[ModelSpec, float] | None = None  # whose folder is being read, and since when
         self._stop = threading.Event()
         self._thread = threading.Thread(target=self._run, name="streamproc-teacher", daemon=True)
 

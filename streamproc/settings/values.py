@@ -103,8 +103,9 @@ def composed(name: str) -> str:
 def _distinct(mapping: Any) -> Any:
     """Two spellings of one name would silently become one key."""
     names = Counter(composed(str(name)) for name in (mapping if isinstance(mapping, dict) else ()))
-    for name in (name for name, count in names.items() if count > 1):
-        raise ValueError(f"{name!r} is given twice, with its accents typed in two ways")
+    for name, count in names.items():
+        if count > 1:
+            raise ValueError(f"{name!r} is given twice, with its accents typed in two ways")
     return mapping
 
 

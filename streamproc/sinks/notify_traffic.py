@@ -43,9 +43,7 @@ class Traffic:
 
     def failure(self, had_picture: bool) -> Undelivered:
         """Why the attempt failed, given that Apprise says that it did."""
-        if (
-            not self.failures
-        ):  # the error is in the body of a 2xx answer, or the service uses another protocol
+        if not self.failures:  # the error is in a 2xx answer's body, or the service uses another protocol
             cause = "the service did not confirm it (`apprise -vv -b test URL` says why)"
             return Undelivered(cause, Outcome.UNCERTAIN if self.sent else Outcome.NOT_TAKEN)
         failure = max(reversed(self.failures), key=lambda each: _WEIGHT.index(each.outcome))

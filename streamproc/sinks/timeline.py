@@ -41,14 +41,14 @@ class TimelineSink(ChoosingSink):
         super().__init__(keys, run)
         self.name = f"timeline {keys.path}"
         self._file = LineFile(keys.path, keys.append, run)
-        self._mark = _UTF8_MARK * (keys.path != "-")
+        self._mark = b"" if keys.path == "-" else _UTF8_MARK
         self._spans, self._unwritten, self._begun = Spans(), list[_Row](), False
         self._heard = ""  # the id of the latest event
         self._dated: dict[str, bool] = {}  # by stream: whether timestamps tell when its pictures were taken
 
     def check(self, streams: Mapping[str, StreamInfo]) -> list[Path]:
         if not self.cameras:
-            more = _LINE_HEADINGS * any(stream.lines for stream in streams.values())
+            more = _LINE_HEADINGS if any(stream.lines for stream in streams.values()) else b""
             self._file.new_heading = self._mark + _HEADINGS + more + b"\r\n"
         return super().check(streams) + self._file.check()
 

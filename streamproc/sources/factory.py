@@ -50,7 +50,7 @@ def make_source(options: SourceOptions) -> Source:
         secure = ("ca", "fingerprint") if url_scheme(uri) in _MAY_BE_SECURE else ()
         if options.substream is not None:
             return _with_substream(options, options.substream, secure)
-        dated = ["recorded"] * (url_scheme(uri) in ("http", "https"))
+        dated = ["recorded"] if url_scheme(uri) in ("http", "https") else []
         allow_only(options, "a URL", *TAGS, "fps", "realtime", "loop", "start", "end", *secure, *dated)
         return NetworkSource(options)
     if is_mistyped_url(uri):  # not quoted, since it may hold a password
@@ -97,7 +97,8 @@ def _at_path(options: SourceOptions, path: Path) -> Source:
     kind, own = (
         ("a folder", ["recursive"]) if stat.S_ISDIR(mode) else ("a file", ["start", "end", "recorded"])
     )
-    allow_only(options, kind, *TAGS, "raw", "fps", "realtime", "loop", *own, *["recursive"] * (not mode))
+    own += [] if mode else ["recursive"]  # a missing path may be meant as a folder
+    allow_only(options, kind, *TAGS, "raw", "fps", "realtime", "loop", *own)
     return _dated(FileSource(options), options) if "recorded" in own else FileSource(options)
 
 

@@ -129,7 +129,6 @@ class LiveSource(Source):
         self._kept.clear()
         if self._discarder:
             self._discarder.join(0.3)
-        if link and not (
-            self._discarder and self._discarder.is_alive()
-        ):  # or else it closes with that thread
+        is_being_read = self._discarder and self._discarder.is_alive()
+        if link and not is_being_read:  # or else it closes with that thread
             link.close()

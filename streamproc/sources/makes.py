@@ -95,7 +95,7 @@ def recognised(url: str) -> tuple[str, int] | None:
     (('hikvision', 3), None)
     """
     parts = urlsplit(url)
-    place = parts.path + f"?{parts.query}" * bool(parts.query)
+    place = parts.path + (f"?{parts.query}" if parts.query else "")
     for name, make in MAKES.items():
         for main, _ in make.paths if make.scheme == parts.scheme else ():
             pattern = "([0-9]{1,3})".join(map(re.escape, re.split(r"\{channel.*?\}", main)))

@@ -181,11 +181,8 @@ class PacketSelector:
                 yield Undecoded(1)
                 continue
             optional = self._decoder.reorders and not packet.key and not self._is_wanted(packet, packet.stamp)
-            if (
-                optional := optional
-                and packet.track.codec in ("h264", "hevc")
-                and not packet.packet.is_discard
-            ):
+            optional = optional and packet.track.codec in ("h264", "hevc") and not packet.packet.is_discard
+            if optional:
                 heapq.heappush(self._optional, packet.stamp)
             with self._demand.turn(key=packet.key and not self._demand.catching_up):
                 frames = self._decoder.decode(packet.packet, only_if_referenced=optional)

@@ -167,7 +167,8 @@ class SubstreamSource(Source):
         watched = self._choose()
         if watched.missing:
             was_online, self._online, self._trouble.text = self._online, False, None
-            yield from [Offline(watched.missing)] * was_online
+            if was_online:
+                yield Offline(watched.missing)
         elif half is watched:
             yield self._placed(item, half) if isinstance(item, Capture) else item
 

@@ -20,9 +20,7 @@ EMPHASES = {
 _SAMPLE = 160  # examples that the choice is made on
 _SOFTNESS = 0.15  # of a margin: a narrow win counts as part of a mistake, which steadies a choice from few
 _CLEAR_GAIN, _TIE = 0.05, 0.01  # differences in the share of mistakes, for an emphasis and for a backbone
-_STANDARD_ERRORS = (
-    1.5  # standard errors that count against a network alone, since both together are the safer guess
-)
+_STANDARD_ERRORS = 1.5  # that count against a network alone, since both together are the safer guess
 
 
 @dataclass(frozen=True)

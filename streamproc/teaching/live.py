@@ -91,7 +91,7 @@ def taught_classifier(
     `packed` is a file from `pack_lesson`, which is used in place of the folder.
     """
     options = {name: value for name, value in options.items() if value is not None and name not in _IGNORED}
-    for name in sorted(options.keys() & _REFUSED):
+    if name := min(options.keys() & _REFUSED, default=""):
         raise ArgumentError(f"a taught classifier takes no {name}: {_REFUSED[name]}")
     threads = Placement.checked("cpu", options.pop("threads", None), False).threads
     opened = open_backbone(backbone, **{name: options.pop(name) for name in options.keys() & _FOR_BACKBONE})

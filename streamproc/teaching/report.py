@@ -10,6 +10,7 @@ import numpy as np
 from streamproc.ops.base import Array
 from streamproc.teaching.examples import Example, Examples
 from streamproc.teaching.folder import first_few
+from streamproc.text import count_of
 
 REPORT_VERSION = 1
 LEAST_SEPARATE = 3  # groups that a class needs for cross-validation to say anything about it
@@ -62,7 +63,7 @@ class Report:
         return (
             f"Accuracy {self.accuracy:.1%} (likely {low}% to {high}%), "
             f"balanced {self.balanced_accuracy:.1%}, "
-            f"{self.method} {self.separate} separate example{'s' * (self.separate != 1)}."
+            f"{self.method} {count_of(self.separate, 'separate example')}."
         )
 
     def details(self) -> list[str]:

@@ -11,9 +11,7 @@ from streamproc.frames import Point, Rect, Size
 from streamproc.frames.geometry import Outline
 from streamproc.ops import Category
 
-MARGIN = (
-    0.25  # of a box's mean side. Boxes jitter by less, so a subject that is this far over is clearly over
-)
+MARGIN = 0.25  # of a box's mean side. Boxes jitter by less, so a subject this far over is clearly over
 CLEAR_SECONDS = 1.0  # clearly outside a region, after which a visit is over
 BORDER_SECONDS = 10.0  # the same, for a subject that stays just outside
 

@@ -25,9 +25,7 @@ class Form:
     settings: Settings = field(default_factory=dict)  # its usual mean, std and channels
     doubt: str = ""  # why those may be wrong
     filter: str = "area"
-    letterbox: str = (
-        ""  # "centre" or "corner": where the picture lies in the grey padding. Else it is stretched
-    )
+    letterbox: str = ""  # "centre" or "corner": the picture's place in grey padding. Else it is stretched
     in_pixels: bool = False  # whether boxes are in pixels of the input, and not in shares of it
     overlap: float = math.inf  # the intersection over union above which its tool drops a box of one class
     threshold: float = 0.5

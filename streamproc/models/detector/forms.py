@@ -32,7 +32,7 @@ def recognise(pool: RunnerPool) -> Form:
     for reader in _task_form, selected_form, query_form, yolo_form:
         if form := reader(seen):
             return form
-    hint = " It may be for segmentation, or a detector that was cut before its last layers" * bool(maps)
+    hint = " It may be for segmentation, or a detector that was cut before its last layers" if maps else ""
     raise ModelError(f"it gives {given}, which is none of {_FORMS}.{hint}".rstrip("."))
 
 

@@ -92,5 +92,7 @@ def match_labels(labels: Labels, classes: int, what: str) -> tuple[Labels, str]:
     one_short = len(labels) == classes - 1 > 0 and not ends
     if one_short and (from_one or len(labels) == _IMAGENET_CLASSES):
         return ("background", *labels), BACKGROUND_ADDED
-    advice = ": add the missing one, or `background` as the first if the model has that class" * one_short
+    advice = (
+        ": add the missing one, or `background` as the first if the model has that class" if one_short else ""
+    )
     raise ModelError(f"{what} has {len(labels)} labels, but the model has {classes} classes{advice}")

@@ -117,9 +117,8 @@ class Finder:
             return self._with_substream(
                 found, make.address(host, sub, channel, small or ""), is_asked_for=False
             )
-        advice = (
-            f"Check the make{' and the channel' * make.has_channels}, or paste the stream's whole address."
-        )
+        chosen = "the make and the channel" if make.has_channels else "the make"
+        advice = f"Check {chosen}, or paste the stream's whole address."
         raise NoPicture("path", f"The camera answers, but not as {make.title} cameras do. {advice}")
 
     def _by_address(self) -> Found:
