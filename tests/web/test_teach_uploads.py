@@ -5,7 +5,9 @@ import shutil
 from contextlib import closing
 from http.client import HTTPConnection
 
+import av
 import numpy as np
+import pytest
 from PIL import Image
 from playwright.sync_api import expect
 
@@ -47,6 +49,18 @@ def test_nothing_leaves_a_class_and_a_folder_of_classes_becomes_classes(browser,
         assert dropping(red, "Added 3", "two/red", "two/green") == {"red": 6, "blue": 3, "green": 1}
         write_tints(mine / "set", rng, {("train/blue", "blue"): 1, ("test/blue", "blue"): 2})
         assert dropping(red, "Added 1", "set") == {"red": 6, "blue": 4, "green": 1}
+
+
+@pytest.mark.parametrize(("suffix", "codec"), [(".ivf", "libvpx"), (".m2v", "mpeg2video")])
+def test_a_video_of_a_rarer_format_can_be_uploaded(tmp_path, suffix, codec):
+    picture = np.full((48, 64, 3), (200, 60, 60), np.uint8)
+    with av.open(film := tmp_path / f"film{suffix}", "w") as container:
+        stream = container.add_stream(codec, 25, width=64, height=48)
+        for frame in [*(av.VideoFrame.from_ndarray(picture) for _ in range(30)), None]:
+            container.mux(stream.encode(frame))
+    with teaching(tmp_path) as sink:
+        status, answer = ask(sink, "teach/upload", film.read_bytes(), label="a", name=film.name)
+    assert status == 200 and answer["count"] == 1
 
 
 def test_few_uploads_are_read_at_once_and_a_stalled_one_gives_up_its_turn(tmp_path, monkeypatch):
