@@ -9,6 +9,7 @@ import json
 import subprocess
 import sys
 import time
+from itertools import count
 
 import numpy as np
 
@@ -47,18 +48,21 @@ def frigate(url: str, substream: str) -> None:
     ffmpeg = (
         "ffmpeg -nostdin -v fatal -threads 1 -rtsp_transport tcp -probesize 32 -analyzeduration 200000 -i"
     )
-    yuv, average = np.empty((height * 3 // 2, width), np.uint8), None
+    yuv = np.empty((height * 3 // 2, width), np.uint8)
     decode = f"{ffmpeg} {substream} -fps_mode passthrough -threads 1 -f rawvideo -pix_fmt yuv420p -"
     with (
         subprocess.Popen(f"{ffmpeg} {url} -c copy -f null -".split()),
         subprocess.Popen(decode.split(), stdout=subprocess.PIPE) as decoder,
     ):
-        while decoder.stdout.readinto(yuv) == yuv.size:
+        for number in count():
+            if decoder.stdout.readinto(yuv) < yuv.size:
+                return
             small = cv2.resize(yuv[:height], (178, 100), interpolation=cv2.INTER_NEAREST)
             small = cv2.GaussianBlur(small, (3, 3), 1)
-            if average is None:
-                average = small.astype(np.float32)
+            if not number:
                 say(ready=True)
+            if number < 15:  # H.265 is grey until a key frame, and a background of that would show motion
+                average = small.astype(np.float32)
             if np.count_nonzero(cv2.absdiff(small, cv2.convertScaleAbs(average)) > 30) > 10:
                 classifier.classify(sp.Frame.from_array(yuv, "i420"))
             cv2.accumulateWeighted(small, average, 0.01)
