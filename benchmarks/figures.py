@@ -74,7 +74,8 @@ def main(chosen: list[str]) -> None:
     sections = {anchor(section.title): section for section in SECTIONS}
     if unknown := set(chosen) - sections.keys():
         raise SystemExit(f"there is no section {min(unknown)}: choose from {', '.join(sections)}")
-    for section in map(sections.get, chosen or sections):
+    usual = [name for name, section in sections.items() if section.by_default]
+    for section in map(sections.get, chosen or usual):
         lines = [line for command in section.commands for line in [*output_of(command, section), ""]]
         texts, losses = read_page()
         losses[section.title] = [line.removeprefix(MISSED) for line in lines if line.startswith(MISSED)]

@@ -8,6 +8,7 @@ class Section(NamedTuple):
     commands: list[str]  # each follows `python -m benchmarks.`
     method: str
     installs: tuple[str, ...] = ()  # folders of .venv, with packages that only this section may see
+    by_default: bool = True  # if not, it is measured only when it is named
 
 
 INTRODUCTION = """\
@@ -102,6 +103,17 @@ fastest peer's.
         """\
 Only the driver's CPU time is counted. That does not depend on what a worker did, so the cameras are
 tiny videos of 15 fps with a tiny model. The driver has a history, an alert and the page.""",
+    ),
+    Section(
+        "A long run",
+        ["soak 90"],
+        """\
+Only `make bench ARGS=a-long-run` measures this section. Four RTSP cameras run with the built-in detector,
+rules, a history and clips. Two show a known episode every 45 seconds, which three destinations must get
+once. The cameras, the broker and the destinations keep failing. For the first 36 minutes the process is
+also killed about once a minute. Then it is left alive, so that a leak would show. A *copy* has the same id:
+a destination gets one if it took a message but its answer was lost.""",
+        by_default=False,
     ),
 ]
 
