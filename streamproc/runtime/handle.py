@@ -58,6 +58,7 @@ class Handle:
             self._raise_error()
 
     def __iter__(self) -> Iterator[Result]:
+        self._router.results.has_reader = True  # before the start, so that the first frames get scores too
         owner, interrupted = self._start(), False
         try:
             while True:
@@ -81,6 +82,7 @@ class Handle:
         await asyncio.to_thread(self.__exit__, kind, error, traceback)
 
     async def __aiter__(self) -> AsyncIterator[Result]:
+        self._router.results.has_reader = True
         owner, results, cancelled = await self._start_aside(), self._router.results, False
         try:
             while True:

@@ -22,7 +22,8 @@ class Mailbox(Generic[Item]):
         self._items: OrderedDict[int, tuple[Hashable, Item]] = OrderedDict()
         self._lanes: dict[Hashable, deque[int]] = {}
         self._numbers = count()
-        self.closed = self.has_reader = False
+        self.closed = False
+        self.has_reader = False  # whether a loop takes its items. That loop sets it
 
     def put(self, lane: Hashable, item: Item, limit: int | None = None, wake: bool = True) -> Item | None:
         """Add an item. Returns the older item that was dropped to make room, if any.
@@ -54,7 +55,6 @@ class Mailbox(Generic[Item]):
 
     def wait(self, timeout: float | None = None) -> bool:
         """Whether `get` would now return at once."""
-        self.has_reader = True
         with self._filled:
             return self._filled.wait_for(lambda: bool(self._items) or self.closed, timeout)
 

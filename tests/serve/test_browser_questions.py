@@ -74,7 +74,7 @@ def test_from_a_taught_question_to_a_message(browser, served, tmp_path):
             page.wait_for_function(shows, arg=colour[0])
             press(page, f"Capture {label}")
             expect(page.locator(".toast")).to_contain_text(label)
-        expect(page.locator(".teach-answer")).to_have_text("closed")
+        expect(page.locator(".teach-live .teach-answer")).to_have_text("closed")
         page.get_by_role("link", name="Next: get an alert").click()
 
         press(page, "Add an alert")
