@@ -56,7 +56,9 @@ best. Last comes `follow: motion`, beside OpenCV's MOG2 at the best of four sett
         """\
 Examples are drawn from a set's `train` folder, and scored on its `test` folder, which for parking is
 other days. The peer is Teachable Machine's recipe as we rebuilt it: MobileNetV1 0.25, a layer of 100
-units and 50 epochs of Adam. Accuracy is balanced. Unknown means a top score under 0.5.""",
+units and 50 epochs of Adam. Accuracy is balanced. Unknown means a top score under 0.5: it should be rare
+for a set's *own* pictures, and usual for *other* sets'. The last column says how often teaching chose each
+backbone. The last times run from a new example, or a press on the page, until a running pipeline uses it.""",
     ),
     Section(
         "Teaching at night",
