@@ -23,6 +23,7 @@ class Episode:
     told_at: float | None = None  # when it was announced, or last reminded of
     began: float = -math.inf  # when `while` and `unless` came to allow it. No time before that counts
     appearance: Appearance | None = None  # of a visit's subject, when it was last seen
+    missing: float = 0.0  # the seconds for which its subjects have been looked for, over all outages since
 
 
 def elsewhere(

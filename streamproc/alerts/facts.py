@@ -150,9 +150,12 @@ class Camera:
         """Whether the region has had a result since the start or the last outage."""
         return region in self.places and self.places[region].shown is not None
 
-    def is_returning(self, place: Place) -> bool:
-        """Whether what was there before the start or the last outage may still be found again."""
-        return place.watched <= RETURN_SECONDS + self.info.settling
+    def is_returning(self, place: Place, missing: float = 0.0) -> bool:
+        """Whether what was there before the start or the last outage may still be found again.
+
+        It may have been `missing` for longer than the place has been watched, if there were several outages.
+        """
+        return max(place.watched, missing) <= RETURN_SECONDS + self.info.settling
 
     def looked(self) -> None:
         self.down = 0.0

@@ -180,7 +180,9 @@ class Rule:
         if topic[0] == "visit" and topic[2] in place.subjects:
             return ""  # it has another label for now, but is still the same visit
         if place.followed:
-            may_return = camera.is_returning(place) and episode.event.timestamp < place.since
+            if place.shown.step:
+                episode.missing, self.changed = episode.missing + place.shown.step, True
+            may_return = camera.is_returning(place, episode.missing) and episode.event.timestamp < place.since
             return "" if may_return else "change"
         if place.shown.event.state is not None:
             return "change"
@@ -232,6 +234,8 @@ class Rule:
                     episode.held = sighting.seen
             else:
                 episode.held += min(sighting.step, abs(camera.now - episode.began))
+            if episode.missing:
+                episode.missing, self.changed = 0.0, True
             if topic[0] == "visit" and episode.appearance != (appearance := sighting.appearance):
                 episode.appearance, self.changed = appearance, True
             if episode.told_at is None:
@@ -335,9 +339,9 @@ class Rule:
         kept = {n for n in self.streams if n not in self._cameras or self._cameras[n].info.live}
         return {
             "episodes": [
-                [topic, episode.event.to_dict(), episode.held, episode.told_at, episode.appearance]
+                [topic, each.event.to_dict(), each.held, each.told_at, each.appearance, each.missing]
                 for stream in kept
-                for topic, episode in self.episodes.get(stream, {}).items()
+                for topic, each in self.episodes.get(stream, {}).items()
             ],
             "told": [[key, *last] for key, last in self._told.items() if key[0] in kept],
         }
@@ -347,7 +351,7 @@ class Rule:
         numbers: dict[int, int] = {}  # for the stored subjects. No subject of this run has a negative one
         for (what, region, which), fields, held, told_at, *seen in stored["episodes"]:
             if (event := event_from(fields)).stream in self.streams:
-                episode = Episode(event, held, told_at)
+                episode = Episode(event, held, told_at, missing=seen[1] if seen[1:] else 0.0)
                 if what == "visit":
                     which = numbers.setdefault(which, -1 - len(numbers))
                     # An earlier release did not store where a subject rests, so that may be anywhere.

@@ -200,6 +200,19 @@ def test_someone_who_was_moving_must_be_found_again_at_once(delay, words):
     assert watch.restart().show(seconds=delay).show((1, "person", 400, "yard")).words == words
 
 
+def test_the_time_in_which_a_place_was_seen_empty_adds_up_over_restarts():
+    watch = Watch(when={"kind": "enter"}).show((1, "person", 0, "yard"), seconds=5)
+    watch.restart().show(seconds=8).restart().show(seconds=8)
+    assert len(watch.show((1, "person", 0, "yard")).words.split()) == 2
+
+
+def test_a_subject_that_is_found_again_gets_the_whole_wait_the_next_time():
+    watch = Watch(when={"kind": "enter"}).show((1, "car", 0, "yard"), seconds=5)
+    for _ in range(3):
+        watch.restart().show(seconds=8).show((1, "car", 0, "yard"))
+    assert watch.words == "yard@0"
+
+
 def test_two_quick_restarts_keep_both_cars():
     watch = Watch(when={"kind": "enter"}).show((1, "car", 0, "yard"), (2, "car", 90, "yard"))
     watch.restart().show((1, "car", 90, "yard")).restart()
@@ -208,7 +221,7 @@ def test_two_quick_restarts_keep_both_cars():
 
 def test_a_visit_that_was_stored_with_no_place_goes_on():
     watch = Watch(when={"state": "car"}).show((1, "car", 0, "yard"))
-    watch.restart(lambda stored: stored["episodes"][0].pop())
+    watch.restart(lambda stored: stored["episodes"][0].__delitem__(slice(4, None)))
     assert watch.show(seconds=5).show((1, "car", 0, "yard")).words == "yard@0"
 
 
