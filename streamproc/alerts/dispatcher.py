@@ -19,7 +19,7 @@ from streamproc.alerts.store import Owner, Store, skipping_damage
 from streamproc.alerts.when import AlertKeys, RetriedKeys
 from streamproc.analysis.spec import Identity
 from streamproc.analysis.stream_info import StreamInfo
-from streamproc.events import Event, Result, without_picture
+from streamproc.events import Event, EventPicture, Result, picture_of, without_picture
 from streamproc.host import cache_folder
 from streamproc.text import to_json
 
@@ -33,8 +33,9 @@ ON CONFLICT (id) DO UPDATE SET signature = excluded.signature, state = excluded.
 class Dispatcher:
     """One thread feeds it. Asking how it stands, and silencing it, are safe on any thread."""
 
-    def __init__(self) -> None:
-        self._store = Store()
+    def __init__(self, next_picture: Callable[[str], EventPicture | None] = lambda stream: None) -> None:
+        """`next_picture` waits for a stream's next frame."""
+        self._next_picture, self._store = next_picture, Store()
         self._outbox = Outbox(self._store)
         self._cameras: dict[str, Camera] = {}
         self._running: dict[Alert, Running] = {}
@@ -273,7 +274,7 @@ class Dispatcher:
             rules, posts = self._by_stream.get(stream, ()), []
             for each in rules:
                 for message in each.rule.hear(camera, event) if event else each.rule.look(camera):
-                    picture = message.event.jpeg() if each.alert.takes_pictures else None
+                    picture = self._picture(each, camera, message) if each.alert.takes_pictures else None
                     message = replace(
                         message,
                         event=without_picture(message.event),
@@ -284,6 +285,14 @@ class Dispatcher:
                     posts.append((each.id, message, camera.info.live))
             camera.looked()
             self._commit(rules if camera.info.live else (), posts, [])
+
+    def _picture(self, running: Running, camera: Camera, message: Message) -> bytes | None:
+        """What began before its rule was added has no picture, so it gets one of the present."""
+        event = message.event
+        goes_on = message.alert == "firing" and event.kind in ("change", "enter") and camera.info.live
+        if picture_of(event) or not (goes_on and event.timestamp < running.since):
+            return event.jpeg()
+        return picture.jpeg() if (picture := self._next_picture(event.stream)) else None
 
     def _save_waits(self, share: float) -> None:
         with self._lock:

@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+import time
 import uuid
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
@@ -43,6 +44,7 @@ class Running:
     signature: Signature
     id: str = ""
     saved_at: float = -math.inf
+    since: float = field(default_factory=time.time)
 
     @classmethod
     def start(cls, alert: Alert, served: Collection[str], cameras: dict[str, Camera]) -> "Running":

@@ -143,7 +143,7 @@ class RemoteRoute(Route):
 
     def asks(self) -> m.Asks:
         wanted = frozenset(key for key, is_wanted in list(self._wanted.items()) if is_wanted)
-        return m.Asks(bool(self.watchers()), wanted)
+        return m.Asks(bool(self.watchers() or self._picture_wishes), wanted)
 
     def receive(self, messages: list[m.OfStream]) -> None:
         for message in self.repeats.new_among(messages) if self.repeats else messages:
@@ -162,8 +162,9 @@ class RemoteRoute(Route):
                 self._take_results(results)
             case m.Happened():
                 self._take_event(message)
-            case m.Shown(jpeg, frame, at, timestamp) if self.watchers():
+            case m.Shown(jpeg, frame, at, timestamp) if self.watchers() or self._picture_wishes:
                 (rgb := images.decoded(jpeg)).flags.writeable = False
+                self._grant_wishes(lambda: rgb)
                 self.show(Picture(self.name, rgb, frame, at, timestamp), lambda: not self.outage)
             case m.Evidenced(result, crop, model_input) if result.region in self.info.regions:
                 evidence = Evidence(_no_picture, partial(images.decoded, crop or b""), lambda: model_input)

@@ -4,6 +4,7 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Collection, Sequence
+from concurrent.futures import Future, wait
 from dataclasses import replace
 from functools import reduce
 from typing import NamedTuple
@@ -15,15 +16,17 @@ from streamproc.analysis.spec import RegionName
 from streamproc.analysis.stream_info import StreamInfo
 from streamproc.analysis.visits import Visits
 from streamproc.errors import in_words
-from streamproc.events import Event, EventPicture, Evidence, Picture, Result, new_id
+from streamproc.events import Event, EventPicture, Evidence, Picture, Result, Rgb, new_id
 from streamproc.frames import Rect
 from streamproc.runtime.mailbox import Mailbox
 from streamproc.runtime.outlet import Outlet
 from streamproc.runtime.statistics import Meter
+from streamproc.sinks.alerting import AlertSink
 
 log = logging.getLogger(__name__)
 
 FRAMES_FOR_CALLER = 16  # the frames whose results wait for the caller
+_PICTURE_SECONDS = 2.5  # a little more than the usual time between two key frames
 
 
 class Progress(NamedTuple):
@@ -57,6 +60,7 @@ class Route:
         self._on_end: Callable[[Route], None] = lambda route: None
         self._changes, self._visits = Changes(), Visits()
         self._lock = threading.RLock()
+        self._picture_wishes: list[Future[EventPicture]] = []
 
     def join(self, caller: Mailbox[list[Result]], on_end: Callable[["Route"], None]) -> None:
         self._caller, self._on_end = caller, on_end
@@ -123,6 +127,8 @@ class Route:
             shown = events or (followed and (followed.visits or followed.crossings))
             wanted = shown and any(each.output.takes_event_pictures for each in self.outlets)
             picture = EventPicture(evidence(first).picture) if evidence and wanted else None
+            if self._picture_wishes and evidence and self._has_alert_with_pictures():
+                self._grant_wishes(evidence(first).picture)
             if events:
                 self._send([replace(each, rect=self._rect_of(each.region)) for each in events], picture)
             for event, own_picture in self._visits.among(results, followed, picture) if followed else ():
@@ -135,6 +141,17 @@ class Route:
             reason = reason or ("the run has ended" if self.info.live else None)
             for event, own_picture in self._visits.end(reason, keep):
                 self._send([event], own_picture)
+
+    def next_picture(self) -> EventPicture | None:
+        """Wait for the next frame's picture, for an alert. It is None if no frame comes soon."""
+        with self._lock:
+            self._picture_wishes.append(wish := Future[EventPicture]())
+        wait([wish], _PICTURE_SECONDS)
+        with self._lock:
+            if wish.done():
+                return wish.result()
+            self._picture_wishes.remove(wish)
+        return None
 
     def takes_scores(self) -> bool:
         """Whether a loop, a sink or a viewer takes each frame's own scores, and not just the states."""
@@ -203,6 +220,16 @@ class Route:
                 outlet.clear_errors(self.name)
             self.ended, self._end_announced = self._caller is None, False
             self._describe(ended=False)
+
+    def _grant_wishes(self, picture: Callable[[], Rgb]) -> None:
+        with self._lock:
+            while self._picture_wishes:
+                self._picture_wishes.pop().set_result(EventPicture(picture))
+
+    def _has_alert_with_pictures(self) -> bool:
+        """Only then does the plan of its frames surely make a picture."""
+        outputs = (each.output for each in self.outlets)
+        return any(isinstance(each, AlertSink) and each.takes_event_pictures for each in outputs)
 
     def _standing(self) -> list[Event]:
         """The changes and arrivals that still apply."""

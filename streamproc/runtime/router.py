@@ -9,11 +9,12 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from streamproc.alerts.dispatcher import Dispatcher
 from streamproc.analysis.counts import Counts
 from streamproc.analysis.spec import Identity
 from streamproc.analysis.stream_info import StreamInfo
 from streamproc.errors import DiskError, SinkError
-from streamproc.events import Pace, Result, Stats
+from streamproc.events import EventPicture, Pace, Result, Stats
 from streamproc.runtime.clashes import refuse_clashes
 from streamproc.runtime.lifetime import Grace, Lifetime, join_all, wait_for_turns
 from streamproc.runtime.mailbox import Mailbox
@@ -43,7 +44,12 @@ class Router:
         self._names = list(names)  # of the streams, for the figures before the start
         self.results: Mailbox[list[Result]] = Mailbox()  # for the caller; closed once everything has ended
         self.context = RunContext(
-            self.stats, self._pace, life.stop, lambda: life.stopped < math.inf, self._counts
+            self.stats,
+            self._pace,
+            life.stop,
+            lambda: life.stopped < math.inf,
+            self._counts,
+            alerts=Dispatcher(self._next_picture),
         )
         self._feed = AlertFeed(self.context)
         # These are replaced and never altered, since other threads read them.
@@ -210,6 +216,9 @@ class Router:
 
     def _counts(self, name: str) -> Counts:
         return route.counts if (route := self.routes.get(name)) else Counts()
+
+    def _next_picture(self, name: str) -> EventPicture | None:
+        return route.next_picture() if (route := self.routes.get(name)) else None
 
     def _every_outlet(self) -> list[Outlet]:
         return [*self._leaving, *self.outlets.values()]

@@ -1,5 +1,6 @@
 """Whole pipelines: alerts through updates, restarts, moves and nights."""
 
+import base64
 import json
 import os
 import shutil
@@ -9,6 +10,7 @@ import pytest
 import yaml
 
 import streamproc as sp
+from streamproc import images
 from streamproc.errors import ConfigError
 from tests.sinks.alerts.helpers import AT_ONCE, run_clip
 from tests.support import SHARED
@@ -41,6 +43,18 @@ def test_an_edit_resumes_an_episode_and_a_new_rule_joins_it(model, tmp_path, rec
         )
         until(lambda: len(receiver.taken) > 1 and listener.next(count=25))
     assert [each.path for each in receiver.taken] == ["/hook", "/hook3"]
+
+
+def test_a_rule_that_is_added_during_its_state_sends_a_picture_of_it(model, tmp_path, receiver):
+    config = {"source": camera(tmp_path, RED), "classifier": model, "state": AT_ONCE}
+    hooks = [{"webhook": {"url": f"{receiver.url}{n}", "when": {"state": "red"}}} for n in (1, 2)]
+    with sp.Pipeline(config, sinks=[listener := Listener()]) as pipeline:
+        until(lambda: listener.events)
+        for count in 1, 2:
+            pipeline.update(config | {"sinks": hooks[:count]})
+            until(lambda: len(receiver.taken) == count)  # noqa: B023
+    pictures = [images.decoded(base64.b64decode(each["picture"])) for each in receiver.events]
+    assert [each.mean((0, 1)).argmax() for each in pictures] == [0, 0]
 
 
 @pytest.mark.parametrize("status", [401, 503])

@@ -23,6 +23,7 @@ import pytest
 
 from streamproc.history.store import HistoryReader, Query
 from tests.cluster.rig import ADDRESS, HOST, Cluster
+from tests.support.receiver import Receiver
 from tests.support.rtsp import RtspCamera, free_port
 from tests.support.scenes import (
     BLUE,
@@ -300,6 +301,14 @@ streams:
             wait(lambda: states("wall") == ["r", "b"])
             Path("labels.txt").write_text("rot\ngruen\nblau\n")
             wait(lambda: sorted(states("wall")[2:]) == ["blau", "rot"])
+
+            # A rule that is added during its state gets a picture from the worker.
+            with Receiver(keep_bodies=True) as receiver:
+                hook = {"url": receiver.url, "when": {"stream": "wall", "state": "rot"}}
+                added = f"sinks: [webhook: {json.dumps(hook)}, "
+                Path("p.yaml").write_text(Path("p.yaml").read_text().replace("sinks: [", added))
+                wait(lambda: receiver.taken)
+            assert receiver.events[0]["picture"]
 
             # One worker refuses, so the other changes nothing either.
             Path("broken.tflite").write_text("<html>")
