@@ -142,7 +142,10 @@ class RtspCamera:
         published = self._log.read_text().count("is publishing")
         with self._log.open("a") as log:
             self._publisher = subprocess.Popen(self._publisher.args, stdin=subprocess.DEVNULL, stderr=log)
-        self._await_log("is publishing", published + 1)
+        try:
+            self._await_log("is publishing", published + 1)
+        except AssertionError:  # mediamtx can crash if a reader leaves just as the publisher does
+            self.restart()
 
     def _pattern(self, size=None):
         size = size or self.size
