@@ -39,7 +39,8 @@ model runs on frames that show motion.""",
         """\
 The same cameras, with H.264, in one process. Their key frames coincide, and their server shares the
 cores. `still` has `decode: auto`. In `overload` every frame's scores are written, and in `states` they
-are not.""",
+are not. The results of `states` fall under overload because a larger share of them need the model: 33
+cameras give it about 1.4 times the work of 11, and decoding gets what is left.""",
     ),
     Section(
         "People",
