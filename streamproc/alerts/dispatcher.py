@@ -303,6 +303,8 @@ class Dispatcher:
                 keys, seconds = each.alert.keys, each.rule.when.seconds
                 if resaves and (keys.repeat or keys.resolved):  # their messages say how long it has lasted
                     each.rule.changed |= any(each.rule.episodes.values())
+                elif resaves:  # a restart needs to know how long ago a subject was seen
+                    each.rule.changed |= each.rule.has_visits()
                 if seconds and now - each.saved_at >= share * seconds:
                     each.saved_at = now
                     each.rule.changed |= any(map(each.rule.pending, each.rule.streams))

@@ -12,7 +12,7 @@ from dataclasses import replace
 from typing import Any
 
 from streamproc.alerts.conditions import Conditions
-from streamproc.alerts.episodes import OUTAGE, Episode, Topic, elsewhere, lost_visit
+from streamproc.alerts.episodes import OUTAGE, Episode, Topic, continue_visits, elsewhere
 from streamproc.alerts.facts import RETURN_SECONDS, Appearance, Camera, Place, Sighting, renamed
 from streamproc.alerts.hours import is_within
 from streamproc.alerts.message import Message
@@ -107,6 +107,9 @@ class Rule:
         episode = self.episodes[event.stream].get(topic)
         return episode is not None and episode.told_at is not None
 
+    def has_visits(self) -> bool:
+        return any(topic[0] == "visit" for episodes in self.episodes.values() for topic in episodes)
+
     def pending(self, stream: str) -> list[Event]:
         return [episode.event for episode in self.episodes[stream].values() if episode.told_at is None]
 
@@ -151,10 +154,8 @@ class Rule:
             if len(present) < self.when.count or not place.shown:
                 return {}
             return {("count", region, None): Sighting(present[max(present)].event, None, place.shown.step)}
-        episodes = self.episodes[camera.info.name]
-        for track, subject in present.items() if camera.is_returning(place) else ():
-            if ("visit", region, track) not in episodes and (topic := lost_visit(episodes, place, subject)):
-                episodes["visit", region, track] = episodes.pop(topic)
+        if camera.is_returning(place):
+            present = continue_visits(self.episodes[camera.info.name], place, present)
         return {("visit", region, track): subject for track, subject in present.items()}
 
     def _why_over(
@@ -234,6 +235,7 @@ class Rule:
                     episode.held = sighting.seen
             else:
                 episode.held += min(sighting.step, abs(camera.now - episode.began))
+            episode.seen_at = camera.timestamp
             if episode.missing:
                 episode.missing, self.changed = 0.0, True
             if topic[0] == "visit" and episode.appearance != (appearance := sighting.appearance):
@@ -339,9 +341,9 @@ class Rule:
         kept = {n for n in self.streams if n not in self._cameras or self._cameras[n].info.live}
         return {
             "episodes": [
-                [topic, each.event.to_dict(), each.held, each.told_at, each.appearance, each.missing]
+                [topic, e.event.to_dict(), e.held, e.told_at, e.appearance, e.missing, e.seen_at]
                 for stream in kept
-                for topic, each in self.episodes.get(stream, {}).items()
+                for topic, e in self.episodes.get(stream, {}).items()
             ],
             "told": [[key, *last] for key, last in self._told.items() if key[0] in kept],
         }
@@ -351,7 +353,8 @@ class Rule:
         numbers: dict[int, int] = {}  # for the stored subjects. No subject of this run has a negative one
         for (what, region, which), fields, held, told_at, *seen in stored["episodes"]:
             if (event := event_from(fields)).stream in self.streams:
-                episode = Episode(event, held, told_at, missing=seen[1] if seen[1:] else 0.0)
+                episode = Episode(event, held, told_at)
+                episode.missing, episode.seen_at = seen[1:] or (0.0, event.timestamp)
                 if what == "visit":
                     which = numbers.setdefault(which, -1 - len(numbers))
                     # An earlier release did not store where a subject rests, so that may be anywhere.

@@ -190,8 +190,30 @@ def test_a_parked_car_is_known_by_its_place(gap, keys, then, is_new):
 
 def test_a_newcomer_does_not_take_the_place_of_a_parked_car():
     watch = Watch(when={"kind": "enter"}).show((1, "car", 0, "yard")).restart()
-    watch.show((1, "person", 0, "yard")).show((2, "car", 90, "yard"))
-    assert watch.show((3, "car", 0, "yard"), seconds=15).words == "yard@0 yard@1 yard@2"
+    watch.show((1, "person", 0, "yard")).show(newcomer := (2, "car", 90, "yard"))
+    assert watch.show(newcomer, (3, "car", 0, "yard"), seconds=15).words == "yard@0 yard@1 yard@3"
+    assert watch.rule.episodes["main"]["visit", "yard", 3].event.timestamp == NOON
+
+
+@pytest.mark.parametrize("gap", [Watch.restart, Watch.lose])
+@pytest.mark.parametrize("path", [[0], [0, 100], [0] + [100] * 9], ids=["just come", "walking", "standing"])
+@pytest.mark.parametrize(("outage", "stays", "messages"), [(4, 2, 1), (4, 30, 1), (55, 30, 1), (600, 2, 2)])
+def test_someone_may_walk_on_during_a_short_outage(gap, path, outage, stays, messages):
+    watch = Watch(when={"kind": "enter"})
+    for x in path:
+        watch.show((1, "person", x, "yard"))
+    gap(watch).now += outage
+    assert len(watch.show((2, "person", 400, "yard"), seconds=stays).show(seconds=20).said) == messages
+
+
+def test_of_two_who_are_found_where_one_was_lost_one_is_announced():
+    watch = Watch(when={"kind": "enter"}).show((1, "person", 0, "yard"), seconds=5).restart()
+    assert len(watch.show((1, "person", 200, "yard"), (2, "person", 400, "yard"), seconds=9).said) == 2
+
+
+def test_someone_who_is_there_at_a_second_restart_is_new_if_the_place_was_seen_empty_between():
+    watch = Watch(when={"kind": "enter"}).show((1, "person", 0, "yard")).show((1, "person", 90, "yard"))
+    assert watch.restart().show(seconds=5).restart().show((1, "person", 400, "yard")).words == "yard@0 yard@7"
 
 
 @pytest.mark.parametrize(("delay", "words"), [(1, "yard@0"), (6, "yard@0 yard@8")])
