@@ -112,6 +112,7 @@ def test_real_visitors():
         (72, 80, [(75.1, 76.3)]),  # he is then beside his last place
         (38, 50, [(43.1, 44.0), (44.5, 45.6)]),  # he is last seen as a sliver at the edge
         (80, 91, [(85.6, 86.4)]),
+        (22.89, 30, [(22.9, 25.4)]),  # only his head is in the first frame
     ],
 )
 def test_frames_that_a_slow_look_loses_leave_one_visit(start, end, gaps):

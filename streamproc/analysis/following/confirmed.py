@@ -15,6 +15,8 @@ RETRY_SECONDS = 0.5  # before a subject that the detector has missed is looked f
 CHECK_SECONDS = 2.0  # before one whose place looks different is. Each wait is then twice the last
 LONGEST_WAIT = 8.0
 STILL_SECONDS = 1.0
+SLOW_SECONDS = 0.5  # between frames, from which something may be in one frame only
+CATCH_UP_SECONDS = 3.0  # after such a gap, for someone who was coming in to be found further on
 LEAST_SHARE = 0.2  # of a subject. With less than this left at an edge, it has gone out
 
 
@@ -26,7 +28,8 @@ class Confirmed:
         self.box = self.origin = self._whole = sighting.box  # `_whole` goes on over the picture's edge
         self.detected: Category | None = None
         self.mover: Track | None = None
-        self.seen = self.alone = self.looked = self._placed = time
+        self.seen = self.alone = self.looked = self._placed = self._found = time
+        self._resumed = -math.inf  # when frames came again, if some went missing just after it was found
         self.sightings, self.misses = 1, 0
         self.is_lost = False  # its mover has vanished, and the detector has not seen it since
         self.is_spare = False  # others explain all of its mover, so it may be one of them counted twice
@@ -63,6 +66,15 @@ class Confirmed:
         else:
             self.is_lost = False
 
+    def may_have_come_on(self, sighting: Sighting, grid: Grid, time: float) -> bool:
+        """Whether it was found at an edge just before a gap, has left there, and may be this."""
+        assert self.detected and sighting.detected
+        is_new = self._confirmed == self._found and time - self._resumed <= CATCH_UP_SECONDS
+        if not (is_new and self.detected.label == sighting.detected.label):
+            return False
+        was_left_at_edge = touches_edge(self.box, grid.bounds) and self.box.iou(self.detected_box) > 0.5
+        return was_left_at_edge and grid.has_changed(self.box, self._patch)
+
     def is_gone(self, time: float) -> bool:
         """What still moves is given longer, since a person who bends down is hard to recognise."""
         has_vanished = self.is_lost or bool(self.mover and self.mover.seen < time)
@@ -93,6 +105,8 @@ class Confirmed:
     ) -> bool:
         """Move it with what moves there. Returns false once it has gone out over an edge."""
         own, elapsed = self.mover, time - self._placed
+        if self._placed == self._found and elapsed >= SLOW_SECONDS:
+            self._resumed = time
         box = self._whole.moved(self._speed[0] * elapsed, self._speed[1] * elapsed)
         company = [each for each in others if own and each.mover is own]
         surer = [

@@ -11,7 +11,7 @@ from functools import partial
 from itertools import count
 
 from streamproc.analysis.following.boxes import Box, Sighting
-from streamproc.analysis.following.confirmed import STILL_SECONDS, Confirmed, mover_under
+from streamproc.analysis.following.confirmed import SLOW_SECONDS, STILL_SECONDS, Confirmed, mover_under
 from streamproc.analysis.following.finders import MotionFinder, View, detect, kept
 from streamproc.analysis.following.looks import Looks, square_on, touches_edge, unexplained
 from streamproc.analysis.following.patches import Grid
@@ -25,7 +25,6 @@ SURVEY_SECONDS = 600.0  # between two of those
 NEW_SCENE_SECONDS = 2.0  # the same, after the lights have gone on, and while the camera moves
 BEYOND_DOUBT = 0.97  # the score from which what a look at the whole picture finds needs no closer one
 MOVING_SHARE = 0.35  # of the picture. If so much keeps changing, the camera is moving
-SLOW_SECONDS = 0.5  # between frames, from which something may be in one frame only
 CALM_SECONDS = 0.19  # between the frames that motion sees, while nothing is new and nothing goes anywhere
 
 
@@ -222,6 +221,10 @@ class GuidedFinder:
 
     def _add(self, sighting: Sighting, time: float) -> None:
         """Where there are too many, a subject gives way only to one twice its area."""
+        if known := [each for each in self.tracks if each.may_have_come_on(sighting, self._grid, time)]:
+            known[0].confirm(sighting, self._grid, time)
+            known[0].mount(self._mover_under(sighting.box, time), self._grid)
+            return
         if len(self.tracks) >= self._area.most:
             if 2 * (least := min(self.tracks, key=lambda each: each.box.area)).box.area > sighting.box.area:
                 return
