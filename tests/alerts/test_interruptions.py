@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import sqlite3
 from contextlib import closing
 from dataclasses import replace
@@ -48,6 +49,21 @@ def test_subjects_outlast_an_outage_beside_a_fixed_region(when):
     listener = Listener({"regions": ["door", "yard"], "followed": ["yard"]}, when=when, resolved=True)
     listener.show(*[("a", {1: "car"})] * 2).play("--").show(("a", {}), *[("a", {2: "car"})] * 15)
     assert listener.words == "car@0"
+
+
+def test_a_kill_does_not_lose_how_lately_a_standing_subject_was_seen(tmp_path):
+    dispatcher = Dispatcher()
+    scene = Scene(dispatcher.hear, dispatcher.see, followed=[None])
+    dispatcher.configure({alert(Inbox(), when={"kind": "enter"}): ["main"]}, {"main": scene.info}, IDENTITY)
+    for seconds in 0, 600:
+        scene.now += seconds
+        scene.show({1: "person"})
+    dispatcher.tick()
+    (path,) = shutil.copytree(os.environ["STREAMPROC_STATE_DIR"], tmp_path / "copy").glob("alerts/*.db")
+    with closing(sqlite3.connect(path)) as connection:
+        (state,) = connection.execute("SELECT state FROM rules").fetchone()
+    settle(dispatcher)
+    assert json.loads(state)["episodes"][0][-1] == scene.now
 
 
 def test_a_subject_outlasts_a_new_source():
