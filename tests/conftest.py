@@ -15,13 +15,13 @@ sys.dont_write_bytecode = False
 # Idle OpenBLAS threads spin, on the core that the other tests need.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
-# These start first, so that both workers end on short files. The first and third go to the same worker, so
-# the guest and Ray never compete, and the other worker meanwhile compiles the kernels that all will load.
+# These start first, so that the workers end on short files. The first and fourth go to the same worker, so
+# the guest and Ray never compete, and the other workers meanwhile compile the kernels that all will load.
 LONG_FILES = [
     "product/test_camera.py",
     "kernels/test_memory.py",
-    "cluster/test_ray.py",
     "ops/test_filling.py",
+    "cluster/test_ray.py",
     "product/test_examples.py",
     "product/test_guides.py",
     "serve/test_whole_way.py",
@@ -117,3 +117,11 @@ def command(capfd, monkeypatch, tmp_path):
     logger.setLevel(level)
     for number, handler in handlers.items():
         signal.signal(number, handler)
+
+
+@pytest.fixture
+def receiver():
+    from tests.support.receiver import Receiver
+
+    with Receiver() as receiver:
+        yield receiver

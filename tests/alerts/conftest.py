@@ -1,1 +1,1 @@
-from tests.sinks.alerts.conftest import _short_waits, receiver  # noqa: F401
+from tests.sinks.alerts.conftest import _short_waits  # noqa: F401

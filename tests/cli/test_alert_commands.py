@@ -15,15 +15,8 @@ from streamproc.cli.flags import document_for
 from streamproc.config.specs import read_spec
 from tests.sinks.alerts.helpers import AT_ONCE, colour_of
 from tests.support.mqtt import Mosquitto
-from tests.support.receiver import Receiver
 from tests.support.rtsp import free_port
 from tests.support.scenes import BLUE, GREEN, RED, camera, write_clip
-
-
-@pytest.fixture
-def receiver():
-    with Receiver() as receiver:
-        yield receiver
 
 
 def write(folder, **config):

@@ -1,7 +1,6 @@
 import pytest
 
 import streamproc as sp
-from tests.sinks.alerts.conftest import receiver  # noqa: F401
 from tests.support.scenes import Listener
 
 

@@ -2,19 +2,18 @@
 
 import itertools
 import weakref
-from collections import Counter
 
 import pytest
 
 import streamproc as sp
 from streamproc.graph import OperatorNode
-from tests.support.garbage import collector_off
+from tests.sinks.alerts.helpers import AT_ONCE
+from tests.support.garbage import collector_off, kinds
 from tests.support.models import colour_model
 from tests.support.rtsp import free_port
 from tests.support.scenes import BLUE, RED, Collector, camera, until, write_clip
 
 REGIONS = {"fixed": [0, 0, 40, 40], "moving": {"rect": [0, 0, 90, 60], "follow": "motion"}}
-AT_ONCE = {"hold": 0, "smoothing": 0}
 
 
 @pytest.fixture
@@ -22,10 +21,6 @@ def flicker(tmp_path):
     """A live video whose state changes every few frames."""
     clip = write_clip(tmp_path / "flicker.mp4", [RED] * 5 + [BLUE] * 5, size=(96, 64), gop=5)
     return {"uri": str(clip), "loop": True, "realtime": True, "fps": 200}
-
-
-def kinds(garbage):
-    return Counter(type(each).__qualname__ for each in garbage())
 
 
 def parts_of(pipeline, name):

@@ -13,12 +13,12 @@ import streamproc as sp
 from streamproc.cli.flags import document_for
 from streamproc.config.checking import check
 from streamproc.sinks.registry import SINKS
+from tests.sinks.alerts.helpers import AT_ONCE
 from tests.support.mqtt import Mosquitto
 from tests.support.receiver import Receiver
 from tests.support.rtsp import free_port
 from tests.support.scenes import BLUE, RED, camera, cli, fetch, read_clip, read_jsonl, until, write_clip
 
-AT_ONCE = {"smoothing": 0, "hold": 0}
 TEXTS = {"jsonl": "results.jsonl", "events": "events.jsonl", "timeline": "timeline.csv"}
 
 

@@ -7,11 +7,10 @@ import pytest
 
 import streamproc as sp
 from streamproc.alerts import outbox
+from tests.sinks.alerts.helpers import AT_ONCE
 from tests.support import need
 from tests.support.rtsp import free_port
 from tests.support.scenes import BLUE, RED, solid
-
-AT_ONCE = {"smoothing": 0, "hold": 0}
 
 
 def flicker(frames):

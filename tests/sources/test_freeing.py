@@ -1,7 +1,6 @@
 """A camera may reconnect for months, so a lost connection must leave nothing for the garbage collector."""
 
 import threading
-from collections import Counter
 from contextlib import closing
 from itertools import islice
 
@@ -10,7 +9,7 @@ import pytest
 from streamproc.sources import Offline, live
 from tests.sources.helpers import ffmpeg, pattern, read, source
 from tests.sources.test_web_cameras import MULTIPART, PHOTO, serving, whole
-from tests.support.garbage import collector_off
+from tests.support.garbage import collector_off, kinds
 from tests.support.rtsp import RtspCamera, free_port
 
 
@@ -18,10 +17,6 @@ from tests.support.rtsp import RtspCamera, free_port
 def short_pauses(monkeypatch):
     monkeypatch.setattr(live, "_FIRST_PAUSE", 0.01)
     monkeypatch.setattr(live, "_LONGEST_PAUSE", 0.02)
-
-
-def kinds(garbage):
-    return Counter(type(each).__qualname__ for each in garbage())
 
 
 @pytest.mark.parametrize("kind", ["mjpeg", "transport stream"])

@@ -65,6 +65,10 @@ def is_fine(rgb):
     return rgb[y : y + height, x : x + width].std() > 80
 
 
+def detail(rgb):
+    return [float(rgb.std() > 80), float(rgb.std() <= 80)]
+
+
 def film(path, size, step, interval, codec="h264"):
     encoder, options = ENCODERS[codec]
     with av.open(path, "w") as file:
@@ -178,9 +182,6 @@ def test_pictures_clips_and_regions_are_the_main_streams(camera, tmp_path, monke
 
 
 def test_a_small_region_is_cut_from_the_main_stream(camera):
-    def detail(rgb):
-        return [float(rgb.std() > 80), float(rgb.std() <= 80)]
-
     served, seen = camera(), Recorder()
     classifier = {"model": detail, "size": (32, 32), "labels": ["fine", "coarse"], "mean": 0, "std": 1}
     config = {"source": served.keys, "regions": {"stripes": STRIPES}, "gate": {"max_age": 0.2}}
@@ -205,9 +206,6 @@ def test_boxes_are_in_the_main_streams_pixels(camera):
 
 
 def test_a_small_subject_is_cut_from_the_main_stream(camera):
-    def detail(rgb):
-        return [float(rgb.std() > 80), float(rgb.std() <= 80)]
-
     def find(frame):
         sizes.add(frame.size)
         return [STRIPES]

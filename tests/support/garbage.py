@@ -1,6 +1,7 @@
 """Finds the reference cycles that some code leaves behind."""
 
 import gc
+from collections import Counter
 from contextlib import contextmanager
 
 
@@ -23,3 +24,7 @@ def collector_off():
         gc.garbage.clear()
         gc.unfreeze()
         gc.enable()
+
+
+def kinds(garbage):
+    return Counter(type(each).__qualname__ for each in garbage())

@@ -12,7 +12,6 @@ from playwright.sync_api import expect
 
 import streamproc as sp
 from streamproc.cli.flags import document_for
-from tests.support.receiver import Receiver
 from tests.support.scenes import RED, camera, until
 from tests.teaching.conftest import own_cache  # noqa: F401
 from tests.teaching.helpers import patch_model, tinted, write_tints
@@ -37,12 +36,6 @@ sinks:
   - webhook: URL/all
 """
 ANNOUNCED = ["/all", "/all", "/both", "/both", "/door", "/lamp"]
-
-
-@pytest.fixture
-def receiver():
-    with Receiver() as receiver:
-        yield receiver
 
 
 @pytest.fixture

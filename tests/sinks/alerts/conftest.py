@@ -1,16 +1,9 @@
 import pytest
 
 from streamproc.alerts import outbox
-from tests.support.receiver import Receiver
 
 
 @pytest.fixture(autouse=True)
 def _short_waits(monkeypatch):
     monkeypatch.setattr(outbox, "PAUSES", (0.02, 0.1))
     monkeypatch.setattr(outbox, "GRACE_SECONDS", 0.6)
-
-
-@pytest.fixture
-def receiver():
-    with Receiver() as receiver:
-        yield receiver
