@@ -130,11 +130,14 @@ def test_auto_looks_at_the_last_frames_before_a_disconnection(model, tmp_path):
 
         def send():
             with server.accept()[0] as client:
-                client.sendall(video[: len(video) // 3])
+                client.sendall(video[:third])
                 started.wait(60)
-                client.sendall(video[len(video) // 3 :])
+                # Frames are discarded until the reader's thread runs, so go slowly until there is a result.
+                for start in range(third, len(video), 188):
+                    client.sendall(video[start : start + 188])
+                    time.sleep(0 if sink.results else 0.2)
 
-        started = threading.Event()
+        started, third = threading.Event(), len(video) // 3
         threading.Thread(target=send, daemon=True).start()
         with sp.Pipeline(config | {"queue": {"size": 64}}, sinks=[sink]):
             started.set()
