@@ -1,11 +1,13 @@
 """Steps 2 and 3 of the Set up tab in Chromium, with the real command and a real ntfy server."""
 
+import io
 import re
 
-import cv2
 import numpy as np
 import pytest
 import yaml
+import zxingcpp
+from PIL import Image
 from playwright.sync_api import expect
 
 from tests.support import need
@@ -51,6 +53,12 @@ def is_near(found, wanted):
     return np.allclose(found, wanted, atol=5)
 
 
+def scan(image):
+    """The codes that an image on the page shows. OpenCV's reader misses about one good code in 75."""
+    image.evaluate("image => image.decode()")
+    return [code.text for code in zxingcpp.read_barcodes(Image.open(io.BytesIO(image.screenshot())))]
+
+
 def test_from_a_taught_question_to_a_message(browser, served, tmp_path):
     with (
         Ntfy(tmp_path, attachments=True) as ntfy,
@@ -84,8 +92,7 @@ def test_from_a_taught_question_to_a_message(browser, served, tmp_path):
         topic = page.get_by_label("Topic").input_value()
         link = f"ntfy://127.0.0.1:{ntfy.port}/{topic}?secure=false"
         expect(page.get_by_text("Open it here")).to_have_attribute("href", link)
-        code = cv2.imdecode(np.frombuffer(page.locator(".setup-code").screenshot(), np.uint8), 1)
-        assert cv2.QRCodeDetector().detectAndDecode(code)[0] == link and len(topic) > 30
+        assert scan(page.locator(".setup-code")) == [link] and len(topic) > 30
         page.get_by_role("button", name="Send a test").dblclick()
         expect(page.locator(".setup-outcome")).to_have_text("The test was accepted, with a picture.")
         submit(page)
