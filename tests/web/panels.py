@@ -1,5 +1,7 @@
 """A pipeline with taught regions and a history, for the tests of the Teach and History panels."""
 
+import base64
+import io
 import json
 import shutil
 import time
@@ -8,11 +10,12 @@ from http.client import HTTPConnection
 from urllib.parse import urlencode
 
 import numpy as np
+from PIL import Image
 
 import streamproc as sp
 from tests.sinks.helpers import flat, result, running, sink_of, tell
 from tests.support.scenes import until
-from tests.teaching.helpers import patch_model, tinted
+from tests.teaching.helpers import TINTS, patch_model, tinted
 from tests.web.browsing import web_sink
 
 DOOR, LAMP = [0, 0, 64, 48], [64, 0, 32, 48]
@@ -66,6 +69,17 @@ def ask(sink, route, body=None, headers=None, **query):
     return response.status, json.loads(
         answer
     ) if "json" in kind else answer.decode() if "text" in kind else answer
+
+
+def show(sink, tint):
+    """Change the door's tint, and wait until a capture would save the new one."""
+
+    def has_tint(crop):
+        seen = np.asarray(Image.open(io.BytesIO(base64.b64decode(crop["jpeg"]))))
+        return np.allclose(seen.mean((0, 1)), TINTS[tint], atol=25)
+
+    sink.camera.show(tint)
+    until(lambda: any(map(has_tint, ask(sink, "teach/live")[1]["crops"])))
 
 
 def start_again(sink, folder):

@@ -18,7 +18,7 @@ from tests.teaching.conftest import own_cache  # noqa: F401
 from tests.teaching.helpers import best, tinted, write_tints, write_video
 from tests.teaching.scenes import save
 from tests.web.browsing import PHONE, visiting
-from tests.web.panels import ask, counts, examples, start_again, teaching, write_history
+from tests.web.panels import ask, counts, examples, show, start_again, teaching, write_history
 
 ZONE = "America/New_York"
 MIDNIGHT = datetime(2025, 11, 2, tzinfo=ZoneInfo(ZONE)).timestamp()  # of a day with 25 hours
@@ -41,7 +41,7 @@ def server(home):
 
 @pytest.fixture
 def door(server, home):
-    server.camera.show("red")
+    show(server, "red")
     return start_again(server, home / "door")
 
 
@@ -84,7 +84,7 @@ def test_from_no_folder_to_an_answer_by_mouse_and_keyboard(browser, server, door
         name.press("Enter")
         expect(page.get_by_text("already a class called 'red'")).to_be_visible()
 
-        server.camera.show("blue")
+        show(server, "blue")
         name.fill(MARKUP)
         name.press("Enter")
         button(page, f"Capture {MARKUP}").press("Space")
