@@ -100,8 +100,10 @@ def test_boxes_are_upright_and_inside_the_picture(tmp_path):
     detector, stored = sp.ObjectDetector(path), np.zeros((64, 128, 3), np.uint8)
     turned = sp.Frame.from_array(stored, "rgb", orientation=6)
     Image.fromarray(stored.swapaxes(0, 1)).save(file := tmp_path / "tall.png")
+    # Each call has its own image, since Pillow cannot load one from two threads at once.
+    pictures = [each for _ in range(3) for each in (turned, file, Image.open(file), stored[:, :, 0].T)]
     with ThreadPoolExecutor(3) as threads:
-        for found in threads.map(detector.detect, [turned, file, Image.open(file), stored[:, :, 0].T] * 3):
+        for found in threads.map(detector.detect, pictures):
             assert [each.box for each in found] == [(0, 16, 32, 112)]
 
 
