@@ -99,14 +99,17 @@ def stamp(moment: datetime) -> str:
     return f"{moment:%Y%m%dT%H%M%S}.{moment.microsecond // 1000:03}Z"
 
 
-def claim(folder: Path, before: str, timestamp: float, after: str) -> Path:
-    """Make a new, empty, private file with a UTC time in its name. If it exists, try the next millisecond."""
+def free_name(folder: Path, before: str, timestamp: float, after: str) -> Path:
+    """A path with a UTC time in its name, or with the next millisecond that no file has."""
     moment = datetime.fromtimestamp(timestamp, UTC)
+    while os.path.lexists(path := folder / f"{before}{stamp(moment)}{after}"):
+        moment += timedelta(milliseconds=1)
+    return path
+
+
+def claim(folder: Path, before: str, timestamp: float, after: str) -> Path:
+    """Make an empty, private file with a `free_name`, so that no other writer can take that name."""
     while True:
-        path = folder / f"{before}{stamp(moment)}{after}"
-        try:
-            path.touch(mode=0o600, exist_ok=False)
-        except FileExistsError:
-            moment += timedelta(milliseconds=1)
-        else:
+        with suppress(FileExistsError):
+            (path := free_name(folder, before, timestamp, after)).touch(mode=0o600, exist_ok=False)
             return path

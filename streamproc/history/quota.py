@@ -18,7 +18,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from streamproc.disk import claim, make_private_folder, private, write_whole, writing
+from streamproc.disk import free_name, make_private_folder, private, write_whole, writing
 from streamproc.errors import SinkError
 from streamproc.history.file_names import own_names
 from streamproc.history.lock import FolderLock
@@ -103,7 +103,7 @@ class QuotaFolder:
             (part := folder / f".streamproc-{self._kind}.part").touch(mode=0o600)
             undo.callback(part.unlink, missing_ok=True)
             write(part)
-            undo.callback((path := claim(folder, "", timestamp, ending)).unlink)
+            path = free_name(folder, "", timestamp, ending)  # the lock keeps it free
             with open(self._list, "ab", opener=private) as file:
                 file.write(b"\n" + os.fsencode(path.relative_to(self._folder).as_posix()))
             part.replace(path)

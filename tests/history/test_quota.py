@@ -3,6 +3,7 @@
 import json
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -82,6 +83,22 @@ def test_the_oldest_go_first_whatever_the_clock_says(tmp_path, jump):
         save(tmp_path, range(start, start + 4), ahead, quota_mb=0.02)
         kept = sorted(map(int, labels(tmp_path)))
         assert len(kept) >= 4 and kept == list(range(start + 4))[-len(kept) :]
+
+
+def test_a_file_has_its_name_only_once_it_is_whole(tmp_path, monkeypatch):
+    """Another program may watch the folder, and a kill may come at any moment."""
+    sizes, rename = [], Path.replace
+
+    def watched(part, path):
+        if path.suffix == ".jpg":
+            sizes.append([each.stat().st_size for each in stills(tmp_path)])
+        return rename(part, path)
+
+    monkeypatch.setattr(Path, "replace", watched)
+    save(tmp_path, [0])
+    save(tmp_path, [0])  # its name is taken
+    first, _ = stills(tmp_path)
+    assert sizes == [[], [first.stat().st_size]]
 
 
 def test_the_writers_of_one_run_share_the_quota_and_the_list_stays_short(tmp_path):
