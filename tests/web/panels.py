@@ -1,7 +1,6 @@
 """A pipeline with taught regions and a history, for the tests of the Teach and History panels."""
 
 import base64
-import io
 import json
 import shutil
 import time
@@ -10,9 +9,9 @@ from http.client import HTTPConnection
 from urllib.parse import urlencode
 
 import numpy as np
-from PIL import Image
 
 import streamproc as sp
+from streamproc import images
 from tests.sinks.helpers import flat, result, running, sink_of, tell
 from tests.support.scenes import until
 from tests.teaching.helpers import TINTS, patch_model, tinted
@@ -75,7 +74,7 @@ def show(sink, tint):
     """Change the door's tint, and wait until a capture would save the new one."""
 
     def has_tint(crop):
-        seen = np.asarray(Image.open(io.BytesIO(base64.b64decode(crop["jpeg"]))))
+        seen = images.decoded(base64.b64decode(crop["jpeg"]))
         return np.allclose(seen.mean((0, 1)), TINTS[tint], atol=25)
 
     sink.camera.show(tint)
